@@ -1,0 +1,49 @@
+"""The errors that sepset raises."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class SepsetError(Exception):
+    """The base of every error that sepset raises."""
+
+
+class InputError(SepsetError, ValueError):
+    """A model, file, finding or option is not valid."""
+
+
+class UnknownName(InputError, KeyError):
+    """A variable or state that the model lacks. Also a KeyError, as mappings must raise."""
+
+    __str__ = InputError.__str__
+
+
+class ImpossibleEvidence(SepsetError):
+    """The evidence has probability zero.
+
+    `findings` maps observed variables to their evidence. Together they contradict the model, and
+    none can be left out. It is empty when the model's own total weight is zero. `row` is the
+    row of a table of cases, if they came from one.
+    """
+
+    def __init__(self, findings: Mapping[Any, Any], row: Any = None) -> None:
+        super().__init__(dict(findings), row)
+        self.findings, self.row = dict(findings), row
+
+    def __str__(self) -> str:
+        if not self.findings:
+            return "the model gives every assignment zero weight, whatever the evidence"
+        listed = ", ".join(f"{name}={value}" for name, value in self.findings.items())
+        together = " together" if len(self.findings) > 1 else ""
+        where = "" if self.row is None else f" in row {self.row}"
+        return f"impossible evidence{where}: the model rules out {listed}{together}"
+
+
+class SepsetWarning(UserWarning):
+    """A result is incomplete in a way that was asked for."""
+
+
+class TooExpensive(SepsetError):
+    """The work would take more memory or time than is allowed. Raised before any is spent."""

@@ -1,0 +1,1 @@
+"""Variables, factors, the model classes and evidence."""

@@ -1,0 +1,63 @@
+"""Array types, and the checks that every table passes on its way in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.errors import InputError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+MAX_AXES = 64  # NumPy's limit
+
+
+def as_floats(values: Any, what: str) -> Floats:
+    """A private float64 copy."""
+    if isinstance(values, np.ndarray) and (values.dtype.kind == "c" or np.ma.is_masked(values)):
+        raise InputError(f"{what} must hold real numbers, none of them masked")
+    try:
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
+
+
+def as_weights(values: Any, what: str, *, log: bool = False) -> Floats:
+    """A private copy of finite non-negative weights, or of their logarithms."""
+    table = as_floats(values, what)
+    if not table.size:
+        raise InputError(f"{what} is empty")
+    # Logarithms are added up, and their sum must not overflow.
+    lowest, highest = (-np.inf, 1e290) if log else (0.0, np.inf)
+    if not (table.min() >= lowest and table.max() < highest):
+        at = tuple(np.argwhere(~((table >= lowest) & (table < highest)))[0].tolist())
+        rule = "below 1e290, or -inf" if log else "finite and not negative"
+        raise InputError(f"{what} holds {table[at]} at {list(at)}; entries must be {rule}")
+    return table
+
+
+def shaped(flat: Floats, shape: Sequence[int]) -> Floats:
+    """A read-only view with one axis a variable."""
+    if len(shape) > MAX_AXES:
+        raise InputError(f"a NumPy array has at most {MAX_AXES} axes, and this table has {len(shape)}")
+    view = flat.reshape(shape)
+    view.flags.writeable = False
+    return view
+
+
+def starts(lengths: Any) -> Ints:
+    """Where each of some runs begins when they are laid end to end, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def log_of(weights: Floats) -> Floats:
+    """Natural logarithms, where log 0 is an ordinary -inf."""
+    with np.errstate(divide="ignore"):
+        return np.log(weights)

@@ -1,0 +1,154 @@
+"""Conditional probability tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats, Ints, as_floats, shaped
+from sepset.model.labels import Label, Labels, as_label, as_labels, one_or_many
+
+# Published tables are rounded: three times 0.33 must pass.
+ROW_TOLERANCE = 0.01 + 1e-9
+_ROUNDING = 2.3e-16
+
+
+class BadRow(InputError):
+    """A row of a CPT is wrong. A reader uses `row` to find its line."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def normalise_rows(values: Floats, row_starts: Ints) -> int | None:
+    """Rescales rows that lie end to end so that each sums to 1, in place; or returns the first that is far off."""
+    # What is negative, NaN or huge becomes a 2, which spoils its row without overflowing.
+    safe = values if values.min() >= 0 and values.max() <= 2 else np.where((values >= 0) & (values <= 2), values, 2)
+    sums = np.add.reduceat(safe, row_starts)
+    errors = np.abs(sums - 1)
+    worst = errors.max()
+    if worst > ROW_TOLERANCE:
+        return int(np.argmax(errors > ROW_TOLERANCE))
+    if worst > _ROUNDING:
+        widths = np.diff(row_starts, append=len(values))
+        # Rows off by rounding alone stay as they are, so that saving and reading changes nothing.
+        values /= np.repeat(np.where(errors > _ROUNDING * widths, sums, 1), widths)
+    return None
+
+
+def describe_bad_row(variable: Label, key: Any, row: Floats) -> str:
+    fault = f"sums to {sum(row.tolist()):.6g}, not 1" if (row >= 0).all() else "has a negative or NaN entry"
+    shown = ", ".join(f"{p:g}" for p in row[:8]) + (", ..." if len(row) > 8 else "")
+    return f"{'the row' if key in ((), []) else f'row {key!r}'} of the table of {variable!r} {fault}: {shown}"
+
+
+class CPT:
+    """The distribution of a variable for each combination of its parents' states.
+
+    `table` has an axis for each parent, in the order given, and then one for the variable. It may
+    instead map the parents' labels (a tuple, or one label for one parent) to rows. A row within 0.01
+    of summing to 1 is rescaled, and any other is an InputError.
+    """
+
+    def __init__(self, variable: Any, table: Any, parents: Any = ()) -> None:
+        self._variable = name = as_label(variable, "a variable's name")
+        self._parents = as_labels(one_or_many(parents), f"the parents of {name!r}")
+        if name in self._parents:
+            raise InputError(f"the network has a cycle: {name!r} -> {name!r}")
+        self._keys = list(table) if isinstance(table, Mapping) else None
+        values = as_floats(table if self._keys is None else list(table.values()), f"the table of {name!r}")
+        if self._keys is not None and (values.ndim != 2 or not values.size):
+            raise InputError(f"the table of {name!r} must map the parents' labels to rows of numbers")
+        if self._keys is None and (values.ndim != len(self._parents) + 1 or not values.size):
+            raise InputError(
+                f"the table of {name!r} has shape {values.shape}; it needs an axis for each parent"
+                f" in {list(self._parents)} and then one for {name!r}"
+            )
+        self._shape = values.shape
+        self._rows = values.reshape(-1, values.shape[-1])
+        bad = normalise_rows(values.reshape(-1), np.arange(0, values.size, values.shape[-1]))
+        if bad is not None:
+            key = self._keys[bad] if self._keys else [int(i) for i in np.unravel_index(bad, self._shape[:-1])]
+            raise InputError(describe_bad_row(name, key, self._rows[bad]))
+
+    @classmethod
+    def _of(cls, variable: Label, parents: tuple[Label, ...], shape: tuple[int, ...], rows: Floats) -> CPT:
+        """A CPT around rows that are already checked."""
+        cpt = cls.__new__(cls)
+        cpt._variable, cpt._parents, cpt._keys = variable, parents, None
+        cpt._shape, cpt._rows = shape, rows.reshape(-1, shape[-1])
+        return cpt
+
+    def __repr__(self) -> str:
+        return f"<CPT of {self._variable!r} given {list(self._parents)}>"
+
+    @property
+    def variable(self) -> Label:
+        return self._variable
+
+    @property
+    def parents(self) -> tuple[Label, ...]:
+        return self._parents
+
+    @property
+    def table(self) -> Floats:
+        """The probabilities, read-only: an axis for each parent, then one for the variable."""
+        if self._keys is not None:
+            raise InputError(
+                f"the rows of {self._variable!r} are keyed by label, and only a network knows their order:"
+                f" use net.cpt({self._variable!r}).table"
+            )
+        return shaped(self._rows, self._shape)
+
+    def _rows_for(self, parent_states: Sequence[Labels]) -> Floats:
+        """The rows in table order, checked against the parents' states."""
+        shape = tuple([len(states) for states in parent_states])
+        if self._keys is not None:
+            return self._rows[order_rows(self._variable, self._parents, parent_states, self._keys)]
+        if shape != self._shape[:-1]:
+            raise InputError(
+                f"the table of {self._variable!r} has shape {self._shape}, but its parents"
+                f" {list(self._parents)} have {shape} states"
+            )
+        return self._rows
+
+
+def order_rows(
+    variable: Label,
+    parents: Sequence[Label],
+    parent_states: Sequence[Labels],
+    keys: Sequence[Any],
+    default: int | None = None,
+) -> Ints:
+    """For each row of a table, which of the keys gives it; `default` where none does."""
+    given: dict[int, int] = {}
+    for index, key in enumerate(keys):
+        try:
+            row = _row_of(key if isinstance(key, tuple) else (key,), parents, parent_states)
+            if given.setdefault(row, index) != index:
+                raise InputError("it is given twice")
+        except InputError as cause:
+            raise BadRow(f"row {key!r} of the table of {variable!r}: {cause}", index) from None
+    count = math.prod(len(states) for states in parent_states)
+    if len(given) < count and default is None:
+        every = enumerate(product(*(states.labels for states in parent_states)))
+        absent = next(key for row, key in every if row not in given)
+        raise InputError(f"the table of {variable!r} has no row for {dict(zip(parents, absent))}")
+    order = np.full(count, default or 0)
+    order[list(given)] = list(given.values())
+    return order
+
+
+def _row_of(key: tuple[Any, ...], parents: Sequence[Label], parent_states: Sequence[Labels]) -> int:
+    if len(key) != len(parents):
+        raise InputError(f"it needs a label for each of {list(parents)}")
+    row = 0
+    for value, parent, states in zip(key, parents, parent_states):
+        row = row * len(states) + states.state(value, parent)
+    return row

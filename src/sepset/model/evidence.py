@@ -1,0 +1,107 @@
+"""Hard and soft findings, and their translation from labels to positions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats, as_weights
+from sepset.model.base import Model
+from sepset.model.labels import MISSING, Label, Labels
+
+
+class Likelihood:
+    """Soft evidence: how likely an observation is under each state of a variable.
+
+    `weights` maps every state to a weight, or lists the weights in the order of the states. Only
+    their ratios affect a posterior, but `log_z` includes their scale.
+    """
+
+    def __init__(self, weights: Any) -> None:
+        labelled = hasattr(weights, "items")
+        self._labels = [label for label, _ in weights.items()] if labelled else None
+        values = [weight for _, weight in weights.items()] if labelled else weights
+        self._weights = as_weights(values, "a Likelihood")
+        if self._weights.ndim != 1:
+            raise InputError("a Likelihood needs one weight for each state")
+
+    def __repr__(self) -> str:
+        weights = self._weights.tolist()
+        return f"Likelihood({weights if self._labels is None else dict(zip(self._labels, weights))})"
+
+    def _in_order(self, states: Labels, variable: Label) -> Floats:
+        given = self._labels
+        positions = range(len(self._weights)) if given is None else [states.state(s, variable) for s in given]
+        if sorted(positions) != list(range(len(states))):
+            raise InputError(f"the Likelihood of {variable!r} must give one weight for each of {list(states.labels)}")
+        weights: Floats = self._weights[np.argsort(positions)]
+        return weights
+
+
+class Evidence(NamedTuple):
+    """Findings by position: a state for each observed variable, and weights for each soft one."""
+
+    hard: dict[int, int]
+    soft: dict[int, Floats]
+
+    def only(self, variables: Any) -> Evidence:
+        return Evidence(
+            {v: self.hard[v] for v in variables if v in self.hard},
+            {v: self.soft[v] for v in variables if v in self.soft},
+        )
+
+
+def encode(model: Model, findings: Any) -> Evidence:
+    """Checks a mapping from variables to labels or Likelihoods. Missing values are left out."""
+    hard: dict[int, int] = {}
+    soft: dict[int, Floats] = {}
+    if findings is None or (isinstance(findings, dict) and not findings):
+        return Evidence(hard, soft)
+    if not hasattr(findings, "items"):
+        raise InputError(f"evidence must map variables to states, not {findings!r}")
+    names, states, given = model._names, model._states, len(findings)
+    positions = names.exact
+    for name, value in findings.items():
+        # Most findings are spelt exactly, and this loop is much of a warm query's time.
+        try:
+            if (type(name) is str or type(name) is int) and (type(value) is str or type(value) is int):
+                variable = positions[name]
+                hard[variable] = states[variable].exact[value]
+                continue
+        except KeyError:
+            pass
+        variable = names.variable(name)
+        if isinstance(value, Likelihood):
+            soft[variable] = value._in_order(states[variable], names.labels[variable])
+        elif (state := states[variable].finding(value, names.labels[variable])) != MISSING:
+            hard[variable] = state
+        else:
+            given -= 1
+    if len(hard) + len(soft) < given or (soft and hard.keys() & soft.keys()):
+        _refuse_repeats(names, findings)
+    return Evidence(hard, soft)
+
+
+def _refuse_repeats(names: Labels, findings: Mapping[Any, Any]) -> None:
+    spelt: dict[int, Any] = {}
+    for name, _ in findings.items():
+        variable = names.variable(name)
+        if variable in spelt:
+            raise InputError(
+                f"the evidence names {names.labels[variable]!r} twice, as {spelt[variable]!r} and {name!r}"
+            )
+        spelt[variable] = name
+
+
+def decode(model: Model, evidence: Evidence) -> dict[Label, Any]:
+    """The findings by label, in the model's order."""
+    findings: dict[Label, Any] = {}
+    for v in sorted([*evidence.hard, *evidence.soft]):
+        labels = model._states[v].labels
+        findings[model.variables[v]] = (
+            labels[evidence.hard[v]] if v in evidence.hard else Likelihood(dict(zip(labels, evidence.soft[v])))
+        )
+    return findings

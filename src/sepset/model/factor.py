@@ -1,0 +1,172 @@
+"""Tables of weights over named variables, and their algebra."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError, TooExpensive
+from sepset.model.arrays import Floats, as_weights, log_of, shaped
+from sepset.model.base import ByVariable
+from sepset.model.labels import MISSING, Label, Labels, as_labels, assign_states, numbered, one_or_many
+from sepset.runtime.memory import default_budget, format_bytes
+
+
+class Factor:
+    """A table of non-negative weights, with one axis for each variable.
+
+    Give either `table` or `log_table`. `states` labels the axes: one list for all, or a mapping from
+    variable to list. By default they are numbered from 0.
+
+    A result that would overflow or underflow is held as logarithms, so `log_table` is always right.
+    """
+
+    def __init__(self, variables: Any, table: Any = None, *, log_table: Any = None, states: Any = None) -> None:
+        names = Labels(as_labels(one_or_many(variables), "a factor's variables"))
+        what = f"the table of the factor over {list(names.labels)}"
+        if (table is None) == (log_table is None):
+            raise InputError(f"give {what} once, as table= or as log_table=")
+        log = table is None
+        weights = as_weights(log_table if log else table, what, log=log)
+        if weights.ndim != len(names):
+            raise InputError(f"{what} has {weights.ndim} axes; it needs one for each variable")
+        declared = assign_states(names, states)
+        for name, labels, size in zip(names.labels, declared, weights.shape):
+            if labels is not None and len(labels) != size:
+                raise InputError(f"{name!r} has {len(labels)} states, but {size} in {what}")
+        self._set(names, declared, weights.shape, weights, log)
+
+    def _set(
+        self, names: Labels, declared: Sequence[Labels | None], shape: Sequence[int], values: Floats, log: bool
+    ) -> None:
+        self._names, self._declared, self._shape, self._log = names, tuple(declared), tuple(shape), log
+        # One-state variables get no axis, so there may be more of them than NumPy has axes.
+        self._values = np.asarray(values).reshape([size for size in shape if size > 1])
+
+    @classmethod
+    def _of(
+        cls, names: Sequence[Label], declared: Sequence[Labels | None], shape: Sequence[int], values: Floats, log: bool
+    ) -> Factor:
+        factor = cls.__new__(cls)
+        factor._set(Labels(tuple(names)), declared, shape, values, log)
+        return factor
+
+    def __repr__(self) -> str:
+        return f"<Factor over {list(self.variables)}, shape {self._shape}>"
+
+    @property
+    def variables(self) -> tuple[Label, ...]:
+        return self._names.labels
+
+    @property
+    def states(self) -> Mapping[Label, tuple[Label, ...]]:
+        return ByVariable(self._names, lambda axis: self._states_at(axis).labels)
+
+    @property
+    def table(self) -> Floats:
+        """The weights, read-only."""
+        return shaped(np.asarray(np.exp(self._values)) if self._log else self._values, self._shape)
+
+    @property
+    def log_table(self) -> Floats:
+        """The weights' natural logarithms, read-only."""
+        return shaped(np.asarray(self._logs()), self._shape)
+
+    def _states_at(self, axis: int) -> Labels:
+        return self._declared[axis] or numbered(self._shape[axis])
+
+    def _logs(self) -> Floats:
+        return self._values if self._log else log_of(self._values)
+
+    def _long_axes(self) -> list[int]:
+        return [axis for axis, size in enumerate(self._shape) if size > 1]
+
+    def _without(self, axes: set[int], values: Floats, log: bool) -> Factor:
+        kept = [axis for axis in range(len(self._shape)) if axis not in axes]
+        columns = (self.variables, self._declared, self._shape)
+        names, declared, shape = ([column[axis] for axis in kept] for column in columns)
+        return Factor._of(names, declared, shape, values, log)  # type: ignore[arg-type]
+
+    def _spread(self, values: Floats, over: Sequence[Label]) -> Floats:
+        """The values, ready to broadcast against a table over these variables."""
+        sizes = {self.variables[axis]: self._shape[axis] for axis in self._long_axes()}
+        order = [list(sizes).index(name) for name in over if name in sizes]
+        return np.transpose(values, order).reshape([sizes.get(name, 1) for name in over])
+
+    def product(self, other: Factor) -> Factor:
+        """The pointwise product, over this factor's variables and then the other's. Also `f * g`."""
+        sizes, declared = merge_axes([self, other])
+        over = [name for name, size in sizes.items() if size > 1]
+        needed = 8 * np.prod(list(sizes.values()), dtype=float)
+        if needed > 2**24 and needed > default_budget():
+            raise TooExpensive(f"this product needs {format_bytes(needed)}; infer() avoids forming it")
+        axes = list(sizes), [declared.get(name) for name in sizes], list(sizes.values())
+        if not (self._log or other._log):
+            try:
+                with np.errstate(over="raise", under="raise"):
+                    values = self._spread(self._values, over) * other._spread(other._values, over)
+                return Factor._of(*axes, values, False)
+            except FloatingPointError:
+                pass
+        return Factor._of(*axes, self._spread(self._logs(), over) + other._spread(other._logs(), over), True)
+
+    def __mul__(self, other: Factor) -> Factor:
+        return self.product(other) if isinstance(other, Factor) else NotImplemented
+
+    def _axes_of(self, variables: tuple[Any, ...]) -> tuple[set[int], tuple[int, ...]]:
+        """The variables' positions in the scope, and their axes in the stored values."""
+        axes = {self._names.variable(name) for given in variables for name in one_or_many(given)}
+        return axes, tuple(i for i, axis in enumerate(self._long_axes()) if axis in axes)
+
+    def sum_out(self, *variables: Any) -> Factor:
+        """Adds up over these variables."""
+        axes, stored = self._axes_of(variables)
+        if not self._log:
+            with np.errstate(over="ignore"):
+                sums = self._values.sum(stored)
+            if np.isfinite(sums).all():
+                return self._without(axes, sums, False)
+        return self._without(axes, np.logaddexp.reduce(self._logs(), stored), True)
+
+    def max_out(self, *variables: Any) -> Factor:
+        """Keeps the largest weight over these variables."""
+        axes, stored = self._axes_of(variables)
+        return self._without(axes, self._values.max(stored), self._log)
+
+    def restrict(self, evidence: Mapping[Any, Any]) -> Factor:
+        """Fixes variables at the given states and drops their axes. Each must be in the factor."""
+        fixed = {}
+        for name, value in evidence.items():
+            axis = self._names.variable(name)
+            state = self._states_at(axis).finding(value, self.variables[axis])
+            if state != MISSING:
+                fixed[axis] = state
+        index = tuple(fixed.get(axis, slice(None)) for axis in self._long_axes())
+        return self._without(set(fixed), self._values[index], self._log)
+
+    def normalize(self) -> Factor:
+        """Rescales the weights to sum to 1."""
+        total = self.sum_out(self.variables)
+        if total._logs() == -np.inf:
+            raise InputError(f"the factor over {list(self.variables)} is all zeros, so it cannot sum to 1")
+        if total._log:
+            return self._without(set(), self._logs() - total._values, True)
+        return self._without(set(), self._values / total._values, False)
+
+
+def merge_axes(factors: Sequence[Factor]) -> tuple[dict[Label, int], dict[Label, Labels]]:
+    """Each variable's number of states, and its labels where declared. The factors must agree."""
+    sizes: dict[Label, int] = {}
+    declared: dict[Label, Labels] = {}
+    for factor in factors:
+        for name, size, labels in zip(factor.variables, factor._shape, factor._declared):
+            if sizes.setdefault(name, size) != size:
+                raise InputError(f"{name!r} has {sizes[name]} states in one factor and {size} in another")
+            if labels is not None and declared.setdefault(name, labels).labels != labels.labels:
+                raise InputError(
+                    f"{name!r} has the states {list(declared[name].labels)} in one factor"
+                    f" and {list(labels.labels)} in another"
+                )
+    return sizes, declared

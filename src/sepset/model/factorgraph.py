@@ -1,0 +1,151 @@
+"""Factor graphs, which hold any Markov random field."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.errors import InputError
+from sepset.model.arrays import as_weights
+from sepset.model.base import Model
+from sepset.model.factor import Factor, merge_axes
+from sepset.model.labels import Labels, as_labels, assign_states, numbered
+from sepset.model.packed import LINEAR, LOG, Packed, pack
+from sepset.model.pairwise import Pairwise
+
+
+class FactorGraph(Model):
+    """A distribution in proportion to a product of factors. Two equal factors count twice.
+
+    `states` is one list of labels for all variables, or a mapping from variable to list. The mapping
+    may add variables that no factor has, and if it names every variable it sets their order.
+    """
+
+    def __init__(self, factors: Iterable[Factor], states: Any = None) -> None:
+        factors = list(factors) if isinstance(factors, Iterable) else [factors]
+        for factor in factors:
+            if not isinstance(factor, Factor):
+                raise InputError(f"a FactorGraph is a list of Factors, and {factor!r} is not one")
+        sizes, carried = merge_axes(factors)
+        names = _variables(Labels(tuple(sizes)), states)
+        labels = []
+        for name, declared in zip(names.labels, assign_states(names, states)):
+            own = carried.get(name)
+            if declared and own and declared.labels != own.labels:
+                raise InputError(
+                    f"{name!r} is given the states {list(declared.labels)}, but has {list(own.labels)} in its factors"
+                )
+            labels.append(declared or own or numbered(sizes[name]))
+            if len(labels[-1]) != sizes.get(name, len(labels[-1])):
+                raise InputError(f"{name!r} has {len(labels[-1])} states, but {sizes[name]} in its factors")
+        packed = pack(
+            [len(each) for each in labels],
+            [[names.exact[name] for name in factor.variables] for factor in factors],
+            [factor._values for factor in factors],
+            [LOG if factor._log else LINEAR for factor in factors],
+        )
+        super().__init__(names, labels, packed)
+
+    @classmethod
+    def _of(cls, names: Labels, states: Sequence[Labels], packed: Packed) -> FactorGraph:
+        graph = cls.__new__(cls)
+        Model.__init__(graph, names, states, packed)
+        return graph
+
+    @classmethod
+    def _numbered(cls, packed: Packed) -> FactorGraph:
+        """A model whose variables and states are numbered from 0."""
+        cards = packed.graph.cards.tolist()
+        return cls._of(Labels(range(len(cards))), list(map(numbered, cards)), packed)
+
+    @classmethod
+    def pairwise(cls, log_unary: Any, edges: Any, log_pairwise: Any) -> FactorGraph:
+        """A field over the variables 0 to n - 1, each with K states.
+
+        `log_unary` is (n, K) and `edges` is (m, 2). `log_pairwise` is (K, K) for all edges or (m, K, K)
+        for each; its rows belong to the edge's first variable.
+        """
+        unary = as_weights(log_unary, "log_unary", log=True)
+        if unary.ndim != 2:
+            raise InputError(f"log_unary has shape {unary.shape}; it must be (variables, states)")
+        n, k = unary.shape
+        pairs = _checked_edges(edges, n)
+        m = len(pairs)
+        unused = not m and not np.size(log_pairwise)
+        tables = np.empty((0, k, k)) if unused else as_weights(log_pairwise, "log_pairwise", log=True)
+        if tables.shape not in ((k, k), (m, k, k)):
+            raise InputError(f"log_pairwise has shape {tables.shape}; it must be {(k, k)} or {(m, k, k)}")
+        return cls._of_arrays(Pairwise(unary, pairs, tables.reshape(-1, k, k)))
+
+    @classmethod
+    def _of_arrays(cls, pairwise: Pairwise) -> FactorGraph:
+        (n, k), graph = pairwise.unary.shape, cls.__new__(cls)
+        graph._names, graph._states, graph._prepared = Labels(range(n)), [numbered(k)] * n, {}
+        graph._pairwise = pairwise
+        return graph
+
+    @cached_property
+    def _packed(self) -> Packed:  # type: ignore[override]
+        """Reached only for a model made from arrays, which a graph cut never needs to pack."""
+        assert self._pairwise is not None
+        return self._pairwise.packed()
+
+    @classmethod
+    def grid(cls, log_unary: Any, log_pairwise: Any) -> FactorGraph:
+        """A field over the pixels of an image, numbered row by row, each linked to its four neighbours.
+
+        `log_unary` is (H, W, K). `log_pairwise` is (K, K); its rows belong to the left or upper pixel.
+        """
+        unary = as_weights(log_unary, "log_unary", log=True)
+        if unary.ndim != 3:
+            raise InputError(f"log_unary has shape {unary.shape}; it must be (height, width, states)")
+        height, width, k = unary.shape
+        table = as_weights(log_pairwise, "log_pairwise", log=True)
+        if table.shape != (k, k):
+            raise InputError(f"log_pairwise has shape {table.shape}; it must be {(k, k)}")
+        pixel, across = np.arange(height * width, dtype=np.uint32).reshape(height, width), height * (width - 1)
+        edges = np.empty((across + (height - 1) * width, 2), np.uint32)
+        edges[:across, 0], edges[:across, 1] = pixel[:, :-1].ravel(), pixel[:, 1:].ravel()
+        edges[across:, 0], edges[across:, 1] = pixel[:-1].ravel(), pixel[1:].ravel()
+        return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]))
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        """The factors, labelled with the model's states. They are built on each call."""
+        packed, factors = self._packed, []
+        for index, kind in enumerate(packed.kinds):
+            scope = packed.graph.scope(index)
+            states = [self._states[v] for v in scope]
+            names, shape = [self.variables[v] for v in scope], [len(each) for each in states]
+            factors.append(Factor._of(names, states, shape, packed.table(index), bool(kind == LOG)))
+        return tuple(factors)
+
+
+def _variables(in_factors: Labels, states: Any) -> Labels:
+    if not isinstance(states, Mapping):
+        return in_factors
+    named = [
+        in_factors.labels[in_factors.variable(name)] if in_factors.matches(name) else name
+        for name in as_labels(states, "the variables in `states`")
+    ]
+    complete = set(in_factors.labels) <= set(named)
+    return Labels(tuple(dict.fromkeys(named if complete else [*in_factors.labels, *named])))
+
+
+def _checked_edges(edges: Any, n: int) -> NDArray[np.uint32]:
+    try:
+        pairs = np.asarray(edges if isinstance(edges, np.ndarray) else list(edges))
+    except (TypeError, ValueError):
+        raise InputError("edges must be pairs of integers") from None
+    if not pairs.size:
+        return np.empty((0, 2), np.uint32)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise InputError(f"edges must be pairs of integers, not {pairs.dtype} of shape {pairs.shape}")
+    if pairs.min() < 0 or pairs.max() >= n or (pairs[:, 0] == pairs[:, 1]).any():
+        at = int((((pairs < 0) | (pairs >= n)).any(axis=1) | (pairs[:, 0] == pairs[:, 1])).argmax())
+        raise InputError(f"edge {at} is {pairs[at].tolist()}; it must join two different variables in 0..{n - 1}")
+    return pairs.astype(np.uint32, order="C")

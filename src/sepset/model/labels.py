@@ -1,0 +1,201 @@
+"""Matching the values that users give to the names of variables and the labels of states."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sepset.errors import InputError, UnknownName
+
+Label: TypeAlias = str | int | bool
+
+MISSING = -1
+
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)
+_MISSING_MARKS = frozenset({"", "na", "n/a", "?", "*"})
+_TRUTH_PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("present", "absent"), (1, 0))
+_MOST_LISTED = 12
+
+
+def as_label(value: Any, what: str) -> Label:
+    """The value as a plain string, integer or boolean."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, str | int):
+        raise InputError(f"{what} must be a string, an integer or a boolean, not {value!r}")
+    return value
+
+
+def as_labels(values: Any, what: str) -> tuple[Label, ...]:
+    """An ordered collection of distinct labels. `what` is plural, as in "the parents of 'A'"."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list, not {values!r}")
+    if isinstance(values, set | frozenset):
+        raise InputError(f"{what} must be a list: a set has no order")
+    labels = tuple([v if type(v) in (str, int) else as_label(v, f"each of {what}") for v in values])
+    if len(set(labels)) < len(labels):
+        seen: set[Label] = set()
+        for label in labels:
+            if label in seen:
+                raise InputError(f"{label!r} stands twice among {what}")
+            seen.add(label)
+    return labels
+
+
+def one_or_many(names: Any) -> Iterable[Any]:
+    """Lets one name stand for a list of one."""
+    return (names,) if isinstance(names, str) or not isinstance(names, Iterable) else names
+
+
+def _spelling(value: Any) -> Hashable:
+    """What is left of a value without its outer spaces, letter case and spelling as a number."""
+    if isinstance(value, int):
+        return value
+    text = (repr(value) if isinstance(value, float) else value).strip().casefold()
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
+def _is_null(value: Any) -> bool:
+    if isinstance(value, float):
+        return value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+class Labels:
+    """Distinct labels in order, and the rules by which a value picks one."""
+
+    def __init__(self, labels: tuple[Label, ...] | range) -> None:
+        self._given = labels
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        """Made on first use, since an image's million pixels may never need their names."""
+        return tuple(self._given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Labels, (self._given,)
+
+    @cached_property
+    def exact(self) -> dict[Label, int]:
+        """Each label's position. Booleans must not be looked up here: True equals 1."""
+        return dict(zip(self.labels, range(len(self.labels))))
+
+    @cached_property
+    def _spelt(self) -> dict[Hashable, list[int]]:
+        spelt: dict[Hashable, list[int]] = {}
+        for position, label in enumerate(self.labels):
+            spelt.setdefault(_spelling(label), []).append(position)
+            if isinstance(label, bool):
+                spelt.setdefault(str(label).lower(), []).append(position)
+        return spelt
+
+    def matches(self, value: Any) -> list[int]:
+        """The positions of the labels that the value could mean."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, bool):
+            return self._truth(value)
+        if not isinstance(value, str | int | float):
+            return []
+        if value in self.exact:
+            return [self.exact[value]]  # type: ignore[index]
+        return self._spelt.get(_spelling(value), [])
+
+    def _truth(self, value: bool) -> list[int]:
+        position = self.exact.get(value)
+        if position is not None and isinstance(self.labels[position], bool):
+            return [position]
+        for true, false in _TRUTH_PAIRS:
+            if len(self) == 2 and true in self._spelt and false in self._spelt:
+                return self._spelt[true if value else false]
+        return []
+
+    def variable(self, name: Any) -> int:
+        """The position of the variable that `name` means."""
+        if type(name) in (str, int) and name in self.exact:
+            return self.exact[name]
+        return self._only(name, "variable", "")
+
+    def state(self, value: Any, variable: Label) -> int:
+        """The position of the state of `variable` that `value` means."""
+        if type(value) in (str, int) and value in self.exact:
+            return self.exact[value]
+        return self._only(value, "state", f" of {variable!r}")
+
+    def finding_or(self, otherwise: int, value: Any) -> int:
+        """The position of the state that `value` means; MISSING for the marks of an empty cell; or `otherwise`."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if found := self.matches(value):
+            return found[0] if len(found) == 1 else otherwise
+        return (
+            MISSING if _is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else otherwise
+        )
+
+    def finding(self, value: Any, variable: Label) -> int:
+        """As `state`, but MISSING for the marks of an empty cell."""
+        found = self.finding_or(len(self), value)
+        return found if found < len(self) else self.state(value, variable)
+
+    def _only(self, value: Any, kind: str, owner: str) -> int:
+        found = self.matches(value)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            options = " or ".join(repr(self.labels[i]) for i in found)
+            raise UnknownName(f"the {kind} {value!r}{owner} could mean {options}: spell it exactly")
+        raise UnknownName(f"there is no {kind} {value!r}{owner}; {self._advice(value, kind)}")
+
+    def nearest(self, value: Any, cutoff: float = 0.6) -> list[Label]:
+        """Up to three labels that are spelt much like the value, nearest first."""
+        import difflib
+
+        by_text = {str(label).casefold(): label for label in self.labels}
+        close = difflib.get_close_matches(str(value).strip().casefold(), by_text, cutoff=cutoff)
+        return [by_text[text] for text in close]
+
+    def _advice(self, value: Any, kind: str) -> str:
+        few = len(self) <= _MOST_LISTED
+        near = [] if few and kind == "state" else self.nearest(value)
+        if near:
+            return f"did you mean {' or '.join(map(repr, near))}?"
+        listed = ", ".join(map(repr, self.labels[:_MOST_LISTED]))
+        return f"the {kind}s are {listed or 'none'}{'' if few else ', ...'}"
+
+
+@lru_cache(maxsize=256)
+def numbered(count: int) -> Labels:
+    """The default states, 0 to count - 1."""
+    return Labels(tuple(range(count)))
+
+
+def assign_states(variables: Labels, states: Any) -> list[Labels | None]:
+    """Each variable's declared states, from one list for all or a mapping. None where undeclared."""
+    if states is None:
+        return [None] * len(variables)
+    if not isinstance(states, Mapping):
+        return [_state_list(states, "the states")] * len(variables)
+    declared: list[Labels | None] = [None] * len(variables)
+    for name, labels in states.items():
+        position = variables.variable(name)
+        if declared[position] is not None:
+            raise InputError(f"the states of {variables.labels[position]!r} are given twice")
+        declared[position] = _state_list(labels, f"the states of {name!r}")
+    return declared
+
+
+def _state_list(labels: Any, what: str) -> Labels:
+    if isinstance(labels, Labels):
+        return labels
+    states = Labels(as_labels(labels, what))
+    if not states:
+        raise InputError(f"{what} must not be empty")
+    return states

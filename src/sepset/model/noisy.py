@@ -1,0 +1,174 @@
+"""Noisy-OR and noisy-MAX: nodes whose causes act independently, so that few numbers describe them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.errors import InputError, TooExpensive
+from sepset.model.arrays import Floats, as_floats
+from sepset.model.cpt import CPT
+from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
+from sepset.runtime.memory import format_bytes
+
+MAX_EXPANDED_ENTRIES = 50_000_000
+
+
+class Influences(NamedTuple):
+    """A noisy node by position. Columns are levels, from off to strongest; `levels` gives each one's state."""
+
+    levels: list[int]
+    leak: Floats
+    rows: list[Floats]  # for each cause: (its states, levels)
+
+    @property
+    def full_size(self) -> int:
+        return len(self.levels) * math.prod(map(len, self.rows))
+
+    def by_state(self, table: Floats) -> Floats:
+        return table[..., np.argsort(self.levels)]
+
+    def expanded(self, variable: Label) -> Floats:
+        """The rows of the full table."""
+        if self.full_size > MAX_EXPANDED_ENTRIES:
+            raise TooExpensive(
+                f"the full table of {variable!r} would need {format_bytes(min(8 * self.full_size, 10**300))}."
+                " Queries do not need it, and the xdsl and json formats keep the node compact."
+            )
+        table = self.leak[None]
+        for rows in self.rows:
+            table = strongest(table, rows)
+        return self.by_state(table)
+
+
+def strongest(first: Floats, second: Floats) -> Floats:
+    """The distribution of the higher of two independent levels, for each pair of rows.
+
+    A difference of cumulative products would be shorter, but loses every digit of a rare level.
+    """
+    a, b = first[:, None], second[None]
+    below = np.zeros_like(a)
+    below[..., 1:] = a[..., :-1].cumsum(axis=-1)
+    table: Floats = (a * b.cumsum(axis=-1) + below * b).reshape(-1, first.shape[-1])
+    return table
+
+
+class NoisyNode:
+    """What NoisyOr and NoisyMax share."""
+
+    def __init__(self, variable: Any, causes: Any) -> None:
+        self._variable = name = as_label(variable, "a variable's name")
+        if not isinstance(causes, Mapping):
+            raise InputError(f"the causes of {name!r} must be a mapping from variables, not {causes!r:.80}")
+        self._parents = as_labels(causes, f"the causes of {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._variable!r} with {len(self._parents)} causes>"
+
+    @property
+    def variable(self) -> Label:
+        return self._variable
+
+    @property
+    def parents(self) -> tuple[Label, ...]:
+        return self._parents
+
+    def _default_states(self) -> Labels:
+        raise NotImplementedError
+
+    def _influences(self, family: Sequence[Labels]) -> Influences:
+        """`family` has the states of the parents and then the variable."""
+        raise NotImplementedError
+
+
+class NoisyOr(NoisyNode):
+    """An effect that each present cause brings about with its own probability, its strength.
+
+    `leak` is the probability of the effect when no cause is present. A variable is present in the
+    state that True matches. Otherwise give `present`: one label, for each variable that has it, or a
+    mapping from variable to label.
+    """
+
+    def __init__(self, variable: Any, causes: Mapping[Any, float], leak: float = 0.0, present: Any = None) -> None:
+        super().__init__(variable, causes)
+        numbers = as_floats([*causes.values(), leak], f"the strengths and leak of {self._variable!r}")
+        if numbers.ndim != 1 or not ((numbers >= 0) & (numbers <= 1)).all():
+            raise InputError(f"the strengths and leak of {self._variable!r} must each be a number from 0 to 1")
+        *self._strengths, self._leak = numbers.tolist()
+        self._present = dict(present) if isinstance(present, Mapping) else present
+
+    @property
+    def strengths(self) -> dict[Label, float]:
+        return dict(zip(self._parents, self._strengths))
+
+    @property
+    def leak(self) -> float:
+        return float(self._leak)
+
+    def _default_states(self) -> Labels:
+        return numbered(2)
+
+    def _present_states(self, family: Sequence[Labels]) -> list[int]:
+        members = Labels((*self._parents, self._variable))
+        if isinstance(self._present, dict):
+            given = {members.variable(name): label for name, label in self._present.items()}
+        else:
+            given = {i: self._present for i, states in enumerate(family) if states.matches(self._present)}
+            if self._present is not None and not given:
+                raise InputError(f"neither {self._variable!r} nor any of its causes has the state {self._present!r}")
+        for i, (name, states) in enumerate(zip(members.labels, family)):
+            if i not in given and len(states.matches(True)) != 1:
+                raise InputError(
+                    f"the NoisyOr of {self._variable!r} cannot tell which state of {name!r} is present among"
+                    f" {list(states.labels)}; give present="
+                )
+        return [states.state(given.get(i, True), members.labels[i]) for i, states in enumerate(family)]
+
+    def _influences(self, family: Sequence[Labels]) -> Influences:
+        *causes, effect = self._present_states(family)
+        rows = [np.tile([1.0, 0.0], (len(states), 1)) for states in family[:-1]]
+        for table, present, strength in zip(rows, causes, self._strengths):
+            table[present] = 1 - strength, strength
+        return Influences([1 - effect, effect], np.array([1 - self._leak, self._leak]), rows)
+
+
+class NoisyMax(NoisyNode):
+    """A graded effect that takes the strongest of the levels that its causes, and the leak, bring about.
+
+    `levels` is the effect's labels, from off to strongest. `causes` maps each cause to its rows: for
+    each of its states, the effect's distribution over the levels if that cause acted alone. The rows
+    may be a mapping from the cause's labels. `leak` is the distribution when no cause acts.
+    """
+
+    def __init__(self, variable: Any, causes: Mapping[Any, Any], leak: Any, levels: Any) -> None:
+        super().__init__(variable, causes)
+        name = self._variable
+        self._levels = as_labels(levels, f"the levels of {name!r}")
+        try:
+            self._tables = [CPT(name, rows, [cause]) for cause, rows in causes.items()]
+            self._leak = CPT(name, leak)
+        except InputError as error:
+            raise InputError(f"in the NoisyMax of {name!r}, {error}") from None
+        if any(table._shape[-1] != len(self._levels) for table in (*self._tables, self._leak)):
+            raise InputError(f"each row of the NoisyMax of {name!r} needs an entry for each of {list(self._levels)}")
+
+    @property
+    def levels(self) -> tuple[Label, ...]:
+        return self._levels
+
+    @property
+    def leak(self) -> Floats:
+        return self._leak.table
+
+    def _default_states(self) -> Labels:
+        return Labels(self._levels)
+
+    def _influences(self, family: Sequence[Labels]) -> Influences:
+        levels = [family[-1].state(label, self._variable) for label in self._levels]
+        if len(set(levels)) < len(levels):
+            raise InputError(f"the levels of {self._variable!r} name one state twice: {list(self._levels)}")
+        rows = [table._rows_for([states]) for table, states in zip(self._tables, family)]
+        return Influences(levels, self._leak.table, rows)

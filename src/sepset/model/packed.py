@@ -1,0 +1,77 @@
+"""A model as flat arrays: the only form that planners and engines see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.model.arrays import Floats, Ints, starts
+
+# What a factor's table holds.
+LINEAR = 0
+LOG = 1
+
+
+class Hypergraph(NamedTuple):
+    """Which variables each factor joins. Factor f is over `variables[start[f]:start[f + 1]]`."""
+
+    cards: Ints
+    start: Ints
+    variables: Ints
+
+    def scope(self, factor: int) -> list[int]:
+        scope: list[int] = self.variables[self.start[factor] : self.start[factor + 1]].tolist()
+        return scope
+
+    def table_sizes(self) -> Ints:
+        sizes = np.multiply.reduceat(np.append(self.cards[self.variables], 1), self.start[:-1])
+        return np.where(np.diff(self.start) > 0, sizes, 1)
+
+
+class Packed(NamedTuple):
+    """Factor f's table begins at `values[at[f]]`, last variable fastest. Factors may share a table."""
+
+    graph: Hypergraph
+    kinds: Ints
+    at: Ints
+    values: Floats
+
+    def table(self, factor: int) -> Floats:
+        size = self.graph.cards[self.graph.scope(factor)].prod()
+        return self.values[self.at[factor] : self.at[factor] + size]
+
+
+def pack(
+    cards: Sequence[int] | Ints,
+    scopes: Sequence[Sequence[int]],
+    tables: Sequence[Floats],
+    kinds: Sequence[int] | int = LINEAR,
+) -> Packed:
+    """Lays factors end to end."""
+    graph = Hypergraph(
+        np.array(cards, np.int64),
+        starts([len(scope) for scope in scopes]),
+        np.fromiter(chain.from_iterable(scopes), np.int64),
+    )
+    values = np.concatenate(tables, axis=None) if tables else np.empty(0)
+    at = starts([table.size for table in tables])[:-1]
+    return Packed(graph, np.full(len(scopes), kinds, np.int64), at, values)
+
+
+def join(*parts: Packed) -> Packed:
+    """The factors of all the parts, which are over the same variables."""
+    graph = Hypergraph(
+        parts[0].graph.cards,
+        starts(np.concatenate([np.diff(part.graph.start) for part in parts])),
+        np.concatenate([part.graph.variables for part in parts]),
+    )
+    bases = starts([len(part.values) for part in parts])
+    return Packed(
+        graph,
+        np.concatenate([part.kinds for part in parts]),
+        np.concatenate([part.at + base for part, base in zip(parts, bases)]),
+        np.concatenate([part.values for part in parts]),
+    )

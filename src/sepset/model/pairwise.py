@@ -1,0 +1,52 @@
+"""A pairwise model as three arrays, the form in which images arrive and graph cuts work."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.model.arrays import Floats, Ints, log_of, starts
+from sepset.model.packed import LOG, Hypergraph, Packed
+
+
+class Pairwise(NamedTuple):
+    """All in logarithms."""
+
+    unary: Floats  # (variables, states)
+    edges: NDArray[np.uint32]  # (edges, 2)
+    tables: Floats  # (edges, states, states), or just one for all edges
+
+    def packed(self) -> Packed:
+        """A factor for each variable, and then one for each edge."""
+        (n, k), m = self.unary.shape, len(self.edges)
+        variables = np.concatenate((np.arange(n), self.edges.ravel()), dtype=np.int64)
+        graph = Hypergraph(np.full(n, k), starts(np.repeat([1, 2], [n, m])), variables)
+        at = np.concatenate((np.arange(n) * k, n * k + np.arange(m) * (k * k if len(self.tables) > 1 else 0)))
+        return Packed(graph, np.full(n + m, LOG), at, np.concatenate((self.unary, self.tables[:m]), axis=None))
+
+
+def as_pairwise(packed: Packed) -> tuple[Pairwise, Ints, float]:
+    """For factors of at most two variables: the arrays, each edge's factor, and the total of the constants.
+
+    A variable with fewer states than the others gets more, which weigh nothing.
+    """
+    graph, arities = packed.graph, np.diff(packed.graph.start)
+    states = np.arange(graph.cards.max(initial=1))
+
+    def logs(factors: Ints, entries: Ints) -> Floats:
+        shape = (-1,) + (1,) * (entries.ndim - 1)
+        values, linear = packed.values[packed.at[factors].reshape(shape) + entries], packed.kinds[factors] != LOG
+        return np.where(linear.reshape(shape), log_of(np.abs(values)), values)
+
+    def clipped(variables: Ints) -> Ints:
+        return np.minimum(states, graph.cards[variables, None] - 1)
+
+    constants, singles, pairs = (np.flatnonzero(arities == arity) for arity in range(3))
+    unary, owners = np.where(states < graph.cards[:, None], 0, -np.inf), graph.variables[graph.start[singles]]
+    np.add.at(unary, owners, logs(singles, clipped(owners)))
+    first, second = graph.variables[graph.start[pairs]], graph.variables[graph.start[pairs] + 1]
+    entries = (clipped(first) * graph.cards[second, None])[:, :, None] + clipped(second)[:, None]
+    pairwise = Pairwise(unary, np.stack((first, second), axis=1).astype(np.uint32), logs(pairs, entries))
+    return pairwise, pairs, float(logs(constants, np.zeros_like(constants)).sum())

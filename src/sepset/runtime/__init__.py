@@ -1,0 +1,1 @@
+"""The machine: compiling kernels, vector instructions, threads and memory. Knows nothing of models."""
