@@ -1,0 +1,76 @@
+"""Model files, one module a format."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from contextlib import ExitStack
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from sepset.errors import InputError
+from sepset.formats.source import load, path_text
+from sepset.model.base import Model, check_model
+from sepset.runtime.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# File ending -> format.
+ENDINGS = {name: name for name in ("bif", "xmlbif", "net", "xdsl", "dsc", "uai", "fg", "json")}
+ENDINGS |= {"xml": "xmlbif", "bifxml": "xmlbif", "oobn": "net", "hugin": "net"}
+NAMELESS = ("uai", "fg")
+
+
+def read(path: str | os.PathLike[str], format: str | None = None) -> Model:
+    """Reads a model file, gzipped or not. `format` is by default the file's ending, such as "bif"."""
+    model: Model = _module(format_of(path_text(path), format)).read(load(path))
+    return model
+
+
+def write(model: Model, path: str | os.PathLike[str], format: str | None = None) -> None:
+    """Saves a model, gzipped if the path ends in ".gz". `format` is by default the file's ending.
+
+    If the format cannot hold the model, it raises InputError and leaves any old file as it was.
+    """
+    check_model(model)
+    name = path_text(path)
+    pieces = _module(format_of(name, format)).write(model)
+    with replacing(name) as file, ExitStack() as stack:
+        zipped = name.lower().endswith(".gz")
+        sink = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if zipped else file
+        while text := "".join(islice(pieces, 4096)):
+            sink.write(text.encode())
+
+
+def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
+    """Reads a UAI evidence file, in either layout, as a mapping from variable to state."""
+    from sepset.formats import uai
+
+    return uai.read_evidence(load(path))
+
+
+def read_cases(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """Reads a table of cases, as `sepset predict` does: CSV, TSV or Parquet.
+
+    Text stays text, so that states such as None, NA, TRUE and 01 keep their spelling. Only an empty
+    cell is missing.
+    """
+    from sepset.formats.cases import CaseFile
+
+    return CaseFile(path_text(path)).to_pandas()
+
+
+def format_of(path: str, format: str | None) -> str:
+    ending = Path(path.lower().removesuffix(".gz")).suffix if format is None else str(format).lower()
+    if ending.lstrip(".") not in ENDINGS:
+        problem = f"cannot tell the format of {path} from its ending" if format is None else f"no format {format!r}"
+        raise InputError(f"{problem}; the formats are {', '.join(dict.fromkeys(ENDINGS.values()))}")
+    return ENDINGS[ending.lstrip(".")]
+
+
+def _module(format: str) -> ModuleType:
+    return import_module(f"{__name__}.{'native' if format == 'json' else format}")

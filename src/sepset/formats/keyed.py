@@ -1,0 +1,179 @@
+"""What BIF and DSC share: blocks that declare variables, and tables whose rows are keyed by the parents."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.formats.blocks import Block, Syntax, keyword
+from sepset.formats.network import NetworkBuilder, child_slowest, parse_numbers, parse_rows, table_size
+from sepset.formats.source import Source, excerpt
+from sepset.formats.spelling import Spelt, numbers
+from sepset.model.arrays import Floats
+from sepset.model.bayesnet import BayesNet
+from sepset.model.cpt import BadRow, order_rows
+from sepset.model.labels import Labels
+
+SYNTAX = Syntax(r'"[^"\n]*+"')
+_TYPE = re.compile(
+    r"type\s*+[:=]?\s*+discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+(?:=|choice\s++of)?\s*+\{(.*)\}", re.IGNORECASE | re.DOTALL
+)
+_BARE = re.compile(r'(?:[^\s,;|(){}\[\]"/]|/(?![/*]))+')
+
+
+class Dialect(NamedTuple):
+    variable: str  # the keyword of a declaration
+    others: tuple[str, ...]  # of blocks that say nothing about the distribution
+    by_position: bool  # Rows are keyed `(0, 1) :` and not by label, and any attribute may stand in a declaration.
+
+
+def drop_comments(source: Source) -> None:
+    source.drop_comments(SYNTAX.string, "//", "/*")
+
+
+def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
+    expected = f"a 'network', {dialect.variable!r} or 'probability' block"
+    builder, blocks = NetworkBuilder(source), list(SYNTAX.blocks(source, expected, start))
+    # Large networks repeat their parts, so each distinct body is parsed once.
+    states: dict[str, list[str]] = {}
+    tables: dict[Any, tuple[Floats, Any]] = {}
+    for block in blocks:
+        if block.kind == dialect.variable:
+            name = block.name(source)
+            if block.body not in states:
+                states[block.body] = _states(source, block, name, dialect)
+            builder.declare(name, states[block.body], block.at)
+        elif block.kind != "probability" and block.kind not in dialect.others:
+            raise source.error(block.at, f"expected {expected}, found {excerpt(source.text[block.at : block.body_at])}")
+    for block in blocks:
+        if block.kind == "probability":
+            name, *parents = _family(builder, block)
+            key = block.body, builder.family(name, parents, block.at)
+            if key not in tables:
+                family = [_positions(len(each)) for each in key[1]] if dialect.by_position else key[1]
+                tables[key] = _table(source, block, name, parents, family)
+            builder.define(name, tables[key][0], partial(_row_position, block, tables[key][1]))
+    return builder.build()
+
+
+@lru_cache(maxsize=64)
+def _positions(count: int) -> Labels:
+    return Labels(tuple(map(str, range(count))))
+
+
+def _states(source: Source, block: Block, name: str, dialect: Dialect) -> list[str]:
+    labels = None
+    for index, statement in enumerate(map(str.strip, block.statements())):
+        if labels is None and (found := _TYPE.fullmatch(statement)):
+            labels = SYNTAX.words(found[2], int(found[1]))
+            if len(labels) != int(found[1]):
+                raise source.error(
+                    block.position(index), f"{name!r} declares {found[1]} states but lists {len(labels)}"
+                )
+        elif re.match(r"(?i)type\W+continuous", statement):
+            raise source.unsupported(block.position(index), "continuous", name)
+        elif keyword(statement) == "type" or (
+            statement and keyword(statement) != "property" and not dialect.by_position
+        ):
+            message = f"expected one 'type discrete [n] {{...}};' for {name!r}, found {excerpt(statement)}"
+            raise source.error(block.position(index), message)
+    if labels is None:
+        raise source.error(block.at, f"{name!r} has no 'type discrete' line")
+    return labels
+
+
+def _family(builder: NetworkBuilder, block: Block) -> list[str]:
+    """The child and its parents."""
+    heading = block.heading
+    inside = heading[1:-1] if heading[:1] == "(" and heading[-1:] == ")" else ""
+    names = [name.strip() for name in inside.replace("|", ",").split(",")]
+    if not builder.index.keys() >= set(names):
+        names = SYNTAX.words(inside)
+    if not names:
+        raise builder.source.error(block.at, f"expected 'probability (child | parents)', found {excerpt(heading)}")
+    return names
+
+
+def _table(source: Source, block: Block, name: str, parents: list[str], family: Sequence[Labels]) -> tuple[Floats, Any]:
+    """The table; and for errors, the statement of each row given, and which of those each row of the table is."""
+    statements, width = block.statements(), len(family[-1].labels)
+    keys, texts, places = [], [], []
+    whole: dict[str, tuple[int, str]] = {}
+    for index, statement in enumerate(statements):
+        statement = statement.lstrip()
+        if statement[:1] == "(":
+            key, _, row = statement.rpartition(")")
+            keys.append(key)
+            texts.append(row.lstrip(" :="))
+            places.append(index)
+        elif statement and (word := keyword(statement)) != "property":
+            kind = word or ("" if parents else "table")  # DSC gives a root's numbers alone.
+            if kind not in ("table", "default") or kind in whole:
+                raise source.error(block.position(index), f"expected a row of {name!r}, found {excerpt(statement)}")
+            whole[kind] = index, statement[len(word) :].lstrip(" :=")
+    try:
+        if "table" in whole:
+            if keys:
+                raise InputError(f"{name!r} has both a 'table' and rows")
+            return child_slowest(parse_numbers(whole["table"][1]), width), ([whole["table"][0]], None)
+        default = len(texts) if "default" in whole else None
+        if default is not None:
+            places.append(whole["default"][0])
+            texts.append(whole["default"][1])
+        rows = parse_rows(texts, name, width)
+        order = _usual_order(family[:-1], keys)
+        if order is None:
+            labels = [tuple(SYNTAX.words(key[1:], len(parents))) for key in keys]
+            order = order_rows(name, parents, family[:-1], labels, default)
+    except InputError as error:
+        at = block.position(places[error.row]) if isinstance(error, BadRow) else block.at
+        raise source.error(at, error) from None
+    return rows[order], (places, order)
+
+
+def _row_position(block: Block, places: Any, row: int) -> int:
+    statements, order = places
+    return block.position(statements[0 if order is None else order[row]])
+
+
+def _usual_keys(parents: Sequence[Sequence[Any]]) -> tuple[list[str], Any]:
+    """Every row's key as bnlearn writes them, first parent fastest; and where each row of the table is among them."""
+    keys = [f"({label}" for label in parents[0]]
+    for labels in parents[1:]:
+        keys = [f"{start}, {label}" for label in labels for start in keys]
+    shape = [len(labels) for labels in reversed(parents) if len(labels) > 1]
+    return keys, np.arange(len(keys)).reshape(shape).T.ravel()
+
+
+def _usual_order(parents: Sequence[Labels], keys: list[str]) -> Any:
+    """One comparison of strings confirms the usual order, or gives None."""
+    if not parents or len(keys) != table_size(parents):
+        return None
+    expected, order = _usual_keys([states.labels for states in parents])
+    return order if keys == expected else None
+
+
+def quoted(name: str) -> str:
+    return name if _BARE.fullmatch(name) else f'"{name}"'
+
+
+def write_tables(net: BayesNet, spelt: Spelt, dialect: Dialect) -> Iterator[str]:
+    for v, name in enumerate(spelt.names):
+        parents, rows = net._packed.graph.scope(v)[:-1], net._rows(v)
+        given = " | " + ", ".join(quoted(spelt.names[p]) for p in parents) if parents else ""
+        yield f"probability ( {quoted(name)}{given} ) {{\n"
+        if parents:
+            labels = [
+                range(len(spelt.states[p])) if dialect.by_position else [*map(quoted, spelt.states[p])] for p in parents
+            ]
+            keys, order = _usual_keys(labels)
+            mark = " :" if dialect.by_position else ""
+            yield from (f"  {key}){mark} {numbers(row, ', ')};\n" for key, row in zip(keys, rows[np.argsort(order)]))
+        else:
+            yield f"  {'' if dialect.by_position else 'table '}{numbers(rows, ', ')};\n"
+        yield "}\n"

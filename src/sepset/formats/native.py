@@ -1,0 +1,150 @@
+"""sepset's own format: JSON that keeps everything about a model."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.formats.source import Source
+from sepset.model.arrays import Floats, as_weights, starts
+from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
+from sepset.model.factorgraph import FactorGraph
+from sepset.model.labels import Labels, as_labels, assign_states
+from sepset.model.noisy import NoisyMax, NoisyNode, NoisyOr
+from sepset.model.packed import LINEAR, LOG, pack
+
+VERSION = 1
+
+
+def read(source: Source) -> Model:
+    try:
+        document = json.loads(source.text)
+    except json.JSONDecodeError as error:
+        raise source.error(error.pos, f"the JSON is malformed: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{source.name} is nested too deeply, or has a number too long, to be a model") from None
+    try:
+        if not isinstance(document, dict) or document.get("format") != "sepset":
+            raise InputError('it is not a sepset model: it lacks "format": "sepset"')
+        if _field(document, "version", int) != VERSION:
+            raise InputError(
+                f"it has version {document['version']}, and this sepset reads version {VERSION}: upgrade it"
+            )
+        variables = _field(document, "variables", list)
+        names = Labels(as_labels([_field(entry, "name", str | int) for entry in variables], "the variables"))
+        declared = assign_states(names, {entry["name"]: _field(entry, "states", list) for entry in variables})
+        kind = _field(document, "kind", str)
+        if kind not in ("BayesNet", "FactorGraph"):
+            raise InputError(f"there is no kind of model {kind!r}")
+        return (_network if kind == "BayesNet" else _factor_graph)(document, names, [s for s in declared if s])
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
+
+
+def _field(entry: Any, key: str, kind: Any) -> Any:
+    if not isinstance(entry, dict) or not isinstance(entry.get(key), kind):
+        owner = f" of {entry['name']!r}" if isinstance(entry, dict) and isinstance(entry.get("name"), str | int) else ""
+        raise InputError(f'the field "{key}"{owner} is missing, or holds the wrong kind of value')
+    return entry[key]
+
+
+def _scope(names: Labels, listed: Any, what: str) -> list[int]:
+    scope = [names.variable(name) for name in listed]
+    if len(set(scope)) < len(scope):
+        raise InputError(f"{what} lists a variable twice")
+    return scope
+
+
+def _check_size(table: Floats, states: list[Labels], scope: list[int], what: str) -> None:
+    if table.ndim != 1 or len(table) != math.prod(len(states[v]) for v in scope):
+        raise InputError(f"{what} must list one number for each combination of states")
+
+
+def _network(document: dict[str, Any], names: Labels, states: list[Labels]) -> Model:
+    scopes, tables, compact = [], [], {}
+    for v, entry in enumerate(document["variables"]):
+        what = f"the table of {entry['name']!r}"
+        scopes.append(_scope(names, [*_field(entry, "parents", list), entry["name"]], what))
+        if "table" in entry:
+            tables.append(as_weights(entry["table"], what))
+            _check_size(tables[-1], states, scopes[-1], what)
+        else:
+            tables.append(np.empty(0))
+            compact[v] = _noisy_node(entry)
+    return BayesNet._from_tables(names, states, scopes, tables, compact)
+
+
+def _noisy_node(entry: dict[str, Any]) -> NoisyNode:
+    def for_each(members: list[Any], key: str) -> dict[Any, Any]:
+        if len(_field(entry, key, list)) != len(members):
+            raise InputError(f'the field "{key}" of {entry["name"]!r} must have {len(members)} entries')
+        return dict(zip(members, entry[key]))
+
+    name, parents = entry["name"], entry["parents"]
+    if "strengths" in entry:
+        leak = _field(entry, "leak", int | float)
+        return NoisyOr(name, for_each(parents, "strengths"), leak, for_each([*parents, name], "present"))
+    return NoisyMax(name, for_each(parents, "rows"), _field(entry, "leak", list), _field(entry, "levels", list))
+
+
+def _factor_graph(document: dict[str, Any], names: Labels, states: list[Labels]) -> Model:
+    tables, kinds = [], []
+    for index, entry in enumerate(_field(document, "tables", list)):
+        log = isinstance(entry, dict) and "log_weights" in entry
+        values = _field(entry, "log_weights" if log else "weights", list)
+        tables.append(as_weights([-math.inf if x is None else x for x in values], f"table {index}", log=log))
+        kinds.append(LOG if log else LINEAR)
+    scopes, used = [], []
+    for index, entry in enumerate(_field(document, "factors", list)):
+        scopes.append(_scope(names, _field(entry, "variables", list), f"factor {index}"))
+        used.append(int(_field(entry, "table", int)))
+        if not 0 <= used[-1] < len(tables):
+            raise InputError(f"factor {index} names table {used[-1]}, which is not there")
+        _check_size(tables[used[-1]], states, scopes[-1], f"the table of factor {index}")
+    packed = pack([len(each) for each in states], scopes, tables, [kinds[table] for table in used])
+    return FactorGraph._of(names, states, packed._replace(at=starts([table.size for table in tables])[used]))
+
+
+def write(model: Model) -> Iterator[str]:
+    """One line for each variable, table and factor."""
+    sections: dict[str, list[Any]] = {"variables": [{"name": name, "states": s} for name, s in model.states.items()]}
+    if isinstance(model, BayesNet):
+        for v, entry in enumerate(sections["variables"]):
+            entry.update(parents=model._parents_at(v), **_distribution(model, v))
+    else:
+        packed = model._packed
+        _, first, numbers = np.unique(packed.at, return_index=True, return_inverse=True)
+        sections["tables"] = [
+            {
+                "log_weights" if packed.kinds[f] == LOG else "weights": [
+                    None if x == -math.inf else x for x in packed.table(f).tolist()
+                ]
+            }
+            for f in first
+        ]
+        sections["factors"] = [{"variables": scope, "table": n} for scope, n in zip(model._scopes(), numbers.tolist())]
+    kind = "BayesNet" if isinstance(model, BayesNet) else "FactorGraph"
+    yield f'{{"format": "sepset", "version": {VERSION}, "kind": "{kind}"'
+    for key, entries in sections.items():
+        yield f',\n"{key}": ['
+        yield from (f"{',' * bool(i)}\n  {json.dumps(entry)}" for i, entry in enumerate(entries))
+        yield "\n]"
+    yield "}\n"
+
+
+def _distribution(net: BayesNet, v: int) -> dict[str, Any]:
+    node = net._compact.get(v)
+    if node is None:
+        return {"table": net._rows(v).ravel().tolist()}
+    family = net._family(v)
+    if isinstance(node, NoisyOr):
+        present = [states.labels[state] for states, state in zip(family, node._present_states(family))]
+        return {"strengths": list(node.strengths.values()), "leak": node.leak, "present": present}
+    levels, leak, rows = net._influences(v)
+    return {"levels": [family[-1].labels[s] for s in levels], "leak": leak.tolist(), "rows": [r.tolist() for r in rows]}

@@ -1,0 +1,147 @@
+"""Assembling a Bayesian network from the declarations in a file, whatever its syntax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import count
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.formats.source import Source, excerpt
+from sepset.model.arrays import Floats
+from sepset.model.bayesnet import BadNode, BayesNet
+from sepset.model.cpt import BadRow
+from sepset.model.labels import Labels, as_labels
+from sepset.model.noisy import NoisyNode
+
+# Entries that a file may call for without listing them, as a BIF `default` row does.
+MAX_IMPLIED_ENTRIES = 20_000_000
+
+
+def parse_numbers(text: str) -> Floats:
+    words = text.replace(",", " ").split()
+    try:
+        return np.array(words, np.float64)
+    except ValueError:
+        bad = next(word for word in words if not is_number(word))
+        raise InputError(f"expected a number, found {excerpt(bad)}") from None
+
+
+def child_slowest(values: Floats, width: int) -> Floats:
+    """The rows of a table that lists the child slowest. One of the wrong size is left for `define` to refuse."""
+    return values if len(values) % width else values.reshape(width, -1).T
+
+
+def is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def parse_rows(texts: Sequence[str], variable: str, width: int) -> Floats:
+    """A matrix from the text of its rows. Large tables repeat rows, so each is parsed once."""
+    distinct = dict.fromkeys(texts)
+    words = [text.replace(",", " ").split() for text in distinct]
+    try:
+        rows = np.array(words, np.float64).reshape(len(words), width)
+        if len(distinct) == len(texts):
+            return rows
+        return rows[list(map(dict(zip(distinct, count())).__getitem__, texts))]
+    except ValueError:
+        pass
+    for text, row in zip(distinct, words):
+        try:
+            if len(parse_numbers(text)) != width:
+                raise InputError(f"{variable!r} has {width} states, but this row has {len(row)} numbers")
+        except InputError as error:
+            raise BadRow(str(error), texts.index(text)) from None
+    raise AssertionError("a bad row was not found")
+
+
+class NetworkBuilder:
+    """Collects variables and tables, each with its position in the source."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.index: dict[str, int] = {}
+        self.states: list[Labels] = []
+        self._declared_at: list[int] = []
+        self._families: dict[int, tuple[list[int], int]] = {}
+        self._tables: dict[int, tuple[Floats, Callable[[int], int] | None]] = {}
+        self._shared: dict[tuple[str, ...], Labels] = {}
+        self._compact: dict[int, NoisyNode] = {}
+        self._entries = 0
+
+    def declare(self, name: str, labels: Sequence[str], at: int) -> None:
+        if name in self.index:
+            raise self.source.error(at, f"the variable {name!r} is declared twice")
+        if not labels:
+            raise self.source.error(at, f"{name!r} has no states")
+        key = tuple(labels)
+        if key not in self._shared:
+            try:
+                self._shared[key] = Labels(as_labels(key, f"the states of {name!r}"))
+            except InputError as error:
+                raise self.source.error(at, error) from None
+        self.index[name] = len(self.states)
+        self.states.append(self._shared[key])
+        self._declared_at.append(at)
+
+    def family(self, name: str, parents: Sequence[str], at: int, *, compact: bool = False) -> tuple[Labels, ...]:
+        """Takes a table's heading. Returns the states of the parents and then the child."""
+        try:
+            scope = [self.index[member] for member in (*parents, name)]
+        except KeyError as error:
+            (member,) = error.args
+            role = "" if member == name else f", a parent of {name!r},"
+            advice = "".join(f"; did you mean {near!r}?" for near in Labels(tuple(self.index)).nearest(member)[:1])
+            raise self.source.error(at, f"the variable {member!r}{role} is never declared{advice}") from None
+        if len(set(scope)) < len(scope):
+            raise self.source.error(at, f"the table of {name!r} lists a variable twice")
+        if scope[-1] in self._families:
+            raise self.source.error(at, f"the table of {name!r} is given twice")
+        self._families[scope[-1]] = scope, at
+        family = tuple([self.states[member] for member in scope])
+        size = 0 if compact else table_size(family)
+        self._entries += size
+        if self._entries > MAX_IMPLIED_ENTRIES + len(self.source.text):
+            raise self.source.error(
+                at,
+                f"the table of {name!r} would have about 10^{math.log10(size):.0f} entries; a file may"
+                f" call for at most {MAX_IMPLIED_ENTRIES:,} that it does not list",
+            )
+        return family
+
+    def define(self, name: str, table: Floats, row_at: Callable[[int], int] | None = None) -> None:
+        """Takes the table under a heading: child fastest, first parent slowest. `row_at` locates its rows."""
+        scope, at = self._families[self.index[name]]
+        size = math.prod([len(self.states[member].labels) for member in scope])
+        if table.size != size:
+            raise self.source.error(at, f"the table of {name!r} has {table.size} numbers, but needs {size}")
+        self._tables[scope[-1]] = table, row_at
+
+    def define_compact(self, node: NoisyNode) -> None:
+        v = self.index[str(node.variable)]
+        self._tables[v], self._compact[v] = (np.empty(0), None), node
+
+    def build(self) -> BayesNet:
+        if not self.index:
+            raise self.source.error(len(self.source.text), "the file declares no variable")
+        for name, v in self.index.items():
+            if v not in self._tables:
+                raise self.source.error(self._declared_at[v], f"the variable {name!r} has no table")
+        variables = self.index.values()
+        scopes, tables = [self._families[v][0] for v in variables], [self._tables[v][0] for v in variables]
+        try:
+            return BayesNet._from_tables(Labels(tuple(self.index)), self.states, scopes, tables, self._compact)
+        except BadNode as error:
+            at, row_at = (max(self._families[v][1] for v in error.variables), self._tables[error.variables[0]][1])
+            raise self.source.error(row_at(error.row) if row_at and error.row is not None else at, error) from None
+
+
+def table_size(family: Sequence[Labels]) -> int:
+    return math.prod([len(states.labels) for states in family])

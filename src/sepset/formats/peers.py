@@ -1,0 +1,123 @@
+"""Conversion from and to the model objects of pgmpy and pyAgrum, which are imported only on use."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError, SepsetError
+from sepset.formats.spelling import spell, weights
+from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
+from sepset.model.cpt import CPT
+from sepset.model.factor import Factor
+from sepset.model.factorgraph import FactorGraph
+
+
+def _library(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        name = module.split(".")[0]
+        raise SepsetError(f"this conversion needs {name}: pip install {name}") from None
+
+
+def _all_factors(model: Model, library: str) -> list[tuple[list[int], Any]]:
+    """Neither library has a factor over no variable, or a variable in no factor."""
+    cards = model._packed.graph.cards
+    factors = [(s, t) if s else ([0], np.full(cards[0], t[0])) for s, t in weights(model, library, cover=True)]
+    return [(scope, table.reshape(cards[scope])) for scope, table in factors]
+
+
+def from_pgmpy(model: Any) -> Model:
+    """A BayesNet from a DiscreteBayesianNetwork, or a FactorGraph from a Markov network or a factor graph."""
+    models, discrete = _library("pgmpy.models"), _library("pgmpy.factors.discrete")
+    directed = isinstance(model, models.DiscreteBayesianNetwork)
+    if not (directed or isinstance(model, models.DiscreteMarkovNetwork | models.FactorGraph)):
+        raise InputError(f"expected a discrete, static pgmpy model, not a {type(model).__name__}")
+    factors = model.cpds if directed else model.factors
+    for factor in factors:
+        if not isinstance(factor, discrete.DiscreteFactor):
+            raise InputError(f"{factor!r} is not a table")
+    # A variable's own table sets the order of its states. pgmpy lets others list them differently.
+    states = {v: factor.state_names[v] for factor in factors for v in factor.variables}
+    states |= {factor.variable: factor.state_names[factor.variable] for factor in factors if directed}
+
+    def table(factor: Any) -> Any:
+        values = np.asarray(factor.values)
+        for axis, v in enumerate(factor.variables):
+            if set(factor.state_names[v]) != set(states[v]):
+                raise InputError(
+                    f"{v!r} has the states {states[v]} in one table and {factor.state_names[v]} in another"
+                )
+            values = values.take([factor.state_names[v].index(label) for label in states[v]], axis)
+        return values
+
+    variables = [node for node in model.nodes if not isinstance(node, discrete.DiscreteFactor)]
+    own = {factor.variable: factor for factor in factors} if directed else states
+    if missing := [v for v in variables if v not in own]:
+        raise InputError(f"the variable {missing[0]!r} has no table")
+    if not directed:
+        return FactorGraph([Factor(f.variables, table(f)) for f in factors], {v: states[v] for v in variables})
+    for v in variables:
+        if set(own[v].variables[1:]) != set(model.predecessors(v)):
+            raise InputError(f"the table of {v!r} is not over its parents in the graph")
+    return BayesNet([CPT(v, np.moveaxis(table(own[v]), 0, -1), own[v].variables[1:]) for v in variables], states)
+
+
+def to_pgmpy(model: Model) -> Any:
+    """A DiscreteBayesianNetwork, or for an undirected model a DiscreteMarkovNetwork."""
+    models, discrete = _library("pgmpy.models"), _library("pgmpy.factors.discrete")
+    peer = models.DiscreteBayesianNetwork() if isinstance(model, BayesNet) else models.DiscreteMarkovNetwork()
+    peer.add_nodes_from(model.variables)
+    peer.add_edges_from(model.to_networkx().edges)
+    for scope, table in _all_factors(model, "pgmpy"):
+        names = [model.variables[v] for v in scope]
+        labels = {name: list(model.states[name]) for name in names}
+        if isinstance(model, BayesNet):
+            *counts, count = table.shape
+            columns = table.reshape(-1, count).T
+            peer.add_cpds(discrete.TabularCPD(names[-1], count, columns, names[:-1] or None, counts or None, labels))
+        else:
+            peer.add_factors(discrete.DiscreteFactor(names, table.shape, table.copy(), labels))
+    return peer
+
+
+def from_pyagrum(model: Any) -> Model:
+    """A BayesNet from a pyAgrum BayesNet, or a FactorGraph from a MarkovRandomField."""
+    gum = _library("pyagrum")
+    if not isinstance(model, gum.BayesNet | gum.MarkovRandomField):
+        raise InputError(f"expected a pyAgrum BayesNet or MarkovRandomField, not a {type(model).__name__}")
+    variables = [model.variable(node) for node in sorted(model.nodes())]
+    states = {variable.name(): variable.labels() for variable in variables}
+    # A tensor lists its variables fastest first.
+    if isinstance(model, gum.BayesNet):
+        return BayesNet([CPT(v, model.cpt(v).toarray(), model.cpt(v).names[:0:-1]) for v in states], states)
+    tensors = [model.factor(scope) for scope in model.factors()]
+    return FactorGraph([Factor(tensor.names[::-1], tensor.toarray()) for tensor in tensors], states)
+
+
+def to_pyagrum(model: Model) -> Any:
+    """A pyAgrum BayesNet, or for an undirected model a MarkovRandomField. Names and labels become text."""
+    gum = _library("pyagrum")
+    names, states = spell(model, "pyAgrum", r"(?s).+", r"(?s).*")
+    peer = gum.BayesNet() if isinstance(model, BayesNet) else gum.MarkovRandomField()
+    for name, labels in zip(names, states):
+        peer.add(gum.LabelizedVariable(name, name, labels))
+    merged: dict[frozenset[str], Factor] = {}  # A MarkovRandomField holds one factor for each set of variables.
+    for scope, table in _all_factors(model, "pyAgrum"):
+        members = [names[v] for v in scope]
+        if isinstance(model, BayesNet):
+            for parent in members[-2::-1]:
+                peer.addArc(parent, members[-1])
+            peer.cpt(members[-1]).fillWith(table.ravel().tolist())
+        else:
+            key, factor = frozenset(members), Factor(members, table)
+            merged[key] = merged[key] * factor if key in merged else factor
+    for factor in merged.values():
+        tensor = peer.addFactor(list(factor.variables))
+        axes = [factor.variables.index(name) for name in tensor.names[::-1]]
+        tensor.fillWith(factor.table.transpose(axes).ravel().tolist())
+    return peer
