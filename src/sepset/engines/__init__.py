@@ -1,0 +1,1 @@
+"""Engines: integers and arrays in, arrays out."""

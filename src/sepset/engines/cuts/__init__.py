@@ -1,0 +1,1 @@
+"""Most probable explanations by minimum cuts."""

@@ -1,0 +1,1 @@
+"""Exact inference: simplify, plan, lower, run."""

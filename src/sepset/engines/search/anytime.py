@@ -1,0 +1,263 @@
+"""The search itself: a quick start, the exact answer if it fits, and otherwise steady improvement."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from sepset.engines.exact.budget import Limits
+from sepset.engines.exact.engine import Engine, Options
+from sepset.engines.exact.maximum import most_probable
+from sepset.engines.exact.problem import Problem
+from sepset.engines.exact.simplify import simplify
+from sepset.engines.scoring import log_score, sum_of_maxima
+from sepset.engines.search.annealing import Annealer
+from sepset.engines.search.field import field_of, in_logs, spreads
+from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods, whole_order
+from sepset.engines.search.shifting import decode, margins, shift
+from sepset.errors import TooExpensive
+from sepset.model.arrays import Ints
+from sepset.model.evidence import Evidence
+from sepset.model.packed import Hypergraph, Packed
+from sepset.planning.cutset import choose_cutset
+from sepset.planning.search import COST_PER_SECOND
+from sepset.planning.sweep import sweep_stages
+from sepset.runtime.threads import each, report, watching
+
+_PATIENCE = 30
+_FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
+
+
+class Found(NamedTuple):
+    states: Ints  # of the asked variables
+    log_score: float  # -inf if no assignment of positive weight is known
+    upper_bound: float  # -inf if there is none
+    score_is_exact: bool  # Otherwise it is a lower bound on the assignment's own.
+    rounds: int
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def proves(bound: float, score: float) -> bool:
+    return score > -math.inf and bound - score <= 1e-10 * (1 + abs(score))
+
+
+class Search:
+    """`found` is the best so far at any moment, so that a caller can use it after Ctrl-C."""
+
+    def __init__(
+        self, engine: Engine, evidence: Evidence, asked: list[int] | None, seconds: float, options: Options
+    ) -> None:
+        self._engine, self._evidence, self._asked, self._options = engine, evidence, asked, options
+        self._began, self._seconds = time.monotonic(), seconds
+        self._lock, self._stopped = threading.Lock(), False
+        self.found = Found(np.empty(0, np.int64), -math.inf, math.inf, True, 0)
+
+    def _used(self) -> float:
+        """The share of the time that has gone."""
+        return (time.monotonic() - self._began) / self._seconds
+
+    def _planning(self) -> float:
+        """The share of the time that planning the whole model would take."""
+        return _FACTOR_COST * len(self._logs.at) / COST_PER_SECOND / self._seconds
+
+    def _going(self, until: float) -> bool:
+        report("searching", self._used())
+        return not self._stopped and self._used() < until and not proves(self.found.upper_bound, self.found.log_score)
+
+    def run(self) -> Found:
+        poser = self._engine.poser
+        posed = poser.pose(self._evidence, poser.everything if self._asked is None else np.array(self._asked, np.int64))
+        self._engine.entries_of(posed, self._options)
+        problem = simplify(posed)
+        if problem is None:
+            return self.found._replace(upper_bound=-math.inf)
+        self._prepare(problem)
+        mixed = bool(self._summed.any())
+        self._shift(0.0, 2)
+        if not proves(self.found.upper_bound, self.found.log_score) and not self._solve_exactly():
+            # On a model too large for many neighbourhoods, shifting makes better use of the time.
+            self._shift(self._used() + 0.06 if self._planning() < 0.05 else 0.8, 1000)
+            self._in_threads(self._explore, 0.4 if mixed else 0.985)
+            if mixed:
+                self._search_marginal()
+        return self.found
+
+    def _prepare(self, problem: Problem) -> None:
+        """Splits the simplified problem into its factors and its probes, which translate states back."""
+        packed, n_plain = problem.packed, len(problem.factors) - problem.n_probes
+        graph = Hypergraph(
+            packed.graph.cards, packed.graph.start[: n_plain + 1], packed.graph.variables[: packed.graph.start[n_plain]]
+        )
+        end = packed.at[n_plain] if problem.n_probes else len(packed.values)
+        self._logs = in_logs(Packed(graph, packed.kinds[:n_plain], packed.at[:n_plain], packed.values[:end]))
+        self._summed = (graph.cards > 1) & ~problem.in_probes()
+        self._places, self._probe_at = packed.values, packed.at[n_plain:]
+        self._probe_free = np.diff(packed.graph.start[n_plain:]) > 0
+        self._probe_variables = packed.graph.variables[packed.graph.start[n_plain] :]
+        spread = spreads(self._logs)[1]
+        # One penalty outweighs any gain. The other is low enough for annealing to pass through zeros.
+        self._hard, self._soft = field_of(self._logs, 2 * spread.sum() + 1), field_of(self._logs, 2 * spread.max() + 1)
+        self._best, self._best_score = np.zeros(len(graph.cards), np.int64), -math.inf
+
+    def _offer(self, states: Ints, score: float | None = None, exact: bool = True) -> None:
+        """Records an assignment. Without a `score`, the summed variables count at their own states."""
+        with self._lock:
+            if score is None:
+                if (penalised := log_score(self._hard.packed, states)) >= self._best_score:
+                    self._best, self._best_score = states, penalised
+                score, exact = log_score(self._logs, states), not self._summed.any()
+            found = self.found._replace(rounds=self.found.rounds + 1)
+            if score > found.log_score or (exact and not found.score_is_exact and score > -math.inf):
+                at = self._probe_at.copy()
+                at[self._probe_free] += states[self._probe_variables]
+                found = found._replace(states=self._places[at].astype(np.int64), log_score=score, score_is_exact=exact)
+            self.found = found
+
+    def _bound(self, bound: float) -> None:
+        with self._lock:
+            self.found = self.found._replace(upper_bound=min(self.found.upper_bound, bound))
+
+    def _shift(self, until: float, most_rounds: int) -> None:
+        """Tightens the bound until it stalls, and offers the assignments that the shifted tables suggest."""
+        hard = self._hard
+        field = hard._replace(packed=hard.packed._replace(values=hard.packed.values.copy()))
+        beliefs, last = np.zeros(field.first_state[-1]), math.inf
+        slack = float(np.log(field.packed.graph.cards[self._summed]).sum())  # A sum is at most its count of maxima.
+        for done in range(1, most_rounds + 1):
+            shift(field, beliefs, 1)
+            shift(field, beliefs, -1)
+            ending = done == most_rounds or not self._going(until)
+            if ending or done % 16 == 0:
+                bound = sum_of_maxima(field.packed) + float(np.maximum.reduceat(beliefs, field.first_state[:-1]).sum())
+                self._bound(bound + slack)
+                decode(field, beliefs, states := np.zeros(len(self._best), np.int64))
+                self._offer(states)
+                self._margins = margins(field, beliefs)
+                if ending or last - bound < 1e-9 * (1 + abs(bound)):
+                    return
+                last = bound
+
+    def _within(self, until: float, work: Callable[[Options], None]) -> bool:
+        """Runs exact work, unless it looks too long or proves to be."""
+        seconds = (until - self._used()) * self._seconds
+        planning = 0.2 * seconds * COST_PER_SECOND
+        if self._planning() > 0.2 * (until - self._used()):  # It cannot be broken off, and would overrun.
+            return False
+        strategy = self._options.strategy._replace(longest=planning, widest=seconds * 2.0**42, most_work=planning / 200)
+        options = self._options._replace(limits=Limits(self._options.limits.memory, 0.7 * seconds), strategy=strategy)
+
+        def watch(stage: str, fraction: float) -> None:
+            if self._used() > until:
+                raise _OutOfTime
+
+        with suppress(TooExpensive, _OutOfTime), watching(watch):
+            work(options)
+            return True
+        return False
+
+    def _solve_exactly(self) -> bool:
+        def solve(options: Options) -> None:
+            answers = most_probable(self._engine, self._evidence, self._asked, 1, options)
+            score, states = answers[0] if answers else (-math.inf, self.found.states)
+            self.found = Found(states.astype(np.int64), score, score, True, 1)
+
+        return self._within(0.6, solve)
+
+    def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
+        def guarded(seed: int) -> None:
+            try:
+                work(np.random.default_rng([seed, self.found.rounds]), until)
+            except BaseException:
+                self._stopped = True
+                raise
+
+        threads = min(self._options.strategy.threads, 8)
+        each(guarded, range(threads), threads)
+
+    def _neighbourhoods(self, packed: Packed, summed: Ints, rng: np.random.Generator) -> Neighbourhoods:
+        """Each about as costly to solve as to plan, or more if there is much time."""
+        entries = max(1500 * len(packed.at), 1e5 * self._seconds)
+        entries = min(entries, 3e7 * self._seconds, self._options.limits.memory / 800 / self._options.strategy.threads)
+        return Neighbourhoods(packed, summed, self._margins, max(entries, 4.0), rng)
+
+    def _explore(self, rng: np.random.Generator, until: float) -> None:
+        """Shares the time among annealing and each kind of neighbourhood, with more for what has lately paid."""
+        near = self._neighbourhoods(self._hard.packed, np.empty(0, np.int64), rng)
+        annealer = Annealer(self._soft, self._seconds, rng)
+
+        def improve(kind: int, states: Ints, other: Ints) -> Ints:
+            improved, whole = near.improve(kind, states, other)
+            assert improved, "a field has no zeros"
+            self._offer(improved.states)
+            if whole and not self._summed.any():
+                self._bound(log_score(self._logs, improved.states))
+            return improved.states
+
+        # The climber is polished until it sticks. Then the best takes what it can from it, and it starts anew.
+        climber, height, idle = self._best, self._best_score, 0
+        spent, wins = np.zeros(AGREED + 1), np.ones(AGREED + 1)
+        longest = self._planning()  # No step may overrun.
+        while self._going(until - longest):
+            kind, began = int((spent / wins).argmin()), self._used()
+            if kind == AGREED:
+                self._offer(rival := annealer.run(climber))
+                moved = improve(AGREED, *sorted((climber, rival), key=lambda each: -log_score(self._hard.packed, each)))
+            else:
+                moved = improve(kind, climber, climber)
+            score = log_score(self._hard.packed, moved)
+            gained = not proves(score, height) or height == -math.inf
+            climber, height, idle = moved, score, 0 if gained else idle + 1
+            taken = self._used() - began
+            spent[kind], longest = spent[kind] + taken, max(0.9 * longest, taken)
+            spent, wins = 0.99 * spent, 0.99 * wins + 0.003
+            wins[kind] += gained
+            if idle > _PATIENCE and self._going(until - longest):
+                improve(AGREED, self._best, climber)
+                climber, height, idle = self._shake(rng), -math.inf, 0
+
+    def _shake(self, rng: np.random.Generator) -> Ints:
+        """The best assignment, with some variables near each other set at random."""
+        graph, n = self._logs.graph, len(self._best)
+        distances = sweep_stages(graph, int(rng.integers(n)), 1) + rng.random(n)
+        shaken = distances <= np.quantile(distances, 2 ** -rng.uniform(0, 3))
+        return np.where(shaken, rng.integers(graph.cards), self._best)
+
+    def _search_marginal(self) -> None:
+        """Neighbourhoods in which the summed variables are summed: all of them, if they are not too tangled."""
+        graph = self._logs.graph
+        narrow = graph._replace(cards=np.where(self._summed, graph.cards, 1))
+        order, _ = whole_order(narrow, np.zeros(len(graph.cards), np.int64), 2.0**60)
+        held, late = ~self._summed, np.zeros(len(graph.cards))
+        late[order] = np.arange(len(order))
+        # Summed variables that must be held are maximised over in place of that, which gives a lower bound.
+        choose_cutset(graph, order, late, max(2e5 * self._seconds / len(order), float(graph.cards.max())), held)
+        exact = not (held & self._summed).any()
+
+        def climb(rng: np.random.Generator, until: float) -> None:
+            near = self._neighbourhoods(self._logs, order[~held[order]], rng)
+            while self._going(until):
+                with suppress(TooExpensive):
+                    improved, _ = near.improve(int(rng.integers(AGREED)), self._best, self._best)
+                    if improved and improved.log_score >= self.found.log_score - 1e-9:
+                        self._best = improved.states
+                        self._offer(improved.states, improved.log_score, exact)
+
+        self._in_threads(climb, 0.97 if exact else 0.75)
+        if not self.found.score_is_exact and self.found.log_score > -math.inf:
+            self._within(0.98, self._rescore)
+
+    def _rescore(self, options: Options) -> None:
+        asked = self._engine.poser.everything.tolist() if self._asked is None else self._asked
+        evidence = self._evidence._replace(hard=self._evidence.hard | dict(zip(asked, self.found.states.tolist())))
+        self.found = self.found._replace(
+            log_score=self._engine.marginals(evidence, [], options)[1], score_is_exact=True
+        )

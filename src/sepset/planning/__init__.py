@@ -1,0 +1,1 @@
+"""Orders, contraction trees and their costs. Structure only: no probability is read here."""
