@@ -1,0 +1,3 @@
+from sepset.cli import main
+
+main()

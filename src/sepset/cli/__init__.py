@@ -1,0 +1,43 @@
+"""The `sepset` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+
+import typer
+
+from sepset import __version__
+from sepset.cli import convert, info, predict, query, solve
+from sepset.cli.output import say
+from sepset.errors import ImpossibleEvidence, SepsetError, TooExpensive
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (query.query, info.info, solve.solve, predict.predict, convert.convert):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"sepset {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version and exit."),
+) -> None:
+    """Exact probabilities from Bayesian networks and other discrete graphical models."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="sepset")
+    except SepsetError as error:
+        say(str(error))
+        sys.exit(3 if isinstance(error, ImpossibleEvidence) else 4 if isinstance(error, TooExpensive) else 2)
+    except MemoryError:
+        say("the machine ran out of memory; set --max-memory to what is free")
+        sys.exit(4)

@@ -1,0 +1,24 @@
+"""`sepset convert`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from sepset.cli import arguments as args
+from sepset.cli.output import say
+from sepset.formats import NAMELESS, format_of, read, write
+
+
+def convert(
+    source: Annotated[str, typer.Argument(metavar="IN", help="A model file, or an example's name.")],
+    target: Annotated[str, typer.Argument(metavar="OUT", help="Its ending gives the format; add .gz to compress.")],
+    read_as: Annotated[str | None, typer.Option("--from", metavar="FORMAT", help="In place of IN's ending.")] = None,
+    write_as: Annotated[str | None, typer.Option("--to", metavar="FORMAT", help="In place of OUT's ending.")] = None,
+) -> None:
+    """Save a model in another format."""
+    format = format_of(target, write_as)
+    write(args.open_model(source) if read_as is None else read(source, read_as), target, format)
+    if format in NAMELESS:
+        say(f"{format} holds no names, so variables and states are numbered from 0 in the model's order")

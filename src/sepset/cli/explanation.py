@@ -1,0 +1,32 @@
+"""Finding a best explanation for a command, which reports it even after Ctrl-C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from sepset.cli.output import progress, say
+from sepset.query.maxima import Interrupted
+from sepset.query.posterior import Posterior
+from sepset.query.results import Assignment
+
+
+@contextmanager
+def explaining(posterior: Posterior, variables: Any) -> Iterator[Assignment]:
+    """Gives the assignment to print. Afterwards it says what is not proven, and exits if it was interrupted."""
+    interrupted = False
+    try:
+        with progress():
+            best = posterior.most_probable(variables)
+    except Interrupted as stop:
+        best, interrupted = stop.best, True
+    yield best
+    if not best.optimal:
+        estimate = "" if best.info.score_is_exact else ", which is only an estimate from below"
+        say(f"not proven the best: log score {best.log_score:.6f}{estimate}; none can exceed {best.upper_bound:.6f}")
+    if interrupted:
+        say("interrupted; this is the best so far")
+        raise typer.Exit(130)

@@ -1,0 +1,50 @@
+"""`sepset info`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sepset.cli import arguments as args
+from sepset.cli.output import print_csv, print_json, print_table, progress, say
+from sepset.errors import TooExpensive
+from sepset.query.methods import Exact
+from sepset.query.plans import plan
+from sepset.runtime.memory import format_bytes
+
+
+def info(
+    model_name: args.ModelName,
+    findings: args.Findings = None,
+    evidence_file: args.EvidenceFile = None,
+    format: args.FormatOption = args.Format.table,
+    max_memory: args.MaxMemory = None,
+    effort: args.EffortOption = args.Effort.auto,
+    order: args.Order = None,
+) -> None:
+    """Print a model's size, and what all its marginals would cost."""
+    method = args.exact(max_memory, Exact.max_seconds, effort, order, None)
+    model = args.open_model(model_name)
+    observed = args.gather_evidence(model, findings, evidence_file)
+    graph, n = model._packed.graph, len(model.variables)
+    facts: dict[str, Any] = {"kind": type(model).__name__, "variables": n}
+    facts |= {"arcs": len(graph.variables) - n} if model._directed else {"factors": len(graph.start) - 1}
+    facts |= {"most_states": int(graph.cards.max(initial=0)), "parameters": model.n_parameters}
+    try:
+        with progress():
+            found = plan(model, observed, method)
+        facts |= {name: getattr(found, name) for name in ("width", "table_entries", "flops", "peak_bytes")}
+    except TooExpensive as error:
+        say(str(error))
+    if format == args.Format.json:
+        print_json(facts)
+    elif format == args.Format.csv:
+        print_csv([list(facts), list(facts.values())])
+    else:
+        print_table(_readable(name, value, model._directed) for name, value in facts.items())
+
+
+def _readable(name: str, value: Any, directed: bool) -> tuple[str, str]:
+    if name == "peak_bytes":
+        return "memory", format_bytes(value)
+    label = "free parameters" if name == "parameters" and directed else name.replace("_", " ")
+    return label, value if isinstance(value, str) else f"{value:,}" if value < 10**15 else f"{value:.3g}"

@@ -1,0 +1,69 @@
+"""`sepset solve`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack, nullcontext
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from sepset.cli import arguments as args
+from sepset.cli.explanation import explaining
+from sepset.cli.output import progress
+from sepset.errors import InputError
+from sepset.formats import uai
+from sepset.formats.source import load
+from sepset.query.methods import Exact
+from sepset.query.posterior import infer
+from sepset.runtime.files import replacing
+
+
+class Task(StrEnum):
+    PR = "PR"
+    MAR = "MAR"
+    MPE = "MPE"
+    MMAP = "MMAP"
+
+
+def solve(
+    model_name: args.ModelName,
+    task: Annotated[
+        Task, typer.Option(case_sensitive=False, help="log10 Z, all marginals, the best explanation, or marginal MAP.")
+    ],
+    evidence_file: args.EvidenceFile = None,
+    query_file: Annotated[str | None, typer.Option("--query", metavar="FILE", help="The variables for MMAP.")] = None,
+    method_name: args.MethodOption = None,
+    seconds: args.Seconds = None,
+    output: Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="For the result.")] = None,
+    max_memory: args.MaxMemory = None,
+    max_seconds: args.MaxSeconds = Exact.max_seconds,
+    effort: args.EffortOption = args.Effort.auto,
+    order: args.Order = None,
+    threads: args.Threads = None,
+) -> None:
+    """Solve a task of the UAI competitions, and print the result in their format."""
+    method = args.chosen_method(method_name, seconds, args.exact(max_memory, max_seconds, effort, order, threads))
+    model = args.open_model(model_name)
+    posterior = infer(model, args.gather_evidence(model, None, evidence_file), method)
+
+    if (task == Task.MMAP) != (query_file is not None):
+        raise InputError("--task MMAP needs --query, and no other task takes it")
+    asked = None if query_file is None else uai.read_query(load(query_file))
+    if asked and max(asked) >= len(model.variables):
+        raise InputError(f"{query_file}: the model has no variable {max(asked)}")
+
+    # The file is opened first, so that a bad path does not waste a long run, and closed before any exit.
+    with ExitStack() as ending, nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        if task in (Task.MPE, Task.MMAP):
+            best = ending.enter_context(explaining(posterior, asked and [model.variables[v] for v in asked]))
+            result = uai.explanation_result(best.to_numpy().tolist(), asked)
+        else:
+            with progress():
+                if task == Task.PR:
+                    result = uai.probability_result(posterior.info.log_z_bounds[0])
+                else:
+                    result = uai.marginals_result(each.to_numpy() for each in posterior.marginals().values())
+        file.write(result.encode())
+        file.flush()

@@ -1,0 +1,84 @@
+"""Writing a table of results a block at a time."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from sepset.cli.arguments import Format
+from sepset.cli.output import FORMULA, SIGNED_NUMBER, print_csv, print_table, spreadsheet_safe
+from sepset.errors import InputError
+from sepset.runtime.files import replacing
+
+_ENDINGS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "json", ".json": "json"}
+
+
+@contextmanager
+def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[list[str], list[Any]], None]]:
+    """Gives a function that takes a block's names and columns. A file appears only if every block does."""
+    terminal = path is None and sys.stdout.isatty()
+    if path is None:
+        kind = format.value if format else "table" if terminal else "csv"
+    else:
+        kind = _ENDINGS.get(Path(path).suffix.lower(), format.value if format else "table")
+        if kind == "table":
+            raise InputError(f"the output's name must end in one of {', '.join(_ENDINGS)}, unlike {path}")
+    with ExitStack() as stack:
+        file: BinaryIO = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
+        parquet, first = None, True
+
+        def write(names: list[str], columns: list[Any]) -> None:
+            nonlocal parquet, first
+            try:
+                if kind == "parquet":
+                    import pyarrow.parquet as pq
+
+                    table = pa.table(columns, names)
+                    parquet = parquet or stack.enter_context(pq.ParquetWriter(file, table.schema))
+                    parquet.write_table(table)
+                elif kind == "json":
+                    file.writelines(_json_line(names, row) for row in _rows(columns))
+                elif terminal or kind == "table":
+                    rows = [["" if cell is None else cell for cell in row] for row in _rows(columns)]
+                    (print_table if kind == "table" else print_csv)([names] * first + rows)
+                else:
+                    table = pa.table(list(map(_as_text, columns)), list(map(spreadsheet_safe, names)))
+                    pa.csv.write_csv(
+                        table, file, pa.csv.WriteOptions(include_header=first, delimiter="\t" if kind == "tsv" else ",")
+                    )
+            except pa.ArrowException as error:
+                raise InputError(f"a column that is carried along cannot be written as {kind}: {error}") from None
+            first = False
+
+        yield write
+        file.flush()
+
+
+def _rows(columns: list[Any]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in columns))
+
+
+def _json_line(names: list[str], row: tuple[Any, ...]) -> bytes:
+    cells = (None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in row)
+    return f"{json.dumps(dict(zip(names, cells)), default=str)}\n".encode()
+
+
+def _as_text(column: Any) -> Any:
+    """`spreadsheet_safe`, for a whole column."""
+    if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return column
+    column = column.cast(pa.string())
+    runs = pc.match_substring_regex(column, FORMULA)
+    if not pc.any(runs).as_py():
+        return column
+    runs = pc.and_not(runs, pc.match_substring_regex(column, SIGNED_NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", column, ""), column)

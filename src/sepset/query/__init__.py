@@ -1,0 +1,1 @@
+"""Questions and their answers: labels in, labels out."""

@@ -1,0 +1,153 @@
+"""Tables in the kinds that users hold them: pandas, Polars, Arrow, and arrays of state positions.
+
+Each gives a column as codes into its distinct values, and builds a result of its own kind.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats
+from sepset.model.labels import Label
+
+
+class Coded(NamedTuple):
+    """Entry i is `values[codes[i]]`, or missing where the code is -1."""
+
+    codes: Any
+    values: Sequence[Any]
+
+
+class Frame:
+    """An Arrow table, and the base of the other kinds."""
+
+    def __init__(self, table: Any, first_row: int = 0) -> None:
+        self.table, self._first_row = table, first_row
+        self.n_rows = len(table)
+
+    @property
+    def names(self) -> list[Any]:
+        return list(self.table.column_names)
+
+    def row_name(self, row: int) -> Any:
+        return self._first_row + row
+
+    def coded(self, column: int) -> Coded:
+        return _coded_arrow(self.table.column(column))
+
+    def filled(self, columns: dict[int, Coded]) -> Any:
+        """The table with new cells in these columns."""
+        table = self.table
+        for column, coded in columns.items():
+            table = table.set_column(column, self.names[column], _to_arrow(coded))
+        return table
+
+    def build(self, columns: dict[Any, Floats | Coded]) -> Any:
+        """NaN and -1 become the kind's own empty cell."""
+        import pyarrow as pa
+
+        table = pa.table({str(name): _to_arrow(column) for name, column in columns.items()})
+        return (
+            table.combine_chunks().to_batches()[0] if isinstance(self.table, pa.RecordBatch) and len(table) else table
+        )
+
+
+class PolarsFrame(Frame):
+    @property
+    def names(self) -> list[Any]:
+        return list(self.table.columns)
+
+    def coded(self, column: int) -> Coded:
+        return _coded_arrow(self.table.to_series(column).to_arrow())
+
+    def build(self, columns: dict[Any, Floats | Coded]) -> Any:
+        return sys.modules["polars"].from_arrow(super().build(columns))
+
+    def filled(self, columns: dict[int, Coded]) -> Any:
+        changed = self.build({self.names[column]: coded for column, coded in columns.items()})
+        return self.table.with_columns(changed.get_columns())
+
+
+class PandasFrame(Frame):
+    @property
+    def names(self) -> list[Any]:
+        return list(self.table.columns)
+
+    def row_name(self, row: int) -> Any:
+        return self.table.index[row : row + 1].tolist()[0]
+
+    def coded(self, column: int) -> Coded:
+        import pandas as pd
+
+        cells = self.table.iloc[:, column].array
+        if isinstance(cells, pd.Categorical):
+            return Coded(cells.codes, cells.categories.tolist())
+        if isinstance(cells, pd.arrays.ArrowExtensionArray):
+            return _coded_arrow(cells.__arrow_array__())
+        codes, values = cells.factorize()
+        if cells.dtype.name == "object" and {0, 1} & set(values):
+            # Hashing makes True the same as 1, which the rules for labels do not.
+            typed = [(type(cell), cell) if code >= 0 else None for cell, code in zip(cells, codes)]
+            codes, pairs = pd.factorize(pd.Series(typed, dtype=object))
+            return Coded(codes, [value for _, value in pairs])
+        return Coded(codes, list(values))
+
+    def build(self, columns: dict[Any, Floats | Coded]) -> Any:
+        import pandas as pd
+
+        cells = {name: pd.Categorical.from_codes(*c) if isinstance(c, Coded) else c for name, c in columns.items()}
+        return pd.DataFrame(cells, self.table.index, copy=False)
+
+    def filled(self, columns: dict[int, Coded]) -> Any:
+        import pandas as pd
+
+        table = self.table.copy(deep=False)
+        for column, coded in columns.items():
+            cells, old = pd.Categorical.from_codes(*coded), self.table.dtypes.iloc[column]
+            if isinstance(old, pd.CategoricalDtype) and set(coded.values) <= set(old.categories):
+                cells = cells.set_categories(old.categories, old.ordered)
+            elif not isinstance(old, pd.CategoricalDtype):
+                cells = cells.categories.array.take(cells.codes, allow_fill=True)
+            table.isetitem(column, cells)
+        return table
+
+
+def as_frame(table: Any) -> Frame:
+    if isinstance(table, Frame):
+        return table
+    # A library that is not imported cannot have made the table.
+    for module, kinds, frame in (
+        ("pandas", ["DataFrame"], PandasFrame),
+        ("polars", ["DataFrame"], PolarsFrame),
+        ("pyarrow", ["Table", "RecordBatch"], Frame),
+    ):
+        if module in sys.modules and isinstance(table, tuple(getattr(sys.modules[module], kind) for kind in kinds)):
+            return frame(table)
+    raise InputError(
+        "the cases must be a pandas or Polars DataFrame, an Arrow table, or an integer array of state positions,"
+        f" not a {type(table).__name__}"
+    )
+
+
+def _coded_arrow(column: Any) -> Coded:
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        column = column.dictionary_encode(null_encoding="encode")
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    codes = column.indices.cast(pa.int32()).fill_null(-1) if column.indices.null_count else column.indices
+    return Coded(codes.to_numpy(), column.dictionary.to_pylist())
+
+
+def _to_arrow(column: Floats | Coded) -> Any:
+    import pyarrow as pa
+
+    if not isinstance(column, Coded):
+        return pa.array(column, from_pandas=True)
+    labels: Sequence[Label] = column.values
+    one_type = len(set(map(type, labels))) == 1
+    return pa.array(labels if one_type else list(map(str, labels))).take(pa.array(column.codes, mask=column.codes < 0))

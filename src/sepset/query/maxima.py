@@ -1,0 +1,108 @@
+"""Most probable assignments, by each method."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sepset.errors import InputError, TooExpensive
+from sepset.model.arrays import log_of
+from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
+from sepset.model.evidence import Evidence
+from sepset.model.pairwise import as_pairwise
+from sepset.query.methods import Anytime, GraphCut, Method, exact_engine
+from sepset.query.results import EXACT_SEARCH, Assignment, SearchInfo
+
+if TYPE_CHECKING:
+    from sepset.engines.search.anytime import Found
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during an Anytime search. `best` is the best Assignment so far."""
+
+    def __init__(self, best: Assignment) -> None:
+        super().__init__(best)
+        self.best = best
+
+
+def best_assignments(
+    model: Model, evidence: Evidence, asked: list[int] | None, count: int, method: Method
+) -> list[Assignment]:
+    """None if the evidence is impossible."""
+    if count == 1 and isinstance(method, Anytime):
+        return _search(model, evidence, asked, method)
+    if count == 1 and asked is None and isinstance(method, GraphCut):
+        return _cut(model, evidence, method)
+    from sepset.engines.exact.maximum import most_probable
+
+    options = method._exact("the k best assignments" if asked is None else "marginal MAP")._options_for(model)
+    found = most_probable(exact_engine(model), evidence, asked, count, options)
+    return [Assignment(model, asked, states, score, score, EXACT_SEARCH) for score, states in found]
+
+
+def _search(model: Model, evidence: Evidence, asked: list[int] | None, method: Anytime) -> list[Assignment]:
+    from sepset.engines.search.anytime import Search, proves
+
+    def assignment(found: Found) -> Assignment:
+        optimal = found.score_is_exact and proves(found.upper_bound, found.log_score)
+        info = SearchInfo(optimal, optimal, found.rounds, found.score_is_exact)
+        return Assignment(
+            model, asked, found.states, found.log_score, found.log_score if optimal else found.upper_bound, info
+        )
+
+    search = Search(exact_engine(model), evidence, asked, method.seconds, method._exact("")._options)
+    try:
+        found = search.run()
+    except KeyboardInterrupt:
+        if search.found.log_score == -math.inf:
+            raise
+        raise Interrupted(assignment(search.found)) from None
+    if found.log_score > -math.inf:
+        return [assignment(found)]
+    if found.upper_bound == -math.inf:
+        return []
+    raise TooExpensive(f"no assignment of positive weight was found in {method.seconds:g} seconds; allow more")
+
+
+def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]:
+    from sepset.engines.cuts.moves import first_unfit, solve
+    from sepset.runtime.threads import available_cores
+
+    def refuse(factor: int, fault: str) -> InputError:
+        names = [model.variables[v] for v in model._packed.graph.scope(factor)]
+        return InputError(f"GraphCut cannot take factor {factor} over {names}, which {fault}; use Exact or Anytime")
+
+    pairwise, factors, constant = model._pairwise, None, 0.0
+    if pairwise is None:
+        if len(wide := np.flatnonzero(np.diff(model._packed.graph.start) > 2)):
+            raise refuse(int(wide[0]), "has more than two variables")
+        pairwise, factors, constant = as_pairwise(
+            (model.to_factor_graph() if isinstance(model, BayesNet) else model)._packed
+        )
+    if evidence.soft:
+        pairwise = pairwise._replace(unary=pairwise.unary.copy())
+        for variable, weights in evidence.soft.items():
+            pairwise.unary[variable, : len(weights)] += log_of(weights)
+    n, k = pairwise.unary.shape
+    fixed, free = np.zeros(n, np.int64), np.ones(n, np.bool_)
+    fixed[list(evidence.hard)], free[list(evidence.hard)] = list(evidence.hard.values()), False
+    if (edge := first_unfit(pairwise, free)) is not None:
+        fault = (
+            "is not submodular: it favours unequal states" if k == 2 else "is not a metric, as alpha-expansion needs"
+        )
+        raise refuse(n + edge if factors is None else int(factors[edge]), fault)
+    states, score, bound, moves = solve(
+        pairwise, fixed, free, min(method.threads or available_cores(), available_cores())
+    )
+    if bound + constant == -math.inf:
+        return []
+    if score == -math.inf:
+        raise InputError("alpha-expansion found no assignment of positive weight; use Exact or Anytime")
+    return [
+        Assignment(
+            model, None, states, score + constant, bound + constant, SearchInfo(bound == score, True, moves, True)
+        )
+    ]

@@ -1,0 +1,187 @@
+"""A model with evidence, and the questions that can be put to it."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sepset.errors import ImpossibleEvidence, InputError, TooExpensive
+from sepset.model.arrays import Floats
+from sepset.model.base import Model, check_model
+from sepset.model.evidence import Evidence, decode, encode
+from sepset.model.labels import Label, one_or_many
+from sepset.query.clash import minimal_clash
+from sepset.query.maxima import best_assignments
+from sepset.query.methods import EXACT, Exact, Method, check_count, check_method, exact_engine, positions
+from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sepset.engines.exact.engine import Options
+
+
+def infer(model: Model, evidence: Any = None, method: Method = EXACT) -> Posterior:
+    """The posterior of a model, given a mapping from variables to labels or Likelihoods.
+
+    It checks its arguments, and computes nothing until it is asked a question.
+    """
+    check_model(model)
+    check_method(method)
+    if isinstance(method, Exact) and isinstance(method.order, tuple):
+        positions(model, method.order, "the order")
+    return Posterior(model, encode(model, evidence), method)
+
+
+class Posterior:
+    """What `infer` returns. It remembers what it has computed."""
+
+    __slots__ = ("_all", "_evidence", "_log_z", "_method", "_model", "_n_single")
+
+    def __init__(self, model: Model, evidence: Evidence, method: Method) -> None:
+        self._model, self._evidence, self._method = model, evidence, method
+        self._all: Floats | None = None
+        self._log_z: float | None = None
+        self._n_single = 0
+
+    def __repr__(self) -> str:
+        return f"<Posterior of {self._model!r} given {self.evidence}>"
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def evidence(self) -> dict[Label, Any]:
+        """The findings, with names and labels as the model spells them."""
+        return decode(self._model, self._evidence)
+
+    def marginal(self, *variables: Any) -> Distribution:
+        """The distribution of one variable, or the joint of several."""
+        model = self._model
+        if len(variables) == 1 and isinstance(variables[0], list | tuple):
+            variables = tuple(variables[0])
+        if len(variables) == 1:
+            variable = model._names.variable(variables[0])
+            self._n_single += 1
+            # Someone who asks for one marginal after another will probably go on.
+            eager = self._n_single > 1 and exact_engine(model).all_are_cheap(self._n_single)
+            return marginal_of(model, self._answer(None if eager else [variable]), variable)
+        if not variables:
+            raise InputError("name at least one variable; marginals() gives every variable's own")
+        asked = positions(model, variables, "the joint")
+        flat, log_z = exact_engine(model).joint(self._evidence, asked, self._options())
+        self._settle(log_z)
+        return Distribution(tuple(model.variables[v] for v in asked), [model._states[v] for v in asked], flat[:-1])
+
+    def marginals(self, variables: Any = None) -> Marginals:
+        """The distribution of each of these variables, by default all, from one pass."""
+        if variables is None:
+            return Marginals(self._model, self._answer(None))
+        asked = list(dict.fromkeys(self._model._names.variable(name) for name in one_or_many(variables)))
+        return Marginals(self._model, self._answer(asked), asked)
+
+    def most_probable(self, variables: Any = None) -> Assignment:
+        """The most probable explanation: a state for every variable, the observed ones included.
+
+        With `variables` it is marginal MAP: the most probable states of just these, with the rest summed out.
+        """
+        return self.top_k(1, variables)[0]
+
+    def top_k(self, k: int, variables: Any = None) -> list[Assignment]:
+        """The k most probable assignments, best first; fewer if fewer are possible."""
+        asked = None if variables is None else positions(self._model, one_or_many(variables), "the variables")
+        count = k if type(k) is int and k > 0 else check_count(k, "k")
+        found = best_assignments(self._model, self._evidence, asked, count, self._method)
+        if not found:
+            raise self._impossible()
+        return found
+
+    @property
+    def log_z(self) -> float:
+        """The log of the evidence's total weight: log P(e) for a BayesNet. -inf if it is impossible."""
+        if self._log_z is None:
+            self._log_z = self._weigh(self._evidence)
+        return self._log_z
+
+    @property
+    def log_probability(self) -> float:
+        """log P(e), for any model."""
+        if self._model._directed or self.log_z == -math.inf:
+            return self.log_z
+        if not (self._evidence.hard or self._evidence.soft):
+            return 0.0
+        return self.log_z - self._log_total()
+
+    def _log_total(self) -> float:
+        """log Z with no evidence."""
+        prepared = self._model._prepared
+        if "log_z" not in prepared:
+            prepared["log_z"] = self._weigh(Evidence({}, {}))
+        return float(prepared["log_z"])
+
+    @property
+    def info(self) -> Info:
+        """How the sums were done."""
+        self._settle(self.log_z)
+        return Info(exact=True, converged=True, iterations=1, log_z_bounds=(self.log_z, self.log_z))
+
+    def sample(self, n: int = 1, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
+        """Independent, exact samples: a row for each, and a categorical column for each variable."""
+        import pandas as pd
+
+        model, count = self._model, check_count(n, "the number of samples", 0)
+        rng = np.random.default_rng(
+            seed if isinstance(seed, np.random.Generator | None) else check_count(seed, "seed", 0)
+        )
+        states = exact_engine(model).samples(self._evidence, count, rng, self._options())
+        if states is None:
+            raise self._impossible()
+        kinds = {labels: pd.CategoricalDtype(labels.labels) for labels in set(model._states)}
+        columns = {
+            name: pd.Categorical.from_codes(codes, dtype=kinds[labels], validate=False)
+            for name, labels, codes in zip(model.variables, model._states, states)
+        }
+        return pd.DataFrame(columns, pd.RangeIndex(count), copy=False)
+
+    def _options(self) -> Options:
+        return self._method._exact("probabilities and samples")._options_for(self._model)
+
+    def _answer(self, asked: list[int] | None) -> Floats:
+        if self._all is not None:
+            return self._all
+        model = self._model
+        answer, log_z = exact_engine(model).marginals(self._evidence, asked, self._options())
+        self._settle(log_z)
+        if asked is None:
+            self._all = answer
+        return answer
+
+    def _weigh(self, evidence: Evidence) -> float:
+        return exact_engine(self._model).marginals(evidence, [], self._options())[1]
+
+    def _settle(self, log_z: float) -> None:
+        if self._log_z is None:
+            self._log_z = log_z
+        if log_z == -math.inf:
+            raise self._impossible()
+
+    def _impossible(self, row: Any = None) -> ImpossibleEvidence:
+        evidence, model = self._evidence, self._model
+        # Other methods are for models on which each test could take long, so they only try the quick ones.
+        options = (
+            self._method if isinstance(self._method, Exact) else Exact(max_seconds=0.1, effort="quick")
+        )._options_for(model)
+
+        def impossible(variables: list[int]) -> bool:
+            try:
+                return exact_engine(model).marginals(evidence.only(variables), [], options)[1] == -math.inf
+            except TooExpensive:  # Fewer findings can mean a wider model.
+                return False
+
+        clash = sorted([*evidence.hard, *evidence.soft])
+        if isinstance(self._method, Exact) or impossible(clash):
+            clash = minimal_clash(clash, impossible)
+        return ImpossibleEvidence(decode(self._model, evidence.only(clash)), row)

@@ -1,0 +1,216 @@
+"""What queries return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sepset.errors import UnknownName
+from sepset.model.arrays import Floats, Ints, shaped
+from sepset.model.base import Model
+from sepset.model.labels import Label, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Info:
+    """How an answer was reached. `log_z_bounds` holds a lower and an upper bound."""
+
+    exact: bool
+    converged: bool
+    iterations: int
+    log_z_bounds: tuple[float, float]
+
+
+class Distribution(Mapping[Any, float]):
+    """Probabilities by label: `d["yes"]` for one variable, `d["yes", "no"]` for a joint."""
+
+    __slots__ = ("_flat", "_states", "_variables")
+
+    def __init__(self, variables: tuple[Label, ...], states: Sequence[Labels], flat: Floats) -> None:
+        self._variables, self._states, self._flat = variables, states, flat
+
+    @property
+    def variables(self) -> tuple[Label, ...]:
+        return self._variables
+
+    @property
+    def states(self) -> dict[Label, tuple[Label, ...]]:
+        return {name: states.labels for name, states in zip(self._variables, self._states)}
+
+    def __getitem__(self, key: Any) -> float:
+        labels = key if isinstance(key, tuple) else (key,)
+        if len(labels) != len(self._states):
+            raise UnknownName(f"give one label for each of {list(self._variables)}, not {key!r}")
+        index = 0
+        for label, states, name in zip(labels, self._states, self._variables):
+            index = index * len(states.labels) + states.state(label, name)
+        return self._flat.item(index)
+
+    def __iter__(self) -> Iterator[Any]:
+        if len(self._states) == 1:
+            return iter(self._states[0].labels)
+        return product(*(states.labels for states in self._states))
+
+    def __len__(self) -> int:
+        return len(self._flat)
+
+    def __repr__(self) -> str:
+        shown = [f"{key!r}: {p:.6g}" for key, p in zip(self, self._flat[:32])]
+        more = ", ..." if len(self) > len(shown) else ""
+        return f"P({', '.join(map(str, self._variables))}) = {{{', '.join(shown)}{more}}}"
+
+    def to_numpy(self) -> Floats:
+        """A new array, with an axis for each variable."""
+        return shaped(self._flat, [len(states.labels) for states in self._states]).copy()
+
+    def to_pandas(self) -> pd.Series:
+        """A Series indexed by label, with a level for each variable."""
+        import pandas as pd
+
+        levels = [pd.Index(states.labels, name=name) for name, states in zip(self._variables, self._states)]
+        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+        return pd.Series(self._flat, index, name="probability", copy=True)
+
+
+class Marginals(Mapping[Label, Distribution]):
+    """Each variable's Distribution."""
+
+    __slots__ = ("_answer", "_asked", "_model")
+
+    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None = None) -> None:
+        self._model, self._answer = model, answer
+        self._asked = None if asked is None else dict.fromkeys(asked)
+
+    def __getitem__(self, name: Any) -> Distribution:
+        variable = self._model._names.variable(name)
+        if self._asked is not None and variable not in self._asked:
+            raise UnknownName(f"the marginal of {name!r} was not asked for")
+        return marginal_of(self._model, self._answer, variable)
+
+    def __iter__(self) -> Iterator[Label]:
+        names = self._model.variables
+        return iter(names) if self._asked is None else (names[v] for v in self._asked)
+
+    def __len__(self) -> int:
+        return len(self._model.variables if self._asked is None else self._asked)
+
+    def __repr__(self) -> str:
+        shown = [repr(self[name]) for name, _ in zip(self, range(50))]
+        return "\n".join(shown + [f"... and {len(self) - len(shown):,} more"] * (len(self) > len(shown)))
+
+    def to_numpy(self) -> Floats:
+        """A new array, (variables, most states), padded with zeros."""
+        model, asked = self._model, self._asked
+        places = model._prepared.get("padded") if asked is None else None
+        if places is None:
+            rows = slice(None) if asked is None else list(asked)
+            cards, first = model._packed.graph.cards[rows], model._first_state[:-1][rows]
+            states = np.arange(cards.max(initial=0))
+            places = np.where(states < cards[:, None], first[:, None] + states, -1)  # An answer ends in a zero.
+            if asked is None:
+                model._prepared["padded"] = places
+        table: Floats = self._answer.take(places)
+        return table
+
+    def to_pandas(self) -> pd.Series:
+        """A Series indexed by variable and state."""
+        import pandas as pd
+
+        keys = [(name, label) for name in self for label in self._model.states[name]]
+        index = pd.MultiIndex.from_tuples(keys, names=["variable", "state"])
+        return pd.Series([p for each in self.values() for p in each._flat], index, float, name="probability")
+
+
+def marginal_of(model: Model, answer: Floats, variable: int) -> Distribution:
+    states, first = model._states[variable], model._first_state.item(variable)
+    return Distribution((model._names.labels[variable],), (states,), answer[first : first + len(states.labels)])
+
+
+@dataclass(frozen=True)
+class SearchInfo:
+    """How an assignment was found.
+
+    `exact` says that it is proven the best. If `score_is_exact` is false, its `log_score` is only an
+    estimate: a lower bound, since some of the variables to be summed out were too costly to sum.
+    """
+
+    exact: bool
+    converged: bool
+    iterations: int
+    score_is_exact: bool
+
+
+EXACT_SEARCH = SearchInfo(exact=True, converged=True, iterations=1, score_is_exact=True)
+
+
+class Assignment(Mapping[Label, Label]):
+    """A label for each variable."""
+
+    __slots__ = ("_asked", "_info", "_log_score", "_model", "_states", "_upper_bound")
+
+    def __init__(
+        self,
+        model: Model,
+        asked: Sequence[int] | None,
+        states: Ints,
+        log_score: float,
+        upper_bound: float,
+        info: SearchInfo,
+    ) -> None:
+        self._model, self._states, self._log_score, self._upper_bound, self._info = (
+            model,
+            states,
+            log_score,
+            upper_bound,
+            info,
+        )
+        self._asked = None if asked is None else {variable: i for i, variable in enumerate(asked)}
+
+    @property
+    def log_score(self) -> float:
+        """The log of its weight with the evidence, not normalised: the joint probability, in a BayesNet."""
+        return self._log_score
+
+    @property
+    def upper_bound(self) -> float:
+        """No assignment has a higher `log_score` than this, but for those before it in `top_k`."""
+        return self._upper_bound
+
+    @property
+    def optimal(self) -> bool:
+        """True only if that is proven."""
+        return self._info.exact
+
+    @property
+    def info(self) -> SearchInfo:
+        return self._info
+
+    def __getitem__(self, name: Any) -> Label:
+        variable = self._model._names.variable(name)
+        if self._asked is not None and variable not in self._asked:
+            raise UnknownName(f"{name!r} was summed out, so it has no state in this assignment")
+        state = int(self._states[variable if self._asked is None else self._asked[variable]])
+        return self._model._states[variable].labels[state]
+
+    def __iter__(self) -> Iterator[Label]:
+        names = self._model.variables
+        return iter(names) if self._asked is None else (names[v] for v in self._asked)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __repr__(self) -> str:
+        shown = [f"{name!r}: {self[name]!r}" for name, _ in zip(self, range(32))]
+        proof = "" if self.optimal else f", at most {self._upper_bound:.6g} possible"
+        return f"{{{', '.join(shown + ['...'] * (len(self) > 32))}}} (log score {self._log_score:.6g}{proof})"
+
+    def to_numpy(self) -> Ints:
+        """A new array with each state's position among its variable's states."""
+        return np.array(self._states, np.int64)
