@@ -1,0 +1,1 @@
+"""sepset beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,44 @@
+"""Runs the benchmarks and prints their tables as Markdown."""
+
+import argparse
+
+from benchmarks import chart, competition, exact, maxima, reading, scale, tables
+from benchmarks.measure import DATA
+
+BENCHMARKS = {
+    "prepared": exact.prepared,
+    "circuit": exact.circuit,
+    "cold": exact.cold,
+    "single": exact.single,
+    "log-z": competition.log_z,
+    "competition": competition.marginals,
+    "tables": tables.beside_peers,
+    "table-kinds": tables.interfaces,
+    "streaming": tables.streaming,
+    "mpe": maxima.exact,
+    "cut": maxima.cut,
+    "anytime": maxima.anytime,
+    "marginal-map": maxima.marginal_map,
+    "reading": reading.beside_pyagrum,
+    "growth": scale.growth,
+    "memory": scale.memory,
+    "startup": scale.startup,
+}
+
+if __name__ == "__main__":
+    listing = "\n".join(f"  {name:12} {run.__doc__}" for name, run in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("benchmarks", nargs="*", help="by default, all")
+    parser.add_argument("--models", nargs="+", default=[], help="only these networks, models or families")
+    parser.add_argument("--chart", metavar="FILE.svg", help="draw the ratios")
+    options = parser.parse_args()
+    if unknown := set(options.benchmarks) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    if not DATA.is_dir():
+        parser.error(f"the public data is not in {DATA}; set SEPSET_DATA")
+    exact.load_kernels()  # Compiles them once, outside any timing.
+    ratios = {name: BENCHMARKS[name](options.models) for name in options.benchmarks or BENCHMARKS}
+    if options.chart:
+        chart.draw(ratios, options.chart)

@@ -1,0 +1,219 @@
+"""Random small models, their answers by enumeration, and the checks that every engine passes."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+import sepset
+from sepset import CPT, BayesNet, Factor, FactorGraph, Likelihood, NoisyMax, NoisyOr
+
+seeds = st.integers(0, 2**32)
+
+
+def two_nodes(b_states=(0, 1)):
+    """A -> B, where P(A=1 | B=1) = 16/19."""
+    nodes = [CPT("A", [0.6, 0.4]), CPT("B", [[0.9, 0.1], [0.2, 0.8]], ["A"])]
+    return BayesNet(nodes, {"B": b_states})
+
+
+def random_grid(height, width, states=2, seed=0, strength=1.0):
+    rng = np.random.default_rng(seed)
+    unary, pairwise = rng.normal(size=(height, width, states)), rng.normal(size=(states, states))
+    return FactorGraph.grid(strength * unary, strength * pairwise)
+
+
+def _random_cards(rng, most_entries):
+    choices = [[2], [1, 2, 3], [2, 3, 4, 5], [2, 3, 7, 9, 11]][rng.integers(4)]
+    cards = rng.choice(choices, rng.integers(1, 2 + math.log2(most_entries)))
+    return cards[np.cumprod(cards, dtype=float) <= most_entries].tolist()
+
+
+def _random_weights(rng, shape, zeros):
+    """With zeros, determinism, ties and axes that make no difference, as real models have."""
+    style = rng.random()
+    if zeros and shape and style < 0.3:
+        if len(shape) == 2 and shape[0] == shape[1]:
+            return np.eye(shape[0])[rng.permutation(shape[0])] * rng.uniform(0.5, 1, shape)
+        return np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
+    varying = [size if style < 0.8 or rng.random() < 0.5 else 1 for size in shape]
+    weights = rng.integers(1, 3, varying) if 0.6 < style < 0.8 else rng.uniform(0.05, 1, varying)
+    return np.broadcast_to(weights * (rng.random(varying) >= zeros), shape).astype(float)
+
+
+def random_network(rng, most_entries=2000):
+    cards, zeros = _random_cards(rng, most_entries), rng.choice([0, 0.2, 0.6])
+    nodes = []
+    for v, card in enumerate(cards):
+        parents = rng.permutation(v)[: rng.integers(5)].tolist()
+        table = _random_weights(rng, (*(cards[p] for p in parents), card), zeros)
+        table[..., 0] += table.sum(-1) == 0
+        nodes.append(CPT(f"v{v}", table / table.sum(-1, keepdims=True), [f"v{p}" for p in parents]))
+    states = {f"v{v}": [f"s{s}" for s in range(card)] for v, card in enumerate(cards)}
+    return BayesNet([nodes[i] for i in rng.permutation(len(nodes))], states)
+
+
+def random_noisy_network(rng):
+    """Some of its nodes are wide enough for the engine to need helper variables."""
+    cards = rng.integers(2, 4, rng.integers(9)).tolist()
+    nodes = [CPT(f"v{v}", rng.dirichlet([1] * card)) for v, card in enumerate(cards)]
+    states = {f"v{v}": [f"s{s}" for s in range(card)] for v, card in enumerate(cards)}
+    for name in ("e0", "e1"):
+        causes = [cause for cause in states if rng.random() < 0.85]
+        if rng.random() < 0.5:
+            states[name] = ["s0", "s1"][:: rng.choice([1, -1])]
+            nodes.append(NoisyOr(name, {cause: rng.random() for cause in causes}, rng.choice([0, 0.1]), "s1"))
+        else:
+            states[name], rows = rng.permutation(["s0", "s1", "s2"]).tolist(), {}
+            for cause in causes:
+                rows[cause] = rng.permutation([[1, 0, 0], *rng.dirichlet([1] * 3, len(states[cause]) - 1)])
+            nodes.append(NoisyMax(name, rows, rng.dirichlet([1] * 3), ["s0", "s1", "s2"]))
+    return BayesNet(nodes, states)
+
+
+def random_field(rng, most_entries=2000):
+    cards, zeros = _random_cards(rng, most_entries), rng.choice([0, 0, 0.1, 0.3])
+    spread = rng.choice([1, 1, 1, 200, 2000])  # The last two overflow and underflow.
+    factors = []
+    for _ in range(rng.integers(2 * len(cards) + 2)):
+        scope = rng.permutation(len(cards))[: rng.choice([0, 1, 2, 2, 2, 3, 4, 5])].tolist()
+        table = _random_weights(rng, tuple(cards[v] for v in scope), zeros)
+        with np.errstate(divide="ignore"):
+            logs = spread * np.log(table)
+        linear = rng.random() < 0.5 and spread <= 200
+        factors.append(Factor(scope, np.exp(logs)) if linear else Factor(scope, log_table=logs))
+    return FactorGraph(factors, {v: range(card) for v, card in enumerate(cards)})
+
+
+def random_evidence(rng, model, soft=True):
+    evidence, rate = {}, rng.choice([0, 0.2, 0.5])
+    for name, labels in model.states.items():
+        if rng.random() >= rate:
+            continue
+        if soft and rng.random() < 0.3:
+            weights = rng.random(len(labels)) * (rng.random(len(labels)) > 0.2) * rng.choice([1, 1e-200, 1e200])
+            evidence[name] = Likelihood(dict(zip(labels, weights)))
+        else:
+            evidence[name] = labels[rng.integers(len(labels))]
+    return evidence
+
+
+def random_case(seed, most_entries=2000, soft=True):
+    rng = np.random.default_rng(seed)
+    model = (random_network if rng.random() < 0.5 else random_field)(rng, most_entries)
+    return model, random_evidence(rng, model, soft), rng
+
+
+class Enumeration:
+    """The whole joint table, in logarithms."""
+
+    def __init__(self, model, evidence=None):
+        self.variables = list(model.variables)
+        self.logs = np.zeros([len(labels) for labels in model.states.values()])
+        graph = model.to_factor_graph() if isinstance(model, BayesNet) else model
+        for factor in graph.factors:
+            self._add(factor.variables, factor.log_table)
+        for name, finding in (evidence or {}).items():
+            soft = isinstance(finding, Likelihood)
+            weights = finding._weights if soft else [label == finding for label in model.states[name]]
+            with np.errstate(divide="ignore"):
+                self._add([name], np.log(np.array(weights, float)))
+        peak = self.logs.max()
+        self.log_z = peak if peak == -math.inf else peak + math.log(np.exp(self.logs - peak).sum())
+
+    def _add(self, variables, log_table):
+        axes = [self.variables.index(name) for name in variables]
+        padded = log_table.reshape(log_table.shape + (1,) * (self.logs.ndim - len(axes)))
+        self.logs += np.moveaxis(padded, range(len(axes)), axes)
+
+    def marginal(self, *variables):
+        kept = [self.variables.index(name) for name in variables]
+        return np.einsum(np.exp(self.logs - self.log_z), range(self.logs.ndim), kept)
+
+
+def assert_close(found, expected):
+    """Relative, so that a tiny probability is right too, and a zero is exactly zero."""
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-300)
+
+
+def assert_minimal_clash(model, evidence, clash):
+    assert Enumeration(model, {name: evidence[name] for name in clash}).log_z == -math.inf
+    for spared in clash:
+        assert Enumeration(model, {name: evidence[name] for name in clash if name != spared}).log_z > -math.inf
+
+
+def check_sums(model, evidence, rng, method=sepset.Exact()):  # noqa: B008
+    """Every summing query, each on a new Posterior, against enumeration."""
+    truth = Enumeration(model, evidence)
+    chosen = [model.variables[i] for i in rng.permutation(len(model.variables))[:3]]
+
+    def posterior():
+        return sepset.infer(model, evidence, method)
+
+    assert posterior().log_z == pytest.approx(truth.log_z, rel=1e-11, abs=1e-10)
+    if truth.log_z == -math.inf:
+        assert posterior().log_probability == -math.inf
+        for ask in (lambda p: p.marginals(), lambda p: p.marginal(chosen[0]), lambda p: p.marginal(*chosen)):
+            with pytest.raises(sepset.ImpossibleEvidence) as raised:
+                ask(posterior())
+        assert_minimal_clash(model, evidence, raised.value.findings)
+        return
+    every = posterior()
+    for name, distribution in every.marginals().items():
+        assert_close(distribution.to_numpy(), truth.marginal(name))
+    assert every.log_z == pytest.approx(truth.log_z, rel=1e-11, abs=1e-10)
+    assert every.log_probability == pytest.approx(truth.log_z - Enumeration(model).log_z, rel=1e-9, abs=1e-9)
+    assert_close(posterior().marginal(chosen[0]).to_numpy(), truth.marginal(chosen[0]))
+    assert_close(posterior().marginal(*chosen).to_numpy(), truth.marginal(*chosen))
+    for name, distribution in posterior().marginals(chosen[:2]).items():
+        assert_close(distribution.to_numpy(), truth.marginal(name))
+
+
+def check_samples(model, evidence, rng, method=sepset.Exact(), count=3000):  # noqa: B008
+    """No sample is impossible, and the frequencies of a joint are within chance of its probabilities."""
+    truth, posterior = Enumeration(model, evidence), sepset.infer(model, evidence, method)
+    if truth.log_z == -math.inf:
+        with pytest.raises(sepset.ImpossibleEvidence):
+            posterior.sample(count, seed=1)
+        return
+    frame = posterior.sample(count, seed=1)
+    states = np.array([frame[name].cat.codes for name in model.variables])
+    assert (truth.logs[tuple(states)] > -math.inf).all()
+    axes = rng.permutation(len(states))[:3]
+    expected = truth.marginal(*(model.variables[axis] for axis in axes))
+    counts = np.zeros(expected.shape)
+    np.add.at(counts, tuple(states[axes]), 1)
+    assert (np.abs(counts - count * expected) <= 5.5 * np.sqrt(count * expected) + 5).all()
+
+
+def scores_over(truth, variables):
+    """The log weight of each assignment to the variables, with the rest summed out."""
+    axes = [truth.variables.index(name) for name in variables]
+    rest = tuple(axis for axis in range(truth.logs.ndim) if axis not in axes)
+    return np.logaddexp.reduce(truth.logs, rest).transpose(np.argsort(np.argsort(axes)))
+
+
+def check_maxima(model, evidence, rng, method=sepset.Exact(), k=7, marginal=True):  # noqa: B008
+    """MPE, marginal MAP and the k best against enumeration. What is not called optimal must be bounded."""
+    truth, posterior = Enumeration(model, evidence), sepset.infer(model, evidence, method)
+    some = [model.variables[i] for i in rng.permutation(len(model.variables))[: rng.integers(5)]]
+    for variables in (None, some)[: 1 + marginal]:
+        if truth.log_z == -math.inf:
+            with pytest.raises(sepset.ImpossibleEvidence):
+                posterior.most_probable(variables)
+            continue
+        names = model.variables if variables is None else variables
+        scores = scores_over(truth, names)
+        ranked = np.sort(scores[scores > -math.inf])[::-1][:k]
+        found = posterior.top_k(k, variables) if k > 1 else [posterior.most_probable(variables)]
+        assert len({tuple(best.values()) for best in found}) == len(found) == len(ranked)
+        assert k == 1 or found[0] == posterior.most_probable(variables)
+        for best, expected in zip(found, ranked):
+            assert list(best.items()) == [(v, model.states[v][s]) for v, s in zip(names, best.to_numpy())]
+            own, slack = scores[tuple(best.to_numpy())], 1e-9 * (1 + abs(expected))
+            assert -math.inf < best.log_score <= own + slack
+            assert best.log_score >= own - slack or not best.info.score_is_exact
+            assert best.upper_bound >= expected - slack
+            assert own >= expected - slack or not best.optimal
+            assert best.optimal or not isinstance(method, sepset.Exact)

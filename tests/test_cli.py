@@ -1,0 +1,116 @@
+import csv
+import io
+import json
+import math
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from sepset.runtime.files import replacing
+from tests.test_formats import BIF, UAI
+
+
+def grid_file(write, side):
+    edges = [(v, v + step) for v in range(side * side) for step in (1, side) if (v + 1) % side or step > 1]
+    scopes = [f"2 {a} {b}" for a, b in edges if b < side * side]
+    lines = ["MARKOV", side * side, "2 " * side * side, len(scopes), *scopes, "4 2 1 1 3\n" * len(scopes)]
+    return write("grid.uai", "\n".join(map(str, lines)))
+
+
+def test_query_as_json(cli):
+    result = json.loads(cli("query", "asia", "lung", "-e", "xray=yes", "-e", "DYSP = Yes", "--format", "json").out)
+    assert result == {
+        "marginals": {"lung": pytest.approx({"yes": 0.621253, "no": 0.378747}, abs=1e-6)},
+        "log_z": pytest.approx(-2.649733, abs=1e-6),
+        "exact": True,
+    }
+
+
+def test_query_as_csv(cli):
+    rows = list(csv.reader(io.StringIO(cli("query", "chain", "-e", "D=1", "--format", "csv").out)))
+    assert rows[0] == ["variable", "state", "probability"]
+    assert [float(p) for _, state, p in rows[1:] if state == "1"] == pytest.approx([0.756, 0.82, 0.9, 1], rel=1e-14)
+
+
+def test_text_stays_text(cli, write):
+    path = write("a.bif", BIF.replace("calm", "=1+1").replace("gale", "[red]</script>\x1b[2J").replace("sec", "-2"))
+    table = cli("query", path, "-e", "wind==1+1").out
+    assert "=1+1" in table
+    assert "[red]</script>\\x1b[2J" in table
+    sheet = cli("query", path, "--format", "csv").out
+    assert "wind,'=1+1,0.4" in sheet
+    assert "wet,-2," in sheet
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("query asia -e xrays=yes", 2, "did you mean 'xray'"),
+        ("query asia -e xray=maybe", 2, "the states are 'yes', 'no'"),
+        ("query asia -e xray", 2, "expected NAME=STATE"),
+        ("query asia -e xray=yes -e xray=no", 2, "both as 'yes' and as 'no'"),
+        ("query asia --max-memory much", 2, "max_memory"),
+        ("query asia --format xml", 2, "'xml' is not one of"),
+        ("query nowhere.bif", 2, "no file nowhere.bif"),
+        ("query asia smoke -e lung=yes -e either=no -e xray=yes", 3, "lung=yes, either=no together"),
+        ("query asia --max-seconds 1e-9", 4, "--max-seconds"),
+    ],
+)
+def test_mistakes(cli, arguments, status, message):
+    outcome = cli(*arguments.split())
+    assert (outcome.status, outcome.out) == (status, "")
+    assert message in outcome.err
+
+
+def test_info(cli):
+    facts = json.loads(cli("info", "sprinkler", "--format", "json").out)
+    assert facts.items() >= {"variables": 4, "arcs": 4, "parameters": 9, "width": 2, "table_entries": 16}.items()
+    assert json.loads(cli("info", "sprinkler", "-e", "S=T", "--format", "json").out)["width"] == 1
+
+
+@pytest.mark.parametrize("layout", ["1 1 2", "1\n1 1 2"])
+def test_solve(cli, write, tmp_path, layout):
+    arguments = "solve", write("a.uai", UAI), "--evidence", write("a.evid", layout), "--task"
+    task, value = cli(*arguments, "PR").out.split()
+    assert (task, float(value)) == ("PR", pytest.approx(math.log10(0.58)))
+    assert cli(*arguments, "MAR", "-o", tmp_path / "out") == (0, "", "")
+    task, *numbers = (tmp_path / "out").read_text().split()
+    assert (task, list(map(float, numbers))) == ("MAR", pytest.approx([2, 2, 42 / 58, 16 / 58, 3, 0, 0, 1]))
+
+
+def test_an_interrupted_write_leaves_the_old_file(write):
+    path = write("out", "old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
+
+
+def test_a_long_run_shows_progress_and_stops_at_ctrl_c(write):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "sepset", "solve", grid_file(write, 26), "--task", "MAR", "--max-memory", "300MB"]
+    with subprocess.Popen(
+        command, stderr=theirs, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(theirs)
+        try:
+            shown = b""
+            while b"computing" not in shown and select.select([ours], [], [], 300)[0]:
+                shown += os.read(ours, 4096)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+            assert b"computing" in shown
+            assert not process.stdout.read()
+        finally:
+            process.kill()
+            os.close(ours)
+
+
+def test_starting_loads_nothing_heavy():
+    code = "import sys, sepset, sepset.cli; print({'numba', 'pandas', 'networkx', 'scipy'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
