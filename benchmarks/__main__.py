@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import chart, competition, exact, maxima, reading, scale, tables
+from benchmarks import approximate, chart, competition, exact, maxima, reading, scale, tables
 from benchmarks.measure import DATA
 
 BENCHMARKS = {
@@ -19,6 +19,10 @@ BENCHMARKS = {
     "cut": maxima.cut,
     "anytime": maxima.anytime,
     "marginal-map": maxima.marginal_map,
+    "loopy": approximate.loopy,
+    "ldpc": approximate.ldpc,
+    "errors": approximate.errors,
+    "timed-marginals": approximate.timed_marginals,
     "reading": reading.beside_pyagrum,
     "growth": scale.growth,
     "memory": scale.memory,
@@ -26,7 +30,7 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
-    listing = "\n".join(f"  {name:12} {run.__doc__}" for name, run in BENCHMARKS.items())
+    listing = "\n".join(f"  {name:16} {run.__doc__}" for name, run in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -21,6 +21,15 @@ def load(name):
     return sepset.read(FOLDER / f"{name}.uai.gz"), sepset.read_evidence(FOLDER / f"{name}.uai.evid")
 
 
+def published_marginals(name):
+    words = iter((FOLDER / f"{name}.uai.MAR").read_text().split()[2:])
+    return [[float(next(words)) for _ in range(int(size))] for size in words]
+
+
+def published_log10_z(name):
+    return float((FOLDER / f"{name}.uai.PR").read_text().split()[1])
+
+
 def ours_log_z(name):
     load_kernels()
     copies = [load(name) for _ in range(3)]  # A new model each time, so that no plan is reused.
@@ -70,9 +79,8 @@ def ours_marginals(name):
         return posterior.marginals(), posterior.log_z
 
     (marginals, found), time = timed(solve)
-    flat = np.concatenate([[len(each), *each.values()] for each in marginals.values()])
-    published = np.array((FOLDER / f"{name}.uai.MAR").read_text().split()[2:], float)
-    log10_z = float((FOLDER / f"{name}.uai.PR").read_text().split()[1])
+    flat = np.concatenate([each.to_numpy() for each in marginals.values()])
+    published, log10_z = np.concatenate(published_marginals(name)), published_log10_z(name)
     return {"time": time, "MAR": np.abs(flat - published).max(), "PR": abs(found / math.log(10) / log10_z - 1)}
 
 

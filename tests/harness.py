@@ -1,6 +1,7 @@
 """Random small models, their answers by enumeration, and the checks that every engine passes."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -217,3 +218,47 @@ def check_maxima(model, evidence, rng, method=sepset.Exact(), k=7, marginal=True
             assert best.upper_bound >= expected - slack
             assert own >= expected - slack or not best.optimal
             assert best.optimal or not isinstance(method, sepset.Exact)
+
+
+def random_tree(rng, most_entries=2000):
+    """A factor graph with no loop, whose factors have up to four variables."""
+    cards, zeros, spread = _random_cards(rng, most_entries), rng.choice([0, 0.2]), rng.choice([1, 1, 100, 2000])
+    scopes, reached = [[v] for v in range(len(cards)) if rng.random() < 0.5], 1
+    while reached < len(cards):
+        new = list(range(reached, min(reached + rng.choice([1, 1, 2, 3]), len(cards))))
+        scopes.append(rng.permutation([*new, *[rng.integers(reached)] * (rng.random() < 0.9)]).tolist())
+        reached += len(new)
+    with np.errstate(divide="ignore"):
+        logs = [spread * np.log(_random_weights(rng, tuple(cards[v] for v in s), zeros)) for s in scopes]
+    states = {v: range(card) for v, card in enumerate(cards)}
+    return FactorGraph([Factor(scope, log_table=table) for scope, table in zip(scopes, logs)], states)
+
+
+def check_estimate(model, evidence, method):
+    """What holds for every method: true bounds, true zeros, and exactness or errors where it claims them."""
+    truth, posterior = Enumeration(model, evidence), sepset.infer(model, evidence, method)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            marginals, info = posterior.marginals(), posterior.info
+    except sepset.ImpossibleEvidence:
+        assert truth.log_z == -math.inf
+        return None
+    except sepset.TooExpensive as error:
+        assert "found no assignment" in str(error)
+        return None
+    assert [warning.category for warning in caught] == [sepset.ConvergenceWarning] * (not info.converged)
+    lower, upper = info.log_z_bounds
+    slack = 1e-9 * (1 + abs(truth.log_z)) if truth.log_z > -math.inf else 0
+    assert lower - slack <= truth.log_z <= upper + slack
+    assert marginals.exact == info.exact
+    for name in model.variables if truth.log_z > -math.inf else ():
+        found, expected = marginals[name].to_numpy(), truth.marginal(name)
+        assert found.min() >= 0 and found.sum() == pytest.approx(1)
+        if info.exact:
+            assert_close(found, expected)
+        elif info.converged and info.standard_errors:
+            assert (np.abs(found - expected) <= 6 * info.standard_errors[name].to_numpy() + 1e-3).all()
+            assert not found[scores_over(truth, [name]) == -math.inf].any()
+    if info.converged and info.log_z_error is not None:
+        assert abs(posterior.log_z - truth.log_z) <= 6 * info.log_z_error + 1e-3 + slack
+    return posterior

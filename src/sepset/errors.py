@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,5 +48,21 @@ class SepsetWarning(UserWarning):
     """A result is incomplete in a way that was asked for."""
 
 
+class ConvergenceWarning(SepsetWarning):
+    """A method stopped before it converged, so its result may be far from right."""
+
+
+class NotIdentifiable(SepsetError):
+    """No formula gives this causal effect from the distribution of the observed variables."""
+
+
 class TooExpensive(SepsetError):
     """The work would take more memory or time than is allowed. Raised before any is spent."""
+
+
+def warn_unconverged(message: str) -> None:
+    """From the line outside sepset that led here, so that Python's filter does not take two calls for one."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
 
 import typer
 
 from sepset import __version__
 from sepset.cli import convert, info, predict, query, solve
 from sepset.cli.output import say
-from sepset.errors import ImpossibleEvidence, SepsetError, TooExpensive
+from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, SepsetWarning, TooExpensive
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (query.query, info.info, solve.solve, predict.predict, convert.convert):
@@ -34,7 +35,13 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="sepset")
+        with warnings.catch_warnings(record=True, action="always", category=SepsetWarning) as caught:
+            try:
+                app(arguments, prog_name="sepset")
+            except SystemExit as stop:
+                for warning in caught:
+                    say(str(warning.message))
+                sys.exit(stop.code or 5 * any(warning.category is ConvergenceWarning for warning in caught))
     except SepsetError as error:
         say(str(error))
         sys.exit(3 if isinstance(error, ImpossibleEvidence) else 4 if isinstance(error, TooExpensive) else 2)

@@ -1,7 +1,8 @@
-"""Finding a best explanation for a command, which reports it even after Ctrl-C."""
+"""Saying how far an answer can be trusted. A best explanation is reported even after Ctrl-C."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ import typer
 from sepset.cli.output import progress, say
 from sepset.query.maxima import Interrupted
 from sepset.query.posterior import Posterior
-from sepset.query.results import Assignment
+from sepset.query.results import Assignment, Info
 
 
 @contextmanager
@@ -30,3 +31,12 @@ def explaining(posterior: Posterior, variables: Any) -> Iterator[Assignment]:
     if interrupted:
         say("interrupted; this is the best so far")
         raise typer.Exit(130)
+
+
+def describe_approximation(info: Info) -> str:
+    facts, (lower, upper) = ["approximate"], info.log_z_bounds
+    if info.standard_errors is not None:
+        facts.append(f"standard errors up to {info.standard_errors.to_numpy().max(initial=0):.2g}")
+    if lower < upper and (lower > -math.inf or upper < math.inf):
+        facts.append(f"log Z is between {lower:.6g} and {upper:.6g}")
+    return "; ".join(facts)

@@ -5,24 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from sepset.cli import arguments as args
+from sepset.cli.methods import with_method
 from sepset.cli.output import print_csv, print_json, print_table, progress, say
 from sepset.errors import TooExpensive
-from sepset.query.methods import Exact
+from sepset.query.methods import EXACT, Exact
 from sepset.query.plans import plan
 from sepset.runtime.memory import format_bytes
 
 
+@with_method("max_memory", "effort", "order")
 def info(
     model_name: args.ModelName,
     findings: args.Findings = None,
     evidence_file: args.EvidenceFile = None,
     format: args.FormatOption = args.Format.table,
-    max_memory: args.MaxMemory = None,
-    effort: args.EffortOption = args.Effort.auto,
-    order: args.Order = None,
+    method: Exact = EXACT,
 ) -> None:
     """Print a model's size, and what all its marginals would cost."""
-    method = args.exact(max_memory, Exact.max_seconds, effort, order, None)
     model = args.open_model(model_name)
     observed = args.gather_evidence(model, findings, evidence_file)
     graph, n = model._packed.graph, len(model.variables)

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from sepset.cli import arguments as args
+from sepset.cli.methods import with_method
 from sepset.cli.output import progress, say
-from sepset.errors import InputError
+from sepset.errors import InputError, warn_unconverged
 from sepset.query.columns import Columns, match_columns
 from sepset.query.frames import Frame
-from sepset.query.methods import Exact, positions
-from sepset.query.tables import Scored, describe_failures
+from sepset.query.methods import EXACT, Method, positions
+from sepset.query.tables import Scored, describe_failures, describe_unconverged_rows
 
 
 class Errors(StrEnum):
@@ -22,6 +23,7 @@ class Errors(StrEnum):
     null = "null"
 
 
+@with_method()
 def predict(
     model_name: args.ModelName,
     cases: Annotated[str, typer.Argument(metavar="CASES", help="A CSV, TSV or Parquet file.")],
@@ -35,19 +37,16 @@ def predict(
     labels: Annotated[bool, typer.Option("--labels", help="Add each target's most probable label.")] = False,
     errors: Annotated[Errors, typer.Option(help="With null, bad and impossible rows get empty results.")] = Errors.stop,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Carry it along, unread.")] = None,
-    max_memory: args.MaxMemory = None,
-    max_seconds: args.MaxSeconds = Exact.max_seconds,
-    effort: args.EffortOption = args.Effort.auto,
-    threads: args.Threads = None,
+    method: Method = EXACT,
 ) -> None:
     """Give the targets' probabilities for each row of a table."""
     from sepset.cli.writers import table_writer
     from sepset.formats.cases import CaseFile, decoded_text
     from sepset.runtime.threads import ahead, report, watching
 
-    method, model = args.exact(max_memory, max_seconds, effort, None, threads), args.open_model(model_name)
+    model = args.open_model(model_name)
     targets, source = positions(model, target, "the targets"), CaseFile(cases)
-    columns, done, failed = None, 0, 0
+    columns, done, failed, exact, unconverged = None, 0, 0, True, 0
     with table_writer(output, format) as write, progress():
         for table in ahead(source):
             frame = Frame(table, first_row=done + 1)
@@ -62,10 +61,15 @@ def predict(
                 raise InputError(f"{cases} already has a column called {min(repeated)!r}")
             write([*carried.column_names, *result.column_names], [*carried.columns, *result.columns])
             done, failed = done + frame.n_rows, failed + int(scored.failed.sum())
+            exact, unconverged = exact and scored.exact, unconverged + scored.unconverged
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
     if source.blank_rows:
         say(f"passed over {source.blank_rows:,} empty rows")
+    if not exact:
+        say("the probabilities are approximate")
+    if unconverged:
+        warn_unconverged(describe_unconverged_rows(unconverged))
     if failed:
         say(describe_failures(failed, done))
     if output is not None:

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
 from sepset.cli import arguments as args
-from sepset.cli.explanation import explaining
-from sepset.cli.output import bar, print_csv, print_json, print_table, progress
-from sepset.query.methods import Exact
+from sepset.cli.explanation import describe_approximation, explaining
+from sepset.cli.methods import with_method
+from sepset.cli.output import bar, print_csv, print_json, print_table, progress, say
+from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
-from sepset.query.results import Assignment
+from sepset.query.results import Assignment, Distribution
 
 
+@with_method()
 def query(
     model_name: args.ModelName,
     variables: Annotated[list[str] | None, typer.Argument(metavar="[VARIABLE]...", help="By default, all.")] = None,
     findings: args.Findings = None,
     evidence_file: args.EvidenceFile = None,
     most_probable: Annotated[bool, typer.Option("--most-probable", help="Print the best explanation.")] = False,
-    method_name: args.MethodOption = None,
-    seconds: args.Seconds = None,
     format: args.FormatOption = args.Format.table,
-    max_memory: args.MaxMemory = None,
-    max_seconds: args.MaxSeconds = Exact.max_seconds,
-    effort: args.EffortOption = args.Effort.auto,
-    order: args.Order = None,
-    threads: args.Threads = None,
+    method: Method = EXACT,
 ) -> None:
     """Print probabilities, or the best explanation, given the findings."""
-    method = args.chosen_method(method_name, seconds, args.exact(max_memory, max_seconds, effort, order, threads))
     model = args.open_model(model_name)
     evidence = args.gather_evidence(model, findings, evidence_file)
     posterior = infer(model, evidence, method)
@@ -40,22 +37,40 @@ def query(
         return
     with progress():
         marginals = posterior.marginals(variables or None)
+    info, log_z = posterior.info, posterior._log_z
+    if not info.exact:
+        say(describe_approximation(info))
     if format == args.Format.json:
-        tables = {name: dict(distribution) for name, distribution in marginals.items()}
-        print_json({"marginals": tables, "log_z": posterior.log_z, "exact": posterior.info.exact})
+        facts = {"marginals": _nested(marginals), "log_z": _finite(log_z), "exact": info.exact}
+        if not info.exact:
+            facts |= {name: _finite(value) for name, value in info._figures().items()}
+        if errors := info.standard_errors:
+            facts["standard_errors"] = _nested({name: errors[name] for name in marginals})
+        print_json(facts)
     elif format == args.Format.csv:
         cells = [(name, state, p) for name, each in marginals.items() for state, p in each.items()]
         print_csv([("variable", "state", "probability"), *cells])
     else:
-        rows = [("variable", "state", "probability", "")]
+        rows = [("variable", "state", "probability" if info.exact else "approximately", "")]
         for name, distribution in marginals.items():
             for index, (state, p) in enumerate(distribution.items()):
                 picture = "observed" if name in evidence and p else bar(p)
                 figure = f"{p:.6f}" if p == 0 or p >= 1e-4 else f"{p:.2e}"
                 rows.append(("" if index else str(name), state, figure, picture))
         print_table(rows)
-        if evidence or not model._directed:
-            print(f"\n{'log P(e)' if model._directed else 'log Z'} = {posterior.log_z:.6f}")
+        if (evidence or not model._directed) and _finite(log_z) is not None:
+            print(f"\n{'log P(e)' if model._directed else 'log Z'} {'=' if info.exact else '~'} {log_z:.6f}")
+
+
+def _nested(marginals: Mapping[Any, Distribution]) -> dict[Any, Any]:
+    return {name: dict(distribution) for name, distribution in marginals.items()}
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(value, tuple):
+        return [_finite(each) for each in value]
+    return value if math.isfinite(value) else None
 
 
 def _print_assignment(best: Assignment, evidence: dict[Any, Any], format: args.Format) -> None:

@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 from sepset.cli import arguments as args
-from sepset.cli.explanation import explaining
-from sepset.cli.output import progress
+from sepset.cli.explanation import describe_approximation, explaining
+from sepset.cli.methods import with_method
+from sepset.cli.output import progress, say
 from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
-from sepset.query.methods import Exact
+from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
 
@@ -27,6 +28,7 @@ class Task(StrEnum):
     MMAP = "MMAP"
 
 
+@with_method()
 def solve(
     model_name: args.ModelName,
     task: Annotated[
@@ -34,17 +36,10 @@ def solve(
     ],
     evidence_file: args.EvidenceFile = None,
     query_file: Annotated[str | None, typer.Option("--query", metavar="FILE", help="The variables for MMAP.")] = None,
-    method_name: args.MethodOption = None,
-    seconds: args.Seconds = None,
     output: Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="For the result.")] = None,
-    max_memory: args.MaxMemory = None,
-    max_seconds: args.MaxSeconds = Exact.max_seconds,
-    effort: args.EffortOption = args.Effort.auto,
-    order: args.Order = None,
-    threads: args.Threads = None,
+    method: Method = EXACT,
 ) -> None:
     """Solve a task of the UAI competitions, and print the result in their format."""
-    method = args.chosen_method(method_name, seconds, args.exact(max_memory, max_seconds, effort, order, threads))
     model = args.open_model(model_name)
     posterior = infer(model, args.gather_evidence(model, None, evidence_file), method)
 
@@ -62,8 +57,10 @@ def solve(
         else:
             with progress():
                 if task == Task.PR:
-                    result = uai.probability_result(posterior.info.log_z_bounds[0])
+                    result = uai.probability_result(posterior.log_z)
                 else:
                     result = uai.marginals_result(each.to_numpy() for each in posterior.marginals().values())
+            if not posterior.info.exact:
+                say(describe_approximation(posterior.info))
         file.write(result.encode())
         file.flush()

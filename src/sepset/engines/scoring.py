@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from sepset.model.arrays import Ints
-from sepset.model.packed import LOG, Hypergraph, Packed
+from sepset.model.packed import LOG, PARITY, Hypergraph, Packed
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 
 
@@ -36,7 +36,13 @@ def size_of(graph: Hypergraph, factor: int) -> int:
 def log_score(packed: Packed, states: Ints) -> float:
     total = 0.0
     for f in range(len(packed.at)):
-        total += log_weight(packed, f, entry_of(packed.graph, f, states))
+        if packed.kinds[f] != PARITY:
+            total += log_weight(packed, f, entry_of(packed.graph, f, states))
+            continue
+        ones = 0
+        for i in range(packed.graph.start[f], packed.graph.start[f + 1]):
+            ones += states[packed.graph.variables[i]]
+        total -= math.inf if ones % 2 else 0.0
     return total
 
 

@@ -18,6 +18,7 @@ from sepset.runtime.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import csr_array
 
 # File ending -> format.
 ENDINGS = {name: name for name in ("bif", "xmlbif", "net", "xdsl", "dsc", "uai", "fg", "json")}
@@ -51,6 +52,13 @@ def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
     from sepset.formats import uai
 
     return uai.read_evidence(load(path))
+
+
+def read_alist(path: str | os.PathLike[str]) -> csr_array:
+    """Reads a parity-check matrix in MacKay's alist format, as a SciPy sparse array with a row for each check."""
+    from sepset.formats import alist
+
+    return alist.read_matrix(load(path))
 
 
 def read_cases(path: str | os.PathLike[str]) -> pd.DataFrame:

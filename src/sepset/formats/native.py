@@ -17,7 +17,7 @@ from sepset.model.bayesnet import BayesNet
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import Labels, as_labels, assign_states
 from sepset.model.noisy import NoisyMax, NoisyNode, NoisyOr
-from sepset.model.packed import LINEAR, LOG, pack
+from sepset.model.packed import LINEAR, LOG, PARITY, pack
 
 VERSION = 1
 
@@ -103,11 +103,16 @@ def _factor_graph(document: dict[str, Any], names: Labels, states: list[Labels])
     scopes, used = [], []
     for index, entry in enumerate(_field(document, "factors", list)):
         scopes.append(_scope(names, _field(entry, "variables", list), f"factor {index}"))
+        if entry.get("parity") is True:
+            if any(len(states[v]) != 2 for v in scopes[-1]):
+                raise InputError(f"factor {index} is a parity check, so each of its variables must have two states")
+            used.append(len(tables))
+            continue
         used.append(int(_field(entry, "table", int)))
         if not 0 <= used[-1] < len(tables):
             raise InputError(f"factor {index} names table {used[-1]}, which is not there")
         _check_size(tables[used[-1]], states, scopes[-1], f"the table of factor {index}")
-    packed = pack([len(each) for each in states], scopes, tables, [kinds[table] for table in used])
+    packed = pack([len(each) for each in states], scopes, tables, np.append(kinds, PARITY)[used].tolist())
     return FactorGraph._of(names, states, packed._replace(at=starts([table.size for table in tables])[used]))
 
 
@@ -119,16 +124,20 @@ def write(model: Model) -> Iterator[str]:
             entry.update(parents=model._parents_at(v), **_distribution(model, v))
     else:
         packed = model._packed
-        _, first, numbers = np.unique(packed.at, return_index=True, return_inverse=True)
+        tabled, numbers = np.flatnonzero(packed.kinds != PARITY), np.full(len(packed.at), -1)
+        _, first, numbers[tabled] = np.unique(packed.at[tabled], return_index=True, return_inverse=True)
         sections["tables"] = [
             {
                 "log_weights" if packed.kinds[f] == LOG else "weights": [
                     None if x == -math.inf else x for x in packed.table(f).tolist()
                 ]
             }
-            for f in first
+            for f in tabled[first]
         ]
-        sections["factors"] = [{"variables": scope, "table": n} for scope, n in zip(model._scopes(), numbers.tolist())]
+        sections["factors"] = [
+            {"variables": scope} | ({"table": n} if n >= 0 else {"parity": True})
+            for scope, n in zip(model._scopes(), numbers.tolist())
+        ]
     kind = "BayesNet" if isinstance(model, BayesNet) else "FactorGraph"
     yield f'{{"format": "sepset", "version": {VERSION}, "kind": "{kind}"'
     for key, entries in sections.items():

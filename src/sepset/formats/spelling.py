@@ -58,7 +58,7 @@ def weights(model: Model, format: str, *, cover: bool = False) -> Iterator[tuple
 
     With `cover`, a variable that is in no factor gets one of ones.
     """
-    packed = model.to_factor_graph()._packed if isinstance(model, BayesNet) else model._packed
+    packed = model._tabulated()
     for factor, kind in enumerate(packed.kinds):
         table = packed.table(factor)
         if kind == LOG:

@@ -86,6 +86,10 @@ class Model:
         """The model as plain tables. Helper variables, if it needs any, come after its own."""
         return self._packed
 
+    def _tabulated(self) -> Packed:
+        """With a full table for every factor, and no helpers."""
+        return self._packed
+
     def _scopes(self) -> Iterator[list[Label]]:
         graph, names = self._packed.graph, self._names.labels
         return ([names[v] for v in graph.scope(f)] for f in range(len(graph.start) - 1))

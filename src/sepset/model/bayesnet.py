@@ -138,7 +138,10 @@ class BayesNet(Model):
 
     def to_factor_graph(self) -> FactorGraph:
         """The same distribution, with a factor for each CPT."""
-        return FactorGraph._of(self._names, self._states, self._unfolded(math.inf))
+        return FactorGraph._of(self._names, self._states, self._tabulated())
+
+    def _tabulated(self) -> Packed:
+        return self._unfolded(math.inf)
 
     def _unfolded(self, most_entries: float = 512) -> Packed:
         """A wide noisy node becomes a chain of helpers, each the strongest level from the causes so far."""

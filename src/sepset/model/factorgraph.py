@@ -16,6 +16,7 @@ from sepset.model.factor import Factor, merge_axes
 from sepset.model.labels import Labels, as_labels, assign_states, numbered
 from sepset.model.packed import LINEAR, LOG, Packed, pack
 from sepset.model.pairwise import Pairwise
+from sepset.model.parity import parity_checks, with_tables
 
 
 class FactorGraph(Model):
@@ -113,10 +114,24 @@ class FactorGraph(Model):
         edges[across:, 0], edges[across:, 1] = pixel[:-1].ravel(), pixel[1:].ravel()
         return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]))
 
+    @classmethod
+    def parity(cls, checks: Any) -> FactorGraph:
+        """The words of a binary code, all equally likely: bits 0 to n - 1 that meet every parity check.
+
+        `checks` is an (m, n) matrix of zeros and ones, dense or SciPy sparse, with a row for each check.
+        """
+        return cls._numbered(parity_checks(checks))
+
+    def _unfolded(self) -> Packed:
+        return with_tables(self._packed, helpers=True)
+
+    def _tabulated(self) -> Packed:
+        return with_tables(self._packed, helpers=False)
+
     @property
     def factors(self) -> tuple[Factor, ...]:
         """The factors, labelled with the model's states. They are built on each call."""
-        packed, factors = self._packed, []
+        packed, factors = self._tabulated(), []
         for index, kind in enumerate(packed.kinds):
             scope = packed.graph.scope(index)
             states = [self._states[v] for v in scope]

@@ -13,6 +13,7 @@ from sepset.model.arrays import Floats, Ints, starts
 # What a factor's table holds.
 LINEAR = 0
 LOG = 1
+PARITY = 3  # No table: the factor is 1 where its bits add up to an even number, and otherwise 0.
 
 
 class Hypergraph(NamedTuple):

@@ -59,6 +59,17 @@ def greedy_order(
         room *= 4
 
 
+def whole_order(
+    graph: Hypergraph, stages: Ints, widest: float, seed: int = 0, most_work: float = 1e6
+) -> tuple[Ints, float]:
+    """A greedy order and its entries. If it proves too wide or too slow, the rest follow by stage alone."""
+    found = greedy_order(graph, stages, WEIGHTED_MIN_FILL, 0.1, seed, widest, most_work + 20 * len(graph.variables))
+    listed = graph.cards == 1
+    listed[found.order] = True
+    rest = np.flatnonzero(~listed)
+    return np.append(found.order, rest[np.argsort(stages[rest], kind="stable")]), found.entries
+
+
 @helper
 def _slot(edges: Ints, a: int, b: int) -> int:
     """Where the edge is in the hash set, or the empty place where it would go."""

@@ -22,7 +22,7 @@ class JunctionTree(NamedTuple):
 
 def junction_tree(graph: Hypergraph, order: Ints) -> JunctionTree:
     """The order must list every variable of the graph's factors."""
-    start, variables, above, sizes = _eliminate(graph, order)
+    start, variables, above, sizes = eliminate(graph, order)
     widths, steps = np.diff(start), np.arange(len(order))
     # A clique that is a child's without that child's own variable is not maximal, and the child stands in.
     inside = (above >= 0) & (widths == widths[above] + 1)
@@ -39,7 +39,7 @@ def junction_tree(graph: Hypergraph, order: Ints) -> JunctionTree:
 
 
 @kernel
-def _eliminate(graph: Hypergraph, order: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+def eliminate(graph: Hypergraph, order: Ints) -> tuple[Ints, Ints, Ints, Floats]:
     """Each step's clique, with its own variable first; the step that takes its message; and its size."""
     n, n_factors = len(order), len(graph.start) - 1
     rank, seen = integers(len(graph.cards), 0), integers(len(graph.cards), -1)

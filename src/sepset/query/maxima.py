@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sepset.errors import InputError, TooExpensive
+from sepset.engines.estimate import Estimate
+from sepset.errors import InputError, TooExpensive, warn_unconverged
 from sepset.model.arrays import log_of
 from sepset.model.base import Model
-from sepset.model.bayesnet import BayesNet
 from sepset.model.evidence import Evidence
 from sepset.model.pairwise import as_pairwise
-from sepset.query.methods import Anytime, GraphCut, Method, exact_engine
+from sepset.query.estimates import describe_unconverged
+from sepset.query.methods import EXACT, Anytime, GraphCut, LoopyBP, Method, exact_engine, message_network
+from sepset.query.options import thread_count
 from sepset.query.results import EXACT_SEARCH, Assignment, SearchInfo
 
 if TYPE_CHECKING:
@@ -36,9 +38,12 @@ def best_assignments(
         return _search(model, evidence, asked, method)
     if count == 1 and asked is None and isinstance(method, GraphCut):
         return _cut(model, evidence, method)
+    if count == 1 and asked is None and isinstance(method, LoopyBP):
+        return _max_product(model, evidence, method)
     from sepset.engines.exact.maximum import most_probable
 
-    options = method._exact("the k best assignments" if asked is None else "marginal MAP")._options_for(model)
+    question = "the k best assignments" if count > 1 else "marginal MAP" if asked else "the most probable explanation"
+    options = method._exact(question)._options_for(model)
     found = most_probable(exact_engine(model), evidence, asked, count, options)
     return [Assignment(model, asked, states, score, score, EXACT_SEARCH) for score, states in found]
 
@@ -67,9 +72,31 @@ def _search(model: Model, evidence: Evidence, asked: list[int] | None, method: A
     raise TooExpensive(f"no assignment of positive weight was found in {method.seconds:g} seconds; allow more")
 
 
+def _max_product(model: Model, evidence: Evidence, method: LoopyBP) -> list[Assignment]:
+    from sepset.engines.propagation.loopy import max_product
+
+    network, n = message_network(model), len(model._names)
+    run = max_product(network, evidence, method._settings())
+    if run is None:
+        return []
+    states = run.best_states()
+    score, bound = network.log_score(states, evidence), network.log_most(evidence)
+    if helpers := len(states) > n:  # Those of noisy nodes were maximised over, but the score must sum them.
+        everything = evidence._replace(hard=dict(enumerate(states[:n].tolist())))
+        score = exact_engine(model).marginals(everything, [], EXACT._options)[1]
+        bound = sum(math.log(weights.max()) for weights in evidence.soft.values())
+    if score == -math.inf:
+        raise TooExpensive("max-product found no assignment of positive weight; use Exact or Anytime")
+    if not run.converged:
+        unconverged = Estimate(np.empty(0), score, iterations=run.rounds, residual=run.residual)
+        warn_unconverged(describe_unconverged(method, unconverged))
+    optimal = run.is_tree and not helpers
+    info = SearchInfo(optimal, run.converged, run.rounds, True)
+    return [Assignment(model, None, states[:n], score, score if optimal else max(bound, score), info)]
+
+
 def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]:
     from sepset.engines.cuts.moves import first_unfit, solve
-    from sepset.runtime.threads import available_cores
 
     def refuse(factor: int, fault: str) -> InputError:
         names = [model.variables[v] for v in model._packed.graph.scope(factor)]
@@ -79,9 +106,7 @@ def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]
     if pairwise is None:
         if len(wide := np.flatnonzero(np.diff(model._packed.graph.start) > 2)):
             raise refuse(int(wide[0]), "has more than two variables")
-        pairwise, factors, constant = as_pairwise(
-            (model.to_factor_graph() if isinstance(model, BayesNet) else model)._packed
-        )
+        pairwise, factors, constant = as_pairwise(model._tabulated())
     if evidence.soft:
         pairwise = pairwise._replace(unary=pairwise.unary.copy())
         for variable, weights in evidence.soft.items():
@@ -94,9 +119,7 @@ def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]
             "is not submodular: it favours unequal states" if k == 2 else "is not a metric, as alpha-expansion needs"
         )
         raise refuse(n + edge if factors is None else int(factors[edge]), fault)
-    states, score, bound, moves = solve(
-        pairwise, fixed, free, min(method.threads or available_cores(), available_cores())
-    )
+    states, score, bound, moves = solve(pairwise, fixed, free, thread_count(method.threads))
     if bound + constant == -math.inf:
         return []
     if score == -math.inf:

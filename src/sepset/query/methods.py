@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from numbers import Integral, Real
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -14,34 +13,61 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.model.base import Model
 from sepset.model.labels import as_labels
+from sepset.model.packed import PARITY
+from sepset.query.options import check_amount, check_choice, check_count, check_positive, thread_count
 from sepset.runtime.memory import default_budget, parse_bytes
 
 if TYPE_CHECKING:
     from sepset.engines.exact.engine import Engine, Options
+    from sepset.engines.propagation.loopy import Settings
+    from sepset.engines.propagation.wiring import Network
 
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 EFFORTS = ("auto", "quick", "thorough")
+SCHEDULES = ("parallel", "sequential", "residual")
+PROPOSALS = ("mini-bucket", "likelihood-weighting")
 
 
-def check_count(value: Any, what: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
+class _Method:
+    """What every method has."""
+
+    # The questions that it answers, for the message that refuses any other.
+    _answers = ""
+
+    def _exact(self, question: str) -> Exact:
+        """The method that answers a question which this one has no way of its own to."""
+        raise self._refusal(question)
+
+    def _refusal(self, question: str, others: str = "Exact") -> InputError:
+        return InputError(f"{type(self).__name__} gives {self._answers} only; for {question}, use {others}")
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in _CHECKS and not (value is None and name in _OPTIONAL):
+                _CHECKS[name](value, name)
 
 
-def check_positive(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) > 0:
-        raise InputError(f"{what} must be a positive number, not {value!r}")
-    return float(value)
-
-
-def check_choice(value: Any, what: str, choices: Iterable[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+_OPTIONAL = ("max_memory", "threads", "seed", "burn_in")
+_CHECKS: dict[str, Callable[[Any, str], object]] = {
+    "burn_in": partial(check_count, least=0),
+    "chains": partial(check_count, least=1),
+    "damping": partial(check_amount, below=1),
+    "effort": partial(check_choice, choices=EFFORTS),
+    "max_iter": check_count,
+    "max_memory": parse_bytes,
+    "max_seconds": check_positive,
+    "proposal": partial(check_choice, choices=PROPOSALS),
+    "samples": check_count,
+    "schedule": partial(check_choice, choices=SCHEDULES),
+    "seconds": check_positive,
+    "seed": partial(check_count, least=0),
+    "threads": check_count,
+    "tol": check_amount,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exact:
+class Exact(_Method):
     """Exact inference by variable elimination.
 
     max_memory: bytes, or text such as "2GB". By default half of what the process may use. A model
@@ -61,19 +87,13 @@ class Exact:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if self.max_memory is not None:
-            parse_bytes(self.max_memory, "max_memory")
-        check_positive(self.max_seconds, "max_seconds")
-        check_choice(self.effort, "effort", EFFORTS)
-        if self.threads is not None:
-            check_count(self.threads, "threads")
+        super().__post_init__()
         if isinstance(self.order, str):
             check_choice(self.order, "order, unless it is a list,", ORDERS)
         elif self.order is not None:
             object.__setattr__(self, "order", as_labels(self.order, "the variables of the order"))
 
     def _exact(self, question: str) -> Exact:
-        """The method that answers a question which this one has no way of its own to."""
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,11 +106,9 @@ class Exact:
         from sepset.engines.exact.engine import Options
         from sepset.planning.greedy import HEURISTICS
         from sepset.planning.search import Strategy
-        from sepset.runtime.threads import available_cores
 
         memory = default_budget() if self.max_memory is None else parse_bytes(self.max_memory, "max_memory")
-        threads = min(self.threads or available_cores(), available_cores())
-        strategy = Strategy(HEURISTICS.get(self.order), threads=threads)
+        strategy = Strategy(HEURISTICS.get(self.order), threads=thread_count(self.threads))
         return Options(Limits(memory, float(self.max_seconds)), strategy, self.effort)
 
     def _options_for(self, model: Model) -> Options:
@@ -104,7 +122,7 @@ class Exact:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphCut:
+class GraphCut(_Method):
     """The most probable explanation of a pairwise model, by minimum cuts.
 
     It is exact for two states, if every factor is submodular. With more states every factor must be a
@@ -113,19 +131,105 @@ class GraphCut:
 
     threads: int | None = None
 
-    def __post_init__(self) -> None:
-        Exact(threads=self.threads)
+    _answers = "the most probable explanation"
 
-    def _exact(self, question: str) -> Exact:
-        raise InputError(f"GraphCut finds the most probable explanation only; for {question}, use Exact")
+
+@dataclass(frozen=True, kw_only=True)
+class LoopyBP(_Method):
+    """Belief propagation: sum-product for probabilities, max-product for the most probable explanation.
+
+    On a tree it makes two passes, and is exact. On loops it runs until no message moves a belief by `tol`.
+
+    damping: the weight of the old message, from 0 to below 1.
+    schedule: "parallel", where a round uses the last round's messages, on all cores; "sequential", where
+        it uses the newest; or "residual", which goes first to where messages have changed most.
+    """
+
+    damping: float = 0.3
+    schedule: str = "parallel"
+    tol: float = 1e-8
+    max_iter: int = 1000
+    threads: int | None = None
+
+    _answers = "probabilities and the most probable explanation"
+
+    def _settings(self) -> Settings:
+        from sepset.engines.propagation.loopy import Settings
+
+        return Settings(float(self.damping), self.schedule, float(self.tol), self.max_iter, thread_count(self.threads))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeanField(_Method):
+    """The nearest independent marginals, with a lower bound on log Z. It stops once none moves by `tol`."""
+
+    max_iter: int = 1000
+    tol: float = 1e-8
+
+    _answers = "probabilities"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiniBucket(_Method):
+    """Weighted mini-bucket elimination, with upper and lower bounds on log Z. It is exact if the model fits.
+
+    max_memory: by default about 64 MB, and more for a large model.
+    max_iter, tol: it tightens the upper bound for that many rounds, or until one gains less than `tol`.
+    """
+
+    max_memory: int | str | None = None
+    max_iter: int = 20
+    tol: float = 1e-3
+    threads: int | None = None
+
+    _answers = "probabilities"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(_Method):
+    """Blocked Gibbs sampling, with R-hat, effective sample size and standard errors.
+
+    samples: sweeps over every variable, in all chains together.
+    burn_in: sweeps that each chain first discards; by default a quarter of its share.
+    """
+
+    samples: int = 10_000
+    seed: int | None = 0
+    chains: int = 4
+    burn_in: int | None = None
+    threads: int | None = None
+
+    _answers = "marginals and samples"
+
+    @property
+    def _sweeps(self) -> int:
+        """Enough to compare the two halves of a chain."""
+        return max(4, -(-self.samples // self.chains))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportanceSampling(_Method):
+    """Weighted independent samples, with an estimate of log Z, effective sample size and standard errors.
+
+    proposal: "mini-bucket", within `max_memory` (by default about 16 MB); or for a BayesNet,
+        "likelihood-weighting".
+    """
+
+    samples: int = 10_000
+    seed: int | None = 0
+    proposal: str = "mini-bucket"
+    max_memory: int | str | None = None
+    threads: int | None = None
+
+    _answers = "probabilities and samples"
 
 
 @dataclass(frozen=True)
-class Anytime:
+class Anytime(_Method):
     """The best answer in the time given, which is exact where that fits the time and `max_memory`.
 
-    `most_probable` always gives its best assignment, with an upper bound. Other questions are answered
-    exactly, or refused with TooExpensive.
+    Otherwise probabilities are approximate, with bounds on log Z, and `most_probable` gives its best
+    assignment with an upper bound. `top_k` and samples are exact, or refused with TooExpensive.
     """
 
     seconds: float = 10.0
@@ -134,15 +238,15 @@ class Anytime:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if check_positive(self.seconds, "seconds") == math.inf:
+        super().__post_init__()
+        if self.seconds == math.inf:
             raise InputError("seconds must be finite; for no limit, use Exact(max_seconds=math.inf)")
-        self._exact("")
 
     def _exact(self, question: str) -> Exact:
         return Exact(max_memory=self.max_memory, max_seconds=self.seconds, threads=self.threads)
 
 
-Method: TypeAlias = Exact | GraphCut | Anytime
+Method: TypeAlias = Exact | GraphCut | LoopyBP | MeanField | MiniBucket | Gibbs | ImportanceSampling | Anytime
 EXACT = Exact()
 
 
@@ -156,7 +260,7 @@ def positions(model: Model, names: Iterable[Any], what: str) -> list[int]:
 
 
 def check_method(method: Any) -> None:
-    if not isinstance(method, (Exact, GraphCut, Anytime)):
+    if not isinstance(method, _Method):
         raise InputError(f"method must be a method such as sepset.Exact(), not {method!r}")
 
 
@@ -167,3 +271,15 @@ def exact_engine(model: Model) -> Engine:
 
         engine = model._prepared.setdefault("exact", Engine(model._unfolded(), model._directed, len(model.variables)))
     return engine
+
+
+def message_network(model: Model, *, tables: bool = False) -> Network:
+    """Parity checks keep their own rule, unless `tables` are asked for."""
+    from sepset.engines.propagation.wiring import Network
+
+    checks = not (tables or model._directed) and bool((model._packed.kinds == PARITY).any())
+    key = "checks" if checks else "messages"
+    if key not in model._prepared:
+        model._prepared[key] = Network(model._packed if checks else model._unfolded())
+    network: Network = model._prepared[key]
+    return network

@@ -7,14 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepset.errors import ImpossibleEvidence, InputError, TooExpensive
+from sepset.engines.estimate import Estimate
+from sepset.errors import ImpossibleEvidence, InputError, TooExpensive, warn_unconverged
 from sepset.model.arrays import Floats
 from sepset.model.base import Model, check_model
 from sepset.model.evidence import Evidence, decode, encode
 from sepset.model.labels import Label, one_or_many
 from sepset.query.clash import minimal_clash
+from sepset.query.estimates import approximate_samples, conditioned_joint, describe_unconverged, estimate
 from sepset.query.maxima import best_assignments
-from sepset.query.methods import EXACT, Exact, Method, check_count, check_method, exact_engine, positions
+from sepset.query.methods import (
+    EXACT,
+    Anytime,
+    Exact,
+    Gibbs,
+    ImportanceSampling,
+    Method,
+    check_method,
+    exact_engine,
+    positions,
+)
+from sepset.query.options import check_count, generator
 from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of
 
 if TYPE_CHECKING:
@@ -38,12 +51,13 @@ def infer(model: Model, evidence: Any = None, method: Method = EXACT) -> Posteri
 class Posterior:
     """What `infer` returns. It remembers what it has computed."""
 
-    __slots__ = ("_all", "_evidence", "_log_z", "_method", "_model", "_n_single")
+    __slots__ = ("_all", "_estimate", "_evidence", "_log_z", "_method", "_model", "_n_single")
 
     def __init__(self, model: Model, evidence: Evidence, method: Method) -> None:
         self._model, self._evidence, self._method = model, evidence, method
         self._all: Floats | None = None
         self._log_z: float | None = None
+        self._estimate: Estimate | None = None  # Once a method other than Exact has run.
         self._n_single = 0
 
     def __repr__(self) -> str:
@@ -67,21 +81,36 @@ class Posterior:
             variable = model._names.variable(variables[0])
             self._n_single += 1
             # Someone who asks for one marginal after another will probably go on.
-            eager = self._n_single > 1 and exact_engine(model).all_are_cheap(self._n_single)
-            return marginal_of(model, self._answer(None if eager else [variable]), variable)
+            eager = self._n_single > 1 and self._all is None and exact_engine(model).all_are_cheap(self._n_single)
+            return marginal_of(model, self._answer(None if eager else [variable]), variable, self._exact)
         if not variables:
             raise InputError("name at least one variable; marginals() gives every variable's own")
         asked = positions(model, variables, "the joint")
-        flat, log_z = exact_engine(model).joint(self._evidence, asked, self._options())
-        self._settle(log_z)
-        return Distribution(tuple(model.variables[v] for v in asked), [model._states[v] for v in asked], flat[:-1])
+        flat, exact = self._joint(asked)
+        return Distribution(tuple(model.variables[v] for v in asked), [model._states[v] for v in asked], flat, exact)
+
+    def _joint(self, asked: list[int]) -> tuple[Floats, bool]:
+        if isinstance(self._method, Exact | Anytime):
+            try:
+                flat, log_z = exact_engine(self._model).joint(self._evidence, asked, self._options())
+            except TooExpensive:
+                if isinstance(self._method, Exact):
+                    raise
+            else:
+                self._settle(log_z)
+                return flat[:-1], True
+        flat, runs = conditioned_joint(self._model, self._evidence, self._method, asked)
+        if runs[0].log_z == -math.inf:
+            raise self._impossible()
+        self._warn(min(runs, key=lambda run: run.converged))
+        return flat, all(run.exact for run in runs)
 
     def marginals(self, variables: Any = None) -> Marginals:
         """The distribution of each of these variables, by default all, from one pass."""
         if variables is None:
-            return Marginals(self._model, self._answer(None))
+            return Marginals(self._model, self._answer(None), None, self._exact)
         asked = list(dict.fromkeys(self._model._names.variable(name) for name in one_or_many(variables)))
-        return Marginals(self._model, self._answer(asked), asked)
+        return Marginals(self._model, self._answer(asked), asked, self._exact)
 
     def most_probable(self, variables: Any = None) -> Assignment:
         """The most probable explanation: a state for every variable, the observed ones included.
@@ -104,6 +133,8 @@ class Posterior:
         """The log of the evidence's total weight: log P(e) for a BayesNet. -inf if it is impossible."""
         if self._log_z is None:
             self._log_z = self._weigh(self._evidence)
+        if math.isnan(self._log_z):
+            raise self._method._refusal("log Z", "ImportanceSampling, MiniBucket or Anytime")
         return self._log_z
 
     @property
@@ -117,6 +148,8 @@ class Posterior:
 
     def _log_total(self) -> float:
         """log Z with no evidence."""
+        if not isinstance(self._method, Exact):
+            return Posterior(self._model, Evidence({}, {}), self._method).log_z
         prepared = self._model._prepared
         if "log_z" not in prepared:
             prepared["log_z"] = self._weigh(Evidence({}, {}))
@@ -125,42 +158,91 @@ class Posterior:
     @property
     def info(self) -> Info:
         """How the sums were done."""
-        self._settle(self.log_z)
-        return Info(exact=True, converged=True, iterations=1, log_z_bounds=(self.log_z, self.log_z))
+        if not isinstance(self._method, Exact) and self._estimate is None:
+            self._answer(None)
+        if (found := self._estimate) is None:
+            self._settle(self.log_z)
+            return Info(exact=True, converged=True, iterations=1, log_z_bounds=(self.log_z, self.log_z))
+        self._settle(found.log_z)
+        errors = None if found.errors is None else Marginals(self._model, found.errors, None, False)
+        progress = found.exact, found.converged, found.iterations, found.log_z_bounds, found.residual
+        return Info(*progress, found.r_hat, found.ess, errors, found.log_z_error)
 
     def sample(self, n: int = 1, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
-        """Independent, exact samples: a row for each, and a categorical column for each variable."""
+        """Samples: a row for each, and a categorical column for each variable.
+
+        They are exact and independent, unless the method is a sampler. `frame.attrs["exact"]` is then False.
+        """
         import pandas as pd
 
         model, count = self._model, check_count(n, "the number of samples", 0)
-        rng = np.random.default_rng(
-            seed if isinstance(seed, np.random.Generator | None) else check_count(seed, "seed", 0)
-        )
-        states = exact_engine(model).samples(self._evidence, count, rng, self._options())
-        if states is None:
-            raise self._impossible()
+        states, exact = self._draw(count, seed)
         kinds = {labels: pd.CategoricalDtype(labels.labels) for labels in set(model._states)}
         columns = {
             name: pd.Categorical.from_codes(codes, dtype=kinds[labels], validate=False)
             for name, labels, codes in zip(model.variables, model._states, states)
         }
-        return pd.DataFrame(columns, pd.RangeIndex(count), copy=False)
+        frame = pd.DataFrame(columns, pd.RangeIndex(count), copy=False)
+        frame.attrs.update({} if exact else {"exact": False})
+        return frame
 
-    def _options(self) -> Options:
-        return self._method._exact("probabilities and samples")._options_for(self._model)
+    def _draw(self, count: int, seed: Any) -> tuple[Any, bool]:
+        from sepset.engines.exact.budget import too_large
+        from sepset.engines.sampling.forward import prior_samples
+
+        model, evidence, method = self._model, self._evidence, self._method
+        sampler = method if isinstance(method, Gibbs | ImportanceSampling) else None
+        prior = model._directed and not (evidence.hard or evidence.soft)
+        options = self._options("samples") if isinstance(method, Exact) or not (sampler or prior) else EXACT._options
+        if (needed := 4 * count * len(model.variables)) > max(options.limits.memory, 2**24):
+            raise too_large(f"a table of {count:,} samples", needed, options.limits)
+        rng = generator(sampler.seed if sampler and seed is None else seed)
+        if prior:
+            return prior_samples(exact_engine(model), count, rng, options.strategy.threads), True
+        if sampler:
+            states, found = approximate_samples(model, evidence, sampler, count, int(rng.integers(2**62)))
+            if found.log_z != -math.inf:
+                self._warn(found)
+                return states, False
+        elif (exact := exact_engine(model).samples(evidence, count, rng, options)) is not None:
+            return exact, True
+        raise self._impossible()
+
+    def _options(self, question: str = "") -> Options:
+        return self._method._exact(question)._options_for(self._model)
+
+    @property
+    def _exact(self) -> bool:
+        """Whether the last answer was."""
+        return self._estimate is None or self._estimate.exact
 
     def _answer(self, asked: list[int] | None) -> Floats:
         if self._all is not None:
             return self._all
-        model = self._model
-        answer, log_z = exact_engine(model).marginals(self._evidence, asked, self._options())
+        if isinstance(self._method, Exact):
+            answer, log_z = exact_engine(self._model).marginals(self._evidence, asked, self._options())
+        else:
+            answer, log_z = self._run(asked)[:2]
         self._settle(log_z)
         if asked is None:
             self._all = answer
         return answer
 
+    def _run(self, asked: list[int] | None) -> Estimate:
+        found = self._estimate = estimate(self._model, self._evidence, self._method, asked)
+        if found.log_z != -math.inf and not (found.exact and isinstance(self._method, Anytime)):
+            self._all = found.marginals
+        self._warn(found)
+        return found
+
+    def _warn(self, found: Estimate) -> None:
+        if not found.converged:
+            warn_unconverged(describe_unconverged(self._method, found))
+
     def _weigh(self, evidence: Evidence) -> float:
-        return exact_engine(self._model).marginals(evidence, [], self._options())[1]
+        if isinstance(self._method, Exact):
+            return exact_engine(self._model).marginals(evidence, [], self._options())[1]
+        return (self._estimate or self._run([])).log_z
 
     def _settle(self, log_z: float) -> None:
         if self._log_z is None:

@@ -18,23 +18,45 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Info:
-    """How an answer was reached. `log_z_bounds` holds a lower and an upper bound."""
+    """How an answer was reached. `log_z_bounds` holds a lower and an upper bound, which may be infinite.
+
+    The rest are None unless the method gives them: the last round's `residual`; the worst `r_hat` and
+    effective sample size, `ess`; each probability's `standard_errors`, by variable and state; and that of
+    log Z, `log_z_error`.
+    """
 
     exact: bool
     converged: bool
     iterations: int
     log_z_bounds: tuple[float, float]
+    residual: float | None = None
+    r_hat: float | None = None
+    ess: float | None = None
+    standard_errors: Marginals | None = None
+    log_z_error: float | None = None
+
+    def _figures(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None and name != "standard_errors"}
+
+    def __repr__(self) -> str:
+        return f"Info({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
 
 
 class Distribution(Mapping[Any, float]):
     """Probabilities by label: `d["yes"]` for one variable, `d["yes", "no"]` for a joint."""
 
-    __slots__ = ("_flat", "_states", "_variables")
+    __slots__ = ("_exact", "_flat", "_states", "_variables")
 
-    def __init__(self, variables: tuple[Label, ...], states: Sequence[Labels], flat: Floats) -> None:
-        self._variables, self._states, self._flat = variables, states, flat
+    def __init__(
+        self, variables: tuple[Label, ...], states: Sequence[Labels], flat: Floats, exact: bool = True
+    ) -> None:
+        self._variables, self._states, self._flat, self._exact = variables, states, flat, exact
+
+    @property
+    def exact(self) -> bool:
+        return self._exact
 
     @property
     def variables(self) -> tuple[Label, ...]:
@@ -64,7 +86,7 @@ class Distribution(Mapping[Any, float]):
     def __repr__(self) -> str:
         shown = [f"{key!r}: {p:.6g}" for key, p in zip(self, self._flat[:32])]
         more = ", ..." if len(self) > len(shown) else ""
-        return f"P({', '.join(map(str, self._variables))}) = {{{', '.join(shown)}{more}}}"
+        return f"P({', '.join(map(str, self._variables))}) {'=' if self._exact else '≈'} {{{', '.join(shown)}{more}}}"
 
     def to_numpy(self) -> Floats:
         """A new array, with an axis for each variable."""
@@ -82,17 +104,21 @@ class Distribution(Mapping[Any, float]):
 class Marginals(Mapping[Label, Distribution]):
     """Each variable's Distribution."""
 
-    __slots__ = ("_answer", "_asked", "_model")
+    __slots__ = ("_answer", "_asked", "_exact", "_model")
 
-    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None = None) -> None:
-        self._model, self._answer = model, answer
+    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None = None, exact: bool = True) -> None:
+        self._model, self._answer, self._exact = model, answer, exact
         self._asked = None if asked is None else dict.fromkeys(asked)
+
+    @property
+    def exact(self) -> bool:
+        return self._exact
 
     def __getitem__(self, name: Any) -> Distribution:
         variable = self._model._names.variable(name)
         if self._asked is not None and variable not in self._asked:
             raise UnknownName(f"the marginal of {name!r} was not asked for")
-        return marginal_of(self._model, self._answer, variable)
+        return marginal_of(self._model, self._answer, variable, self._exact)
 
     def __iter__(self) -> Iterator[Label]:
         names = self._model.variables
@@ -128,9 +154,9 @@ class Marginals(Mapping[Label, Distribution]):
         return pd.Series([p for each in self.values() for p in each._flat], index, float, name="probability")
 
 
-def marginal_of(model: Model, answer: Floats, variable: int) -> Distribution:
+def marginal_of(model: Model, answer: Floats, variable: int, exact: bool) -> Distribution:
     states, first = model._states[variable], model._first_state.item(variable)
-    return Distribution((model._names.labels[variable],), (states,), answer[first : first + len(states.labels)])
+    return Distribution((model._names.labels[variable],), (states,), answer[first : first + len(states.labels)], exact)
 
 
 @dataclass(frozen=True)

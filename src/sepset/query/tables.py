@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepset.errors import InputError, SepsetWarning
+from sepset.errors import InputError, SepsetWarning, TooExpensive, warn_unconverged
 from sepset.model.arrays import Flags, Floats
 from sepset.model.base import Model, check_model
 from sepset.model.evidence import Evidence
 from sepset.model.labels import one_or_many
 from sepset.query.columns import encode_cells, encode_positions, match_columns
+from sepset.query.estimates import estimate
 from sepset.query.frames import Coded, as_frame
 from sepset.query.maxima import best_assignments
-from sepset.query.methods import EXACT, Exact, Method, check_choice, check_method, exact_engine, positions
+from sepset.query.methods import EXACT, Anytime, Exact, GraphCut, Method, check_method, exact_engine, positions
+from sepset.query.options import check_choice, thread_count
 from sepset.query.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -38,7 +42,7 @@ def predict_proba(
     """
     scored = Scored(model, frame, _targets(model, targets), method, errors, ignore)
     scored.warn()
-    return scored.answers[:-1].T.copy() if scored.frame is None else scored.frame.build(scored.probabilities())
+    return scored.answers[:-1].T.copy() if scored.frame is None else scored.result(scored.probabilities())
 
 
 def predict(
@@ -48,9 +52,7 @@ def predict(
     scored = Scored(model, frame, _targets(model, targets), method, errors, ignore)
     scored.warn()
     best = scored.labels()
-    return (
-        np.stack([each.codes for each in best.values()], axis=1) if scored.frame is None else scored.frame.build(best)
-    )
+    return np.stack([each.codes for each in best.values()], axis=1) if scored.frame is None else scored.result(best)
 
 
 def score_samples(
@@ -116,7 +118,6 @@ class Encoded:
 
     def __init__(self, model: Model, table: Any, targets: list[int], method: Method, errors: str, ignore: Any) -> None:
         from sepset.engines.exact.cases import Cases
-        from sepset.runtime.threads import available_cores
 
         check_model(model)
         check_method(method)
@@ -130,7 +131,7 @@ class Encoded:
         else:
             columns = match_columns(model, self.frame.names, targets, ignore).evidence
             self.columns = dict(sorted(columns.items(), key=lambda pair: pair[1]))  # So their order changes nothing.
-            threads = method.threads or available_cores()
+            threads = thread_count(getattr(method, "threads", None))
             codes, self.failed = encode_cells(model, self.frame, self.columns, self._strict, threads)
         self.cases = Cases(np.array(list(self.columns.values()), np.int64), codes)
 
@@ -153,11 +154,44 @@ class Scored(Encoded):
         from sepset.engines.exact.cases import score_cases
 
         super().__init__(model, table, targets, method, errors, ignore)
-        options = method._exact("probabilities")._options_for(model)
-        self.answers = score_cases(exact_engine(model), self.cases, targets, options)
+        self.exact, self.unconverged = True, 0
+        try:
+            options = method._exact("probabilities")._options_for(model)
+            self.answers = score_cases(exact_engine(model), self.cases, targets, options)
+        except (InputError, TooExpensive):
+            if isinstance(method, Exact | GraphCut):
+                raise
+            self.answers = self._estimates()
         if targets:
             self.mark_impossible(self.answers[-1] == -np.inf)
         self.answers[:, self.failed] = np.nan
+
+    def _estimates(self) -> Floats:
+        from sepset.engines.exact.cases import score_singly
+
+        method, n_rows = self._method, len(self.failed)
+        method = replace(method, seconds=method.seconds / max(1, n_rows)) if isinstance(method, Anytime) else method
+
+        def answer(evidence: Evidence) -> tuple[Floats, float]:
+            found = estimate(self._model, evidence, method, self._targets)
+            if math.isnan(found.log_z) and not self._targets:
+                raise method._refusal("log Z", "ImportanceSampling, MiniBucket or Anytime")
+            self.exact, self.unconverged = self.exact and found.exact, self.unconverged + (not found.converged)
+            return found.marginals, found.log_z
+
+        return score_singly(answer, self.cases, self._model._first_state, self._targets)
+
+    def warn(self) -> None:
+        super().warn()
+        if self.unconverged:
+            warn_unconverged(describe_unconverged_rows(self.unconverged))
+
+    def result(self, columns: dict[Any, Any]) -> Any:
+        assert self.frame is not None
+        table = self.frame.build(columns)
+        if not self.exact and hasattr(table, "attrs"):
+            table.attrs["exact"] = False
+        return table
 
     def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
         at = 0
@@ -191,3 +225,7 @@ class Scored(Encoded):
 
 def describe_failures(count: int, total: int) -> str:
     return f"{count:,} of {total:,} rows have an unknown label or are impossible; their results are empty"
+
+
+def describe_unconverged_rows(count: int) -> str:
+    return f"the method did not converge on {count:,} distinct rows, whose results may be far off"

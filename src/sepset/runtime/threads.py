@@ -10,9 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 Listener = Callable[[str, float], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -46,6 +48,12 @@ def watching(listener: Listener) -> Iterator[None]:
 def report(stage: str, fraction: float) -> None:
     if listener := _listener.get():
         listener(stage, fraction)
+
+
+def reporting_as(stage: str, fraction: Callable[[], float]) -> AbstractContextManager[None]:
+    """Reports this in place of the progress inside."""
+    outer = _listener.get()
+    return nullcontext() if outer is None else watching(lambda *_: outer(stage, fraction()))
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -89,6 +97,14 @@ def each(work: Callable[[T], None], items: Sequence[T], threads: int) -> None:
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+
+
+def mapped(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """The results in order, made a few at a time."""
+    source, results = iter(items), dict[int, U]()
+    while wave := list(islice(source, threads)):
+        each(lambda job: results.update({job[0]: work(job[1])}), list(enumerate(wave)), threads)
+        yield from (results.pop(i) for i in range(len(wave)))
 
 
 def part_of(index: int, count: int) -> AbstractContextManager[None]:

@@ -23,7 +23,10 @@ from sepset.runtime.memory import format_bytes
 _LARGEST_TABLE = 2**31  # Offsets are 32-bit.
 _SLICE_COST = 150_000  # of loading a slice
 _SPARSITY_COST, _SPARSITY_BYTES = 25, 16  # of finding zeros: for each term, and for each entry
-_ADVICE = "Observing more variables, or asking about fewer, can make a model narrower"
+_ADVICE = (
+    "Observing more variables, or asking about fewer, can make a model narrower;"
+    " and Anytime(seconds=...) (--seconds) gives the best approximation in that time"
+)
 
 
 class Limits(NamedTuple):

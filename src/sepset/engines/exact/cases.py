@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,9 @@ def score_cases(engine: Engine, cases: Cases, targets: list[int], options: Optio
     if options.strategy.stages is None:
         engine.batches = with_entry(plans, key, batch, _MOST_PLANS)
     if batch is None:
-        _score_singly(engine, cases, targets, options, answers)
-        return answers
+        return score_singly(
+            partial(engine.marginals, asked=targets, options=options), cases, engine.poser.first_state, targets
+        )
 
     share_rows(lambda first, end: batch.score(cases.codes, first, end, answers), n_rows, batch.layout, options)
     return answers
@@ -120,13 +122,17 @@ def _single_cost(engine: Engine, cases: Cases, targets: list[int], options: Opti
         return math.inf
 
 
-def _score_singly(engine: Engine, cases: Cases, targets: list[int], options: Options, answers: Floats) -> None:
-    first = engine.poser.first_state
+def score_singly(
+    answer: Callable[[Evidence], tuple[Floats, float]], cases: Cases, first: Ints, targets: list[int]
+) -> Floats:
+    """As `score_cases`, by a function that gives marginals and log Z. Equal rows are done once."""
     places = [place for v in targets for place in range(first[v], first[v + 1])]
+    answers = np.zeros((len(places) + 1, cases.codes.shape[1]))
     for row, twin in enumerate(cases.twins()):
         if twin < row:
             answers[:, row] = answers[:, twin]
         else:
-            answer, answers[-1, row] = engine.marginals(cases.evidence(row), targets, options)
-            answers[:-1, row] = answer[places]
+            marginals, answers[-1, row] = answer(cases.evidence(row))
+            answers[:-1, row] = 0 if answers[-1, row] == -math.inf else marginals[places]
             report("scoring", row / answers.shape[1])
+    return answers

@@ -69,7 +69,8 @@ def sums_first(problem: Problem, strategy: Strategy) -> tuple[Problem, Strategy]
 
 class Engine:
     def __init__(self, packed: Packed, directed: bool, n_own: int) -> None:
-        self.poser = Poser(packed, directed, n_own)
+        self.packed, self.poser = packed, Poser(packed, directed, n_own)
+        self.parents_first: Ints | None = None  # The order of forward sampling, once it is needed.
         self._sizes = packed.graph.table_sizes()
         self._overhead = _overhead(len(self._sizes) + len(packed.graph.cards), float(self._sizes.sum()))
         self._general: General | None = None
@@ -125,8 +126,6 @@ class Engine:
     ) -> NDArray[np.int32] | None:
         """(variables, samples) states, or None if the evidence is impossible."""
         variables = self.poser.everything
-        if (needed := 4 * count * len(variables)) > max(options.limits.memory, 2**24):
-            raise too_large(f"a table of {count:,} samples", needed, options.limits)
         job, _ = self.plan(self.poser.pose(evidence, variables), variables, options, keep=True)
         return job.samples(count, rng) if job else None
 

@@ -58,7 +58,7 @@ class Poser:
     def __init__(self, packed: Packed, directed: bool, n_own: int) -> None:
         self.cards = cards = packed.graph.cards
         self.first_state = starts(cards[:n_own])  # Later variables are helpers, which no one asks about.
-        self._directed, self._n_factors = directed, len(packed.at)
+        self.directed, self._n_factors = directed, len(packed.at)
         self._identity = identity(cards)
         self.everything = n = np.arange(n_own)
         places = self._identity.states.astype(float)
@@ -72,10 +72,10 @@ class Poser:
     def pose(self, evidence: Evidence, asked: Ints, *, joint: bool = False) -> Problem:
         """With a probe on each asked variable, or one on their joint."""
         observed = np.fromiter(evidence.hard, np.int64, len(evidence.hard))
-        if self._directed and len(asked) < len(self.cards):
+        if self.directed and len(asked) < len(self.cards):
             # Barren nodes, the ancestors of nothing asked or observed, sum to 1.
             seeds = np.concatenate((asked, observed, np.fromiter(evidence.soft, np.int64)))
-            factors, cards = _ancestors(self._packed.graph, seeds)
+            factors, cards = ancestors(self._packed.graph, seeds)
         else:
             factors, cards = np.arange(self._n_factors), self.cards.copy()
         cards[observed] = 1
@@ -99,7 +99,7 @@ class Poser:
 
 
 @kernel
-def _ancestors(graph: Hypergraph, seeds: Ints) -> tuple[Ints, Ints]:
+def ancestors(graph: Hypergraph, seeds: Ints) -> tuple[Ints, Ints]:
     """The seeds and their ancestors, in order; and the numbers of states, with 1 for every other variable."""
     n = len(graph.cards)
     cards, pending = integers(n, 0), integers(len(seeds) + len(graph.variables), 0)

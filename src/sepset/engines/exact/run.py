@@ -40,6 +40,7 @@ class Instructions(NamedTuple):
     places: Ints  # of every entry of every probe, from there
     n_forward: int
     seed_at: int  # of the root's adjoint
+    powers: Floats  # empty; or for logarithms with every table kept, the power that each is raised to
 
 
 class Registers(NamedTuple):
@@ -141,6 +142,8 @@ def run(
             if scalar:
                 run_listed(values, code, at, count, role, out_at, size, x_at, y_at, semiring)
 
+        if semiring is not None and len(program.powers) and node >= n_leaves and program.powers[node] != 1:
+            _raise(values, nodes[node, AT], out_at, size, program.powers[node])
         if role != OUT and node < n_leaves:
             leaf, leaf_at = unsigned(node), nodes[node, AT]
             safe = semiring is not None or fits(bounds, result, leaf, 32)
@@ -158,6 +161,17 @@ def _add_exponents(nodes: Ints, exponents: Floats, result: int, x: int, y: int, 
         x_step, y_step = nodes[x, ROWS] > 1, nodes[y, ROWS] > 1
         for row in range(nodes[result, ROWS]):
             exponents[result * batch + row] = exponents[x * batch + row * x_step] + exponents[y * batch + row * y_step]
+
+
+@helper
+def _raise(values: Floats, at: int, out_at: int, size: int, power: float) -> None:
+    """Raises a table to a power; or if `out_at` is its adjoint, takes that back through the power."""
+    table, out = values[at : at + size], values[out_at : out_at + size]
+    for i in range(size):
+        if at == out_at:
+            out[i] *= power
+        else:
+            out[i] = out[i] + table[i] * (1 - 1 / power) if table[i] > -math.inf else -math.inf
 
 
 @helper

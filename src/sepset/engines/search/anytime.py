@@ -4,34 +4,31 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import Engine, Options
 from sepset.engines.exact.maximum import most_probable
-from sepset.engines.exact.problem import Problem
-from sepset.engines.exact.simplify import simplify
+from sepset.engines.exact.reduced import Reduced, reduce
 from sepset.engines.scoring import log_score, sum_of_maxima
 from sepset.engines.search.annealing import Annealer
-from sepset.engines.search.field import field_of, in_logs, spreads
-from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods, whole_order
+from sepset.engines.search.clock import Clock
+from sepset.engines.search.field import field_of, spreads
+from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods
 from sepset.engines.search.shifting import decode, margins, shift
 from sepset.errors import TooExpensive
 from sepset.model.arrays import Ints
 from sepset.model.evidence import Evidence
-from sepset.model.packed import Hypergraph, Packed
+from sepset.model.packed import Packed
 from sepset.planning.cutset import choose_cutset
-from sepset.planning.search import COST_PER_SECOND
+from sepset.planning.greedy import whole_order
 from sepset.planning.sweep import sweep_stages
-from sepset.runtime.threads import each, report, watching
+from sepset.runtime.threads import each, report
 
 _PATIENCE = 30
-_FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
 
 
 class Found(NamedTuple):
@@ -40,10 +37,6 @@ class Found(NamedTuple):
     upper_bound: float  # -inf if there is none
     score_is_exact: bool  # Otherwise it is a lower bound on the assignment's own.
     rounds: int
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 def proves(bound: float, score: float) -> bool:
@@ -57,30 +50,24 @@ class Search:
         self, engine: Engine, evidence: Evidence, asked: list[int] | None, seconds: float, options: Options
     ) -> None:
         self._engine, self._evidence, self._asked, self._options = engine, evidence, asked, options
-        self._began, self._seconds = time.monotonic(), seconds
+        self._clock, self._seconds = Clock(seconds, options), seconds
+        self._used = self._clock.used
         self._lock, self._stopped = threading.Lock(), False
         self.found = Found(np.empty(0, np.int64), -math.inf, math.inf, True, 0)
 
-    def _used(self) -> float:
-        """The share of the time that has gone."""
-        return (time.monotonic() - self._began) / self._seconds
-
     def _planning(self) -> float:
-        """The share of the time that planning the whole model would take."""
-        return _FACTOR_COST * len(self._logs.at) / COST_PER_SECOND / self._seconds
+        return self._clock.planning(len(self._logs.at))
 
     def _going(self, until: float) -> bool:
         report("searching", self._used())
         return not self._stopped and self._used() < until and not proves(self.found.upper_bound, self.found.log_score)
 
     def run(self) -> Found:
-        poser = self._engine.poser
-        posed = poser.pose(self._evidence, poser.everything if self._asked is None else np.array(self._asked, np.int64))
-        self._engine.entries_of(posed, self._options)
-        problem = simplify(posed)
-        if problem is None:
+        asked = self._engine.poser.everything if self._asked is None else np.array(self._asked, np.int64)
+        reduced = reduce(self._engine, self._evidence, asked, self._options)
+        if reduced is None:
             return self.found._replace(upper_bound=-math.inf)
-        self._prepare(problem)
+        self._prepare(reduced)
         mixed = bool(self._summed.any())
         self._shift(0.0, 2)
         if not proves(self.found.upper_bound, self.found.log_score) and not self._solve_exactly():
@@ -91,18 +78,8 @@ class Search:
                 self._search_marginal()
         return self.found
 
-    def _prepare(self, problem: Problem) -> None:
-        """Splits the simplified problem into its factors and its probes, which translate states back."""
-        packed, n_plain = problem.packed, len(problem.factors) - problem.n_probes
-        graph = Hypergraph(
-            packed.graph.cards, packed.graph.start[: n_plain + 1], packed.graph.variables[: packed.graph.start[n_plain]]
-        )
-        end = packed.at[n_plain] if problem.n_probes else len(packed.values)
-        self._logs = in_logs(Packed(graph, packed.kinds[:n_plain], packed.at[:n_plain], packed.values[:end]))
-        self._summed = (graph.cards > 1) & ~problem.in_probes()
-        self._places, self._probe_at = packed.values, packed.at[n_plain:]
-        self._probe_free = np.diff(packed.graph.start[n_plain:]) > 0
-        self._probe_variables = packed.graph.variables[packed.graph.start[n_plain] :]
+    def _prepare(self, reduced: Reduced) -> None:
+        self._reduced, self._logs, self._summed, graph = reduced, reduced.logs, reduced.summed, reduced.logs.graph
         spread = spreads(self._logs)[1]
         # One penalty outweighs any gain. The other is low enough for annealing to pass through zeros.
         self._hard, self._soft = field_of(self._logs, 2 * spread.sum() + 1), field_of(self._logs, 2 * spread.max() + 1)
@@ -117,9 +94,8 @@ class Search:
                 score, exact = log_score(self._logs, states), not self._summed.any()
             found = self.found._replace(rounds=self.found.rounds + 1)
             if score > found.log_score or (exact and not found.score_is_exact and score > -math.inf):
-                at = self._probe_at.copy()
-                at[self._probe_free] += states[self._probe_variables]
-                found = found._replace(states=self._places[at].astype(np.int64), log_score=score, score_is_exact=exact)
+                own = self._reduced.states_of(states).astype(np.int64)
+                found = found._replace(states=own, log_score=score, score_is_exact=exact)
             self.found = found
 
     def _bound(self, bound: float) -> None:
@@ -146,31 +122,13 @@ class Search:
                     return
                 last = bound
 
-    def _within(self, until: float, work: Callable[[Options], None]) -> bool:
-        """Runs exact work, unless it looks too long or proves to be."""
-        seconds = (until - self._used()) * self._seconds
-        planning = 0.2 * seconds * COST_PER_SECOND
-        if self._planning() > 0.2 * (until - self._used()):  # It cannot be broken off, and would overrun.
-            return False
-        strategy = self._options.strategy._replace(longest=planning, widest=seconds * 2.0**42, most_work=planning / 200)
-        options = self._options._replace(limits=Limits(self._options.limits.memory, 0.7 * seconds), strategy=strategy)
-
-        def watch(stage: str, fraction: float) -> None:
-            if self._used() > until:
-                raise _OutOfTime
-
-        with suppress(TooExpensive, _OutOfTime), watching(watch):
-            work(options)
-            return True
-        return False
-
     def _solve_exactly(self) -> bool:
         def solve(options: Options) -> None:
             answers = most_probable(self._engine, self._evidence, self._asked, 1, options)
             score, states = answers[0] if answers else (-math.inf, self.found.states)
             self.found = Found(states.astype(np.int64), score, score, True, 1)
 
-        return self._within(0.6, solve)
+        return self._clock.within(0.6, len(self._logs.at), solve)
 
     def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
         def guarded(seed: int) -> None:
@@ -253,7 +211,7 @@ class Search:
 
         self._in_threads(climb, 0.97 if exact else 0.75)
         if not self.found.score_is_exact and self.found.log_score > -math.inf:
-            self._within(0.98, self._rescore)
+            self._clock.within(0.98, len(self._logs.at), self._rescore)
 
     def _rescore(self, options: Options) -> None:
         asked = self._engine.poser.everything.tolist() if self._asked is None else self._asked

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.model.arrays import Floats, Ints, log_of, starts
-from sepset.model.packed import LOG, Packed
+from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.packed import Packed
 
 
 class Field(NamedTuple):
@@ -21,14 +21,6 @@ class Field(NamedTuple):
     start: Ints
     factors: Ints
     strides: Ints
-
-
-def in_logs(packed: Packed) -> Packed:
-    """For tables that lie end to end."""
-    linear = np.repeat(packed.kinds != LOG, packed.graph.table_sizes())
-    values = packed.values.copy()
-    values[linear] = log_of(values[linear])
-    return packed._replace(kinds=np.full(len(packed.at), LOG), values=values)
 
 
 def spreads(logs: Packed) -> tuple[Floats, Floats]:

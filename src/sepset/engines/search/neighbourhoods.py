@@ -13,9 +13,9 @@ from sepset.engines.exact.maximum import Best, Maximum
 from sepset.engines.exact.problem import Poser
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.evidence import Evidence
-from sepset.model.packed import Hypergraph, Packed
+from sepset.model.packed import Packed
 from sepset.planning.cutset import choose_cutset
-from sepset.planning.greedy import WEIGHTED_MIN_FILL, greedy_order
+from sepset.planning.greedy import whole_order
 from sepset.planning.search import Strategy
 from sepset.planning.sweep import sweep_stages
 from sepset.planning.tree import tree_from_order
@@ -23,15 +23,6 @@ from sepset.planning.tree import tree_from_order
 # What to hold: the best connected; those that cost shifting is surest of; those far from a random
 # variable; walls at intervals from one; or those on which two assignments agree.
 HUBS, SURE, FAR, WALLS, AGREED = range(5)
-
-
-def whole_order(graph: Hypergraph, stages: Ints, widest: float, seed: int = 0) -> tuple[Ints, float]:
-    """A greedy order and its entries. If it proves too wide or too slow, the rest follow by stage alone."""
-    found = greedy_order(graph, stages, WEIGHTED_MIN_FILL, 0.1, seed, widest, 1e6 + 20 * len(graph.variables))
-    listed = graph.cards == 1
-    listed[found.order] = True
-    rest = np.flatnonzero(~listed)
-    return np.append(found.order, rest[np.argsort(stages[rest], kind="stable")]), found.entries
 
 
 class Neighbourhoods:

@@ -1,0 +1,71 @@
+"""Weighted mini-buckets (Liu and Ihler, 2011): Hölder's inequality bounds log Z from above.
+
+Each of a variable's m copies is eliminated by the power sum (Σ f^m)^(1/m). A table is stored already
+raised to the power of the copy that takes it, so each step is an ordinary sum of products.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sepset.engines.bounds.relaxation import Relaxation, clipped_logs
+from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
+from sepset.engines.exact.reduced import Reduced
+from sepset.engines.exact.run import NO_PROBE
+from sepset.model.arrays import Ints
+from sepset.runtime.threads import part_of
+
+_LARGEST_SHIFT = 600.0
+
+
+class MiniBuckets(Relaxation):
+    def __init__(self, reduced: Reduced, memory: float, threads: int) -> None:
+        super().__init__(reduced, memory, threads)
+        tree, n = self.layout.tree, len(self.n_copies)
+        # The copy whose mini-bucket takes each table, and the one that made it; n if none does.
+        self.taker: Ints = np.full(len(tree.left), n)
+        np.minimum.at(
+            self.taker, np.repeat(np.arange(len(tree.left)), np.diff(tree.scopes.start)), tree.scopes.variables
+        )
+        self.maker: Ints = np.where(tree.left < 0, n, np.minimum(self.taker[tree.left], self.taker[tree.right]))
+        exponents = np.append(self.n_copies, 1)
+        powers = exponents[self.taker] / exponents[self.maker]
+        values, logs = self.problem.packed.values, reduced.logs
+        values[: len(logs.values)] *= np.repeat(powers[: len(logs.at)], logs.graph.table_sizes())
+        self.space.use_logarithms()
+        self.space.program = self.space.program._replace(powers=powers)
+        self.shifts = np.zeros(self.first_state[-1])
+
+    def tighten(self, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
+        """Shifts weight between copies until their marginals agree. Any shifts that add up to zero keep the bound."""
+        beliefs, bound = self.run(self.shifts)
+        if bound == -math.inf:
+            return IMPOSSIBLE
+        if self.is_exact:
+            return proven(self.marginals(beliefs), bound)
+        counts, step, rounds = np.repeat(self.n_copies, self.split.graph.cards), 0.5, 1
+        while rounds < max_iter and step > 0.01 and (going is None or going()):
+            logs = clipped_logs(beliefs)
+            shifts = self.shifts + step * (self.over_copies(logs) / counts - logs)
+            shifts = np.where(self.over_copies(np.abs(shifts)) < _LARGEST_SHIFT, shifts, self.shifts)
+            with part_of(rounds, max_iter):
+                tried, lower = self.run(shifts)
+            gain, rounds = bound - lower, rounds + 1
+            if gain >= 0:
+                self.shifts, beliefs, bound = shifts, tried, lower
+            step = min(1.2 * step, 1.0) if gain >= 0 else step / 2
+            if 0 <= gain < tol:
+                break
+        self.run(self.shifts, NO_PROBE)  # Leaves the best tables in place, for drawing samples.
+        return Estimate(self.marginals(beliefs), bound, (-math.inf, bound), iterations=rounds)
+
+    def lower_bound(self, states: Ints) -> float:
+        """log Z with each split variable held at its state. Power sums over one state change nothing."""
+        self.space.findings[:] = np.where(self.n_copies > 1, states[self.split.originals], -1)
+        bound = self.run(self.shifts, NO_PROBE)[1]
+        self.space.findings.fill(-1)
+        self.run(self.shifts, NO_PROBE)
+        return bound

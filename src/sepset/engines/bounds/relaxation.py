@@ -1,0 +1,87 @@
+"""A split model on the exact engine. Each copy has a probe, whose weights can pull the copies together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sepset.engines.exact.budget import Limits, too_large
+from sepset.engines.exact.problem import Poser, Problem
+from sepset.engines.exact.program import Layout, lay_out, lower
+from sepset.engines.exact.reduced import Reduced
+from sepset.engines.exact.run import EVERY_PROBE
+from sepset.engines.exact.workspace import Workspace
+from sepset.model.arrays import Floats, Ints
+from sepset.model.evidence import Evidence
+from sepset.planning.minibuckets import split_within
+from sepset.planning.tree import tree_from_order
+
+BYTES_AN_ENTRY = 16  # of a mini-bucket, as a first guess
+_LEAST_LOG = -60.0
+
+
+class Relaxation:
+    """Vectors here have an entry for each state of each copy."""
+
+    def __init__(self, reduced: Reduced, memory: float, threads: int) -> None:
+        self.reduced, self._threads, entries = reduced, threads, memory / BYTES_AN_ENTRY
+        while True:
+            self.split = split = split_within(reduced.logs.graph, reduced.order, entries)
+            n = len(split.originals)
+            poser = Poser(reduced.logs._replace(graph=split.graph), False, n)
+            self.problem: Problem = poser.pose(Evidence({}, {}), poser.everything)
+            tree = tree_from_order(self.problem.graph, poser.everything)
+            self.layout: Layout = lay_out(tree, n, n, keep=True)
+            if self.layout.peak_bytes <= max(memory, 2**20):
+                break
+            if split.entries > entries:
+                raise too_large("this model", self.layout.peak_bytes, Limits(int(memory), 0))
+            entries = split.entries / 2
+        self.first_state, cards = poser.first_state, split.graph.cards
+        self.space = Workspace(self.layout, lower(self.layout, self.first_state[:-1]))
+        self.n_copies: Ints = np.bincount(split.originals)[split.originals] if n else split.originals
+        # The state of the reduced model that each entry stands for.
+        self._shared = np.arange(self.first_state[-1])
+        self._shared += np.repeat(reduced.first_state[split.originals] - self.first_state[:-1], cards)
+        self._loaded = False
+
+    @property
+    def is_exact(self) -> bool:
+        return bool((self.n_copies == 1).all())
+
+    def run(self, log_weights: Floats, probe: int = EVERY_PROBE) -> tuple[Floats, float]:
+        """Each copy's marginal, and log Z."""
+        space, weights = self.space, np.exp(log_weights)
+        while True:
+            answer, self._loaded = np.zeros(len(weights) + 1), self._loaded or space.load(self.problem)
+            if self._loaded and space.run(probe, answer, weights, self._threads):
+                return answer[:-1], space.take_log_z(answer)
+            space.use_logarithms()
+            self._loaded = False
+
+    def over_copies(self, values: Floats) -> Floats:
+        """Each entry's total over the copies of its variable."""
+        return np.bincount(self._shared, values, self.reduced.first_state[-1])[self._shared].astype(float)
+
+    def over_states(self, reduction: Callable[..., Floats], values: Floats) -> Floats:
+        """Such as `np.add.reduceat`, for each copy and repeated for each of its states."""
+        return np.repeat(reduction(values, self.first_state[:-1]), self.split.graph.cards) if len(values) else values
+
+    def normalised(self, logs: Floats) -> Floats:
+        logs = logs - self.over_states(np.maximum.reduceat, logs)
+        return logs - np.log(self.over_states(np.add.reduceat, np.exp(logs)))
+
+    def marginals(self, beliefs: Floats) -> Floats:
+        """The model's own: the mean over the copies, without the states that one of them rules out."""
+        mean = self.over_copies(beliefs)
+        allowed = mean * (self.over_copies((beliefs == 0).astype(float)) == 0)
+        mean = np.where(self.over_states(np.add.reduceat, allowed) > 0, allowed, mean)
+        marginals = np.zeros(self.reduced.first_state[-1])
+        marginals[self._shared] = mean / self.over_states(np.add.reduceat, mean)
+        return self.reduced.marginals_of(marginals)
+
+
+def clipped_logs(beliefs: Floats) -> Floats:
+    """For weights on probes, which may be anything finite: only the answer's zeros must be true ones."""
+    return np.log(np.maximum(beliefs, np.exp(_LEAST_LOG)))

@@ -1,0 +1,60 @@
+"""A simplified problem as a plain model of log tables, for the engines that search, bound or sample."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sepset.engines.exact.engine import Engine, Options
+from sepset.engines.exact.problem import Problem
+from sepset.engines.exact.simplify import simplify
+from sepset.model.arrays import Floats, Ints, log_of, starts
+from sepset.model.evidence import Evidence
+from sepset.model.packed import LOG, Hypergraph, Packed
+from sepset.planning.greedy import whole_order
+
+
+class Reduced:
+    """`logs` has the factors, end to end. The probes lead back to the states of the `asked` variables."""
+
+    def __init__(self, problem: Problem, asked: Ints, first_state: Ints) -> None:
+        packed, n_plain = problem.packed, len(problem.factors) - problem.n_probes
+        whole, end = packed.graph, packed.at[n_plain] if problem.n_probes else len(packed.values)
+        graph = Hypergraph(whole.cards, whole.start[: n_plain + 1], whole.variables[: whole.start[n_plain]])
+        values, linear = packed.values[:end].copy(), np.repeat(packed.kinds[:n_plain] != LOG, graph.table_sizes())
+        values[linear] = log_of(values[linear])
+        self.logs = Packed(graph, np.full(n_plain, LOG), packed.at[:n_plain], values)
+        self.asked, self.first_state = asked, starts(graph.cards)
+        self.summed = (graph.cards > 1) & ~problem.in_probes()
+        self._places, self._probe_at = packed.values[end:].astype(np.int32), packed.at[n_plain:] - end
+        # A probe over no variable has one entry. So has the variable that it asked about, which can stand in.
+        self._leaders = asked.copy()
+        self._leaders[np.diff(whole.start[n_plain:]) > 0] = whole.variables[whole.start[n_plain] :]
+        self._model_first_state = first_state
+
+    @cached_property
+    def order(self) -> Ints:
+        graph = self.logs.graph
+        return whole_order(graph, np.zeros(len(graph.cards), np.int64), 2.0**200, most_work=5e6)[0]
+
+    def states_of(self, states: Any) -> Any:
+        """The asked variables' own states. Variables are the last axis."""
+        return self._places[self._probe_at + states[..., self._leaders]]
+
+    def marginals_of(self, marginals: Floats) -> Floats:
+        """With an entry for every state of the model; zero for variables that were not asked about."""
+        sizes, answer = self.logs.graph.cards[self._leaders], np.zeros(self._model_first_state[-1])
+        entries = np.arange(len(self._places)) + np.repeat(self.first_state[self._leaders] - self._probe_at, sizes)
+        found = np.where(np.repeat(sizes, sizes) > 1, marginals[entries], 1.0)
+        answer[np.repeat(self._model_first_state[self.asked], sizes) + self._places] = found
+        return answer
+
+
+def reduce(engine: Engine, evidence: Evidence, asked: Ints, options: Options) -> Reduced | None:
+    """None if it shows that nothing is possible."""
+    posed = engine.poser.pose(evidence, asked)
+    engine.entries_of(posed, options)
+    problem = simplify(posed)
+    return problem and Reduced(problem, asked, engine.poser.first_state)

@@ -1,0 +1,84 @@
+"""Decoding frames of a code by belief propagation, each until its checks are met."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.engines.propagation.loopy import new_state
+from sepset.engines.propagation.visits import CONTRADICTION, NEEDS_LOGS, State, start, sweep
+from sepset.engines.propagation.wiring import Network, Wiring
+from sepset.model.arrays import Flags, Floats, Ints
+from sepset.runtime.jit import helper, lean_kernel, unsigned
+from sepset.runtime.simd import LOGS, WEIGHTS
+from sepset.runtime.threads import each, report
+
+Bits = NDArray[np.uint8]
+
+_LINKS_AT_ONCE = 100_000
+
+
+def decode_frames(network: Network, llr: Floats, max_iter: int, threads: int) -> tuple[Bits, Flags, Ints]:
+    """For (frames, bits) log-likelihood ratios: the bits, whether they meet every check, and the rounds taken."""
+    n_frames, n = llr.shape
+    bits, met, rounds = np.empty((n_frames, n), np.uint8), np.zeros(n_frames, np.bool_), np.full(n_frames, -1)
+    step = max(1, _LINKS_AT_ONCE // max(1, len(network.wiring.links)))
+
+    def decode(first: int) -> None:
+        part = slice(first, first + step)
+        for semiring in (WEIGHTS, LOGS):
+            if rounds[part].min() < 0:
+                machine = new_state(network, semiring), np.arange(n), np.empty(2 * n), np.empty(network.scratch_size)
+                _decode(network.wiring, *machine, llr[part], max_iter, bits[part], met[part], rounds[part], semiring)
+        report("decoding", first / n_frames)
+
+    each(decode, range(0, n_frames, step), threads)
+    return bits, met, rounds
+
+
+@helper
+def _meets_checks(wiring: Wiring, bits: Bits) -> bool:
+    graph = wiring.graph
+    for f in range(len(graph.start) - 1):
+        parity = 0
+        for position in range(graph.start[f], graph.start[f + 1]):
+            parity ^= bits[unsigned(graph.variables[unsigned(position)])]
+        if parity:
+            return False
+    return True
+
+
+@lean_kernel
+def _decode(
+    wiring: Wiring,
+    state: State,
+    order: Ints,
+    priors: Floats,
+    work: Floats,
+    llr: Floats,
+    max_iter: int,
+    bits: Bits,
+    met: Flags,
+    rounds: Ints,
+    semiring: Any,
+) -> None:
+    """Decodes the frames whose rounds are -1. They stay so if the frame needs logarithms."""
+    binary = len(order) >= 0
+    for frame in range(len(llr)):
+        if rounds[frame] >= 0:
+            continue
+        for v in range(len(order)):
+            ratio = llr[frame, v]
+            priors[2 * v], priors[2 * v + 1], bits[frame, v] = min(ratio, 0.0), min(-ratio, 0.0), ratio < 0
+        done, residual, met[frame] = 0, 1.0, _meets_checks(wiring, bits[frame])
+        if not met[frame] and math.isnan(start(wiring, state, priors, semiring, binary)):
+            continue
+        while not met[frame] and done < max_iter and 0 < residual < CONTRADICTION:
+            residual, done = sweep(wiring, state, order, False, work, semiring, binary), done + 1
+            for v in range(len(order)):
+                bits[frame, v] = state.beliefs[2 * v + 1] > state.beliefs[2 * v]
+            met[frame] = residual < CONTRADICTION and _meets_checks(wiring, bits[frame])
+        rounds[frame] = -1 if residual == NEEDS_LOGS else done

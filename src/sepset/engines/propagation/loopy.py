@@ -1,0 +1,142 @@
+"""Belief propagation: two passes on a tree, and rounds on a graph with loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
+from sepset.engines.propagation.visits import (
+    CONTRADICTION,
+    NEEDS_LOGS,
+    Queue,
+    State,
+    bethe,
+    decode,
+    start,
+    sweep,
+    visit_by_residual,
+)
+from sepset.engines.propagation.wiring import Network, breadth_first
+from sepset.model.arrays import Floats, Ints
+from sepset.model.evidence import Evidence
+from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
+from sepset.runtime.threads import each, report
+
+_SLOTS_A_THREAD = 30_000
+
+
+class Settings(NamedTuple):
+    damping: float = 0.0
+    schedule: str = "sequential"
+    tol: float = 1e-8
+    max_iter: int = 200
+    threads: int = 1
+    going: Callable[[], bool] | None = None  # False once the time is up
+
+
+def new_state(network: Network, semiring: Any, damping: float = 0.0, parallel: bool = False) -> State:
+    wiring = network.wiring
+    priors, beliefs = np.empty((2, wiring.first_state[-1]))
+    messages, cavities, *renewed = np.empty((2 + parallel, wiring.first_slot[-1]))
+    tables = np.exp(network.tables) if semiring is WEIGHTS else network.tables
+    return State(tables, priors, beliefs, messages, cavities, (*renewed, cavities)[0], damping, network.floor)
+
+
+class Propagation:
+    """One run. `residual` is CONTRADICTION if nothing is possible, or NEEDS_LOGS if weights could underflow."""
+
+    def __init__(self, network: Network, evidence: Evidence, settings: Settings, semiring: Any) -> None:
+        self._network, self._settings = network, settings
+        # Small models share the general kernels, and so spare their users some compiling.
+        self._kind = semiring, network.binary if semiring is WEIGHTS and len(network.wiring.links) > 2000 else None
+        priors, self._free = network.priors(evidence)
+        self._order, self.is_tree = breadth_first(network.wiring, self._free)
+        parallel = settings.schedule == "parallel" and not self.is_tree
+        self.state = new_state(network, semiring, 0.0 if self.is_tree else settings.damping, parallel)
+        self._work, self.rounds = np.empty(network.scratch_size), 0
+        self._log_scale = network.log_scale + start(network.wiring, self.state, priors, *self._kind)
+        if self._log_scale == -math.inf:
+            self.residual = CONTRADICTION
+        elif math.isnan(self._log_scale) or (semiring is WEIGHTS and network.least < math.log(network.floor)):
+            self.residual = NEEDS_LOGS
+        elif self.is_tree:
+            self.rounds, self.residual = 2, self._sweep(self._order, True)
+            if self.residual < CONTRADICTION:
+                self.residual = self._sweep(self._order, False)
+        else:
+            self._iterate()
+
+    def _sweep(self, order: Ints, backward: bool, work: Floats | None = None) -> float:
+        work = self._work if work is None else work
+        return sweep(self._network.wiring, self.state, order, backward, work, *self._kind)
+
+    def _iterate(self) -> None:
+        settings, order = self._settings, np.flatnonzero(self._free)
+        one_round = {"parallel": self._parallel, "sequential": self._sequential, "residual": self._by_residual}[
+            settings.schedule
+        ](order)
+        while True:
+            self.residual, self.rounds = one_round(), self.rounds + 1
+            done = self.rounds == settings.max_iter or (settings.going is not None and not settings.going())
+            if done or not settings.tol <= self.residual < CONTRADICTION:
+                return
+            report("propagating", self.rounds / settings.max_iter)
+
+    def _sequential(self, order: Ints) -> Callable[[], float]:
+        return lambda: self._sweep(order, self.rounds % 2 == 1)
+
+    def _parallel(self, order: Ints) -> Callable[[], float]:
+        count = max(1, min(self._settings.threads, len(self.state.messages) // _SLOTS_A_THREAD))
+        parts = [(part, np.empty_like(self._work)) for part in np.array_split(order, count)]
+
+        def one_round() -> float:
+            residuals: list[float] = []
+            each(lambda part: residuals.append(self._sweep(part[0], False, part[1])), parts, count)
+            self.state = self.state._replace(cavities=self.state.renewed, renewed=self.state.cavities)
+            return max(residuals)
+
+        return one_round
+
+    def _by_residual(self, order: Ints) -> Callable[[], float]:
+        queue = Queue(order, np.full(len(self._free), -1), np.full(len(self._free), -math.inf))
+        queue.place[order] = np.arange(len(order))
+        wiring, tol = self._network.wiring, self._settings.tol
+        return lambda: visit_by_residual(wiring, self.state, queue, tol, self._work, *self._kind)
+
+    @property
+    def converged(self) -> bool:
+        return self.is_tree or self.residual < self._settings.tol or self.residual == 0
+
+    def log_z(self) -> float:
+        if self.residual == CONTRADICTION:
+            return -math.inf
+        return self._log_scale + bethe(self._network.wiring, self.state, self._free, self._work, *self._kind)
+
+    def best_states(self) -> Ints:
+        """After max-product. It uses up the cavities."""
+        wiring, state = self._network.wiring, self.state._replace(renewed=self.state.cavities, damping=0.0)
+        positions = np.arange(len(state.priors)) - np.repeat(wiring.first_state[:-1], wiring.graph.cards)
+        states = np.maximum.reduceat(np.where(state.priors == 0, positions, 0), wiring.first_state[:-1])
+        decode(wiring, state, self._order, self._work, states, *self._kind)
+        return states
+
+
+def sum_product(network: Network, evidence: Evidence, settings: Settings) -> Estimate:
+    run = Propagation(network, evidence, settings, WEIGHTS)
+    if run.residual == NEEDS_LOGS:
+        run = Propagation(network, evidence, settings, LOGS)
+    if (log_z := run.log_z()) == -math.inf:
+        return IMPOSSIBLE
+    if run.is_tree:
+        return proven(run.state.beliefs, log_z, run.rounds)._replace(residual=0.0)
+    return Estimate(run.state.beliefs, log_z, converged=run.converged, iterations=run.rounds, residual=run.residual)
+
+
+def max_product(network: Network, evidence: Evidence, settings: Settings) -> Propagation | None:
+    """None if nothing is possible."""
+    run = Propagation(network, evidence, settings, MAXIMA)
+    return None if run.log_z() == -math.inf else run

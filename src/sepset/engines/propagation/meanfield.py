@@ -1,0 +1,133 @@
+"""Naive mean field: the product of independent marginals that is nearest the posterior, by coordinate ascent.
+
+A factor's expected logarithm, given one variable, is belief propagation's message with logarithms for
+the table and beliefs for the cavities. The chance of meeting one of its zeros is another such message.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sepset.engines.estimate import IMPOSSIBLE, Estimate
+from sepset.engines.propagation.loopy import Settings, max_product
+from sepset.engines.propagation.rules import message
+from sepset.engines.propagation.wiring import FACTOR, POSITION, Network, Wiring
+from sepset.model.arrays import Floats
+from sepset.model.evidence import Evidence
+from sepset.runtime.jit import lean_kernel
+from sepset.runtime.simd import WEIGHTS
+from sepset.runtime.threads import report
+
+
+def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Estimate | None:
+    """None if it finds no marginals that avoid every zero. The network must have no parity check."""
+    wiring, (priors, _) = network.wiring, network.priors(evidence)
+    first, cards = wiring.first_state[:-1], wiring.graph.cards
+    peaks = np.maximum.reduceat(priors, first) if len(first) else priors
+    if peaks.min(initial=network.log_scale) == -math.inf:
+        return IMPOSSIBLE
+    zeros = network.tables == -math.inf
+    tables = np.where(zeros, 0.0, network.tables), zeros.astype(float) if zeros.any() else np.empty(0)
+    # Equal beliefs can be a saddle, so a little noise breaks the symmetry.
+    beliefs = np.exp(priors - np.repeat(peaks, cards)) * np.random.default_rng(0).uniform(1, 1.01, len(priors))
+    if zeros.any():  # Broad beliefs would meet zeros whatever each variable did.
+        if (run := max_product(network, evidence, settings._replace(max_iter=20))) is None:
+            return IMPOSSIBLE
+        beliefs = np.zeros(len(priors))
+        beliefs[first + run.best_states()] = 1
+    beliefs /= np.repeat(np.add.reduceat(beliefs, first), cards) if len(first) else 1
+    copies, work = np.empty(wiring.first_slot[-1]), np.empty(network.scratch_size)
+    arguments = wiring, *tables, priors, beliefs, copies, work
+    _spread(wiring, beliefs, copies, 0, len(cards))
+    for rounds in range(1, settings.max_iter + 1):
+        residual = _ascend(*arguments, WEIGHTS)
+        if residual < settings.tol or not residual or (settings.going is not None and not settings.going()):
+            break
+        report("fitting", rounds / settings.max_iter)
+    bound = network.log_scale + _lower_bound(*arguments, WEIGHTS)
+    if bound == -math.inf:
+        return None
+    converged = residual < settings.tol or not residual
+    return Estimate(beliefs, bound, (bound, math.inf), converged=converged, iterations=rounds, residual=residual)
+
+
+@lean_kernel
+def _spread(wiring: Wiring, beliefs: Floats, copies: Floats, first: int, end: int) -> None:
+    """Copies these variables' beliefs to each of their links."""
+    for v in range(first, end):
+        k = wiring.graph.cards[v]
+        for slot in range(wiring.first_slot[v], wiring.first_slot[v + 1], k):
+            for s in range(k):
+                copies[slot + s] = beliefs[wiring.first_state[v] + s]
+
+
+@lean_kernel
+def _ascend(
+    wiring: Wiring,
+    logs: Floats,
+    zeros: Floats,
+    priors: Floats,
+    beliefs: Floats,
+    copies: Floats,
+    work: Floats,
+    semiring: None,
+) -> float:
+    """Updates each variable in turn, among the states that are least likely to meet a zero."""
+    residual = 0.0
+    for v in range(len(wiring.graph.cards)):
+        k, own = wiring.graph.cards[v], wiring.first_state[v]
+        scores, risks = work[len(work) - k :], work[len(work) - 2 * k :]
+        for s in range(k):
+            scores[s], risks[s] = priors[own + s], 0.0 if priors[own + s] > -math.inf else math.inf
+        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
+            for risky in range(1 + (len(zeros) > 0)):
+                tables, totals = (zeros, risks) if risky else (logs, scores)
+                message(wiring, link, k, tables, copies, work, semiring, None)
+                for s in range(k):
+                    totals[s] += work[s]
+        least, peak, total = math.inf, -math.inf, 0.0
+        for s in range(k):
+            least = min(least, risks[s])
+        for s in range(k):
+            scores[s] = scores[s] if risks[s] == least else -math.inf
+            peak = max(peak, scores[s])
+        for s in range(k):
+            # Below this a product of beliefs could underflow, and hide a zero.
+            scores[s] = math.exp(scores[s] - peak) if not len(zeros) or scores[s] - peak > -25 else 0.0
+            total += scores[s]
+        for s in range(k):
+            residual = max(residual, abs(scores[s] / total - beliefs[own + s]))
+            beliefs[own + s] = scores[s] / total
+        _spread(wiring, beliefs, copies, v, v + 1)
+    return residual
+
+
+@lean_kernel
+def _lower_bound(
+    wiring: Wiring,
+    logs: Floats,
+    zeros: Floats,
+    priors: Floats,
+    beliefs: Floats,
+    copies: Floats,
+    work: Floats,
+    semiring: None,
+) -> float:
+    """The expected log weight, plus the entropy."""
+    bound = 0.0
+    for v in range(len(wiring.graph.cards)):
+        k, own = wiring.graph.cards[v], wiring.first_state[v]
+        for s in range(own, own + k):
+            bound += beliefs[s] * (priors[s] - math.log(beliefs[s])) if beliefs[s] else 0.0
+        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
+            if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
+                for risky in range(1 + (len(zeros) > 0)):
+                    tables = zeros if risky else logs
+                    message(wiring, link, k, tables, copies, work, semiring, None)
+                    for s in range(k):
+                        if risky and beliefs[own + s] and work[s]:
+                            return -math.inf
+                        bound += beliefs[own + s] * work[s]
+    return bound

@@ -1,0 +1,112 @@
+"""The message from a factor to a variable: its table times the other variables' cavities, summed over them.
+
+A variable's cavity for a factor is its belief without that factor. No rule subtracts or divides, so zeros
+stay zeros and small entries keep their digits. Each writes its message to `work[:k]`, and may use the rest.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sepset.engines.propagation.wiring import (
+    CHECK,
+    FACTOR,
+    OTHER,
+    PAIR_COLUMNS,
+    PAIR_ROWS,
+    POSITION,
+    POTTS,
+    RULE,
+    SOURCE,
+    TABLE,
+    Wiring,
+)
+from sepset.model.arrays import Floats
+from sepset.runtime.jit import helper, inlined, signed, unsigned
+from sepset.runtime.semiring import one, times, zero
+from sepset.runtime.simd import add, multiply_add
+
+
+@inlined
+def message(
+    wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Any, binary: Any
+) -> None:
+    """`binary` is None, or says that every variable has two states, so that the loops unroll."""
+    i = unsigned(link)
+    rule, at, source = wiring.links[i, RULE], signed(wiring.links[i, TABLE]), signed(wiring.links[i, SOURCE])
+    if rule <= PAIR_COLUMNS:
+        other = signed(wiring.links[i, OTHER]) if binary is None else 2
+        own_stride, other_stride = (other, 1) if rule == PAIR_ROWS else (1, k)
+        for s in range(k):
+            total = times(tables[unsigned(at + s * own_stride)], cavities[unsigned(source)], semiring)
+            for t in range(1, other):
+                entry = tables[unsigned(at + s * own_stride + t * other_stride)]
+                total = multiply_add(total, entry, cavities[unsigned(source + t)], semiring)
+            work[s] = total
+    elif rule == POTTS:
+        _potts(tables, at, k, cavities, source, work, semiring)
+    elif rule == CHECK:
+        _parity(wiring, link, cavities, work, semiring)
+    else:
+        _dense(wiring, link, k, tables, cavities, work, semiring)
+
+
+@inlined
+def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, work: Floats, semiring: Any) -> None:
+    """O(k): for each state, the cavity's total over the states before it and after it."""
+    before = after = zero(semiring)
+    for s in range(k):
+        work[s], before = before, add(before, cavities[unsigned(source + s)], semiring)
+    for s in range(k - 1, -1, -1):
+        own = cavities[unsigned(source + s)]
+        unequal = times(tables[unsigned(at + 1)], add(work[unsigned(s)], after, semiring), semiring)
+        work[unsigned(s)] = multiply_add(unequal, tables[unsigned(at + s * k + s)], own, semiring)
+        after = add(after, own, semiring)
+
+
+@inlined
+def _parity(wiring: Wiring, link: int, cavities: Floats, work: Floats, semiring: Any) -> None:
+    """O(degree): the weights with which the other bits add up to an even and to an odd number."""
+    f, own = wiring.places[unsigned(link), FACTOR], signed(wiring.places[unsigned(link), POSITION])
+    even, odd = one(semiring), zero(semiring)
+    for i in range(wiring.graph.start[f], wiring.graph.start[f + unsigned(1)] - 1):
+        slot = wiring.slots[unsigned(i + (i >= own))]
+        off, on = cavities[slot], cavities[slot + unsigned(1)]
+        even, odd = (
+            multiply_add(times(even, off, semiring), odd, on, semiring),
+            multiply_add(times(odd, off, semiring), even, on, semiring),
+        )
+    work[0], work[1] = even, odd
+
+
+@helper
+def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: Floats, semiring: Any) -> int:
+    """Of the cavities at these positions of a factor, the last fastest. Returns its size."""
+    size, out[0] = 1, one(semiring)
+    for position in range(end - 1, begin - 1, -1):
+        k, slot = wiring.graph.cards[wiring.graph.variables[position]], signed(wiring.slots[position])
+        for s in range(k - 1, -1, -1):
+            weight = cavities[unsigned(slot + s)]
+            for i in range(size):
+                out[unsigned(s * size + i)] = times(out[i], weight, semiring)
+        size *= k
+    return size
+
+
+@helper
+def _dense(wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Any) -> None:
+    f, own = signed(wiring.places[link, FACTOR]), signed(wiring.places[link, POSITION])
+    n_before = _outer_product(wiring, wiring.graph.start[f], own, cavities, work[k:], semiring)
+    after, at = work[k + n_before :], signed(wiring.links[link, TABLE])
+    n_after = _outer_product(wiring, own + 1, wiring.graph.start[f + 1], cavities, after, semiring)
+    for s in range(k):
+        work[s] = zero(semiring)
+    for i in range(n_before):
+        before = work[unsigned(k + i)]
+        for s in range(k if before != zero(semiring) else 0):
+            total, row = zero(semiring), at + (i * k + s) * n_after
+            for j in range(n_after):
+                # A sum of logarithms is dear enough to test for a zero first.
+                if semiring is None or tables[unsigned(row + j)] != zero(semiring):
+                    total = multiply_add(total, tables[unsigned(row + j)], after[j], semiring)
+            work[s] = multiply_add(work[s], before, total, semiring)

@@ -1,0 +1,242 @@
+"""Belief propagation's one step, a visit: a variable takes a message from each factor, and renews its cavities.
+
+Schedules differ only in the order of visits, and in whether a visit sees the cavities of this round.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from sepset.engines.propagation.rules import message
+from sepset.engines.propagation.wiring import FACTOR, POSITION, Wiring
+from sepset.model.arrays import Flags, Floats, Ints
+from sepset.planning.heap import settle
+from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
+from sepset.runtime.semiring import as_log, as_weight, from_log, inverse, one, times, zero
+from sepset.runtime.simd import MAXIMA, add, multiply_add
+
+# In place of a residual. Both exceed any true one, and the first exceeds the second.
+NEEDS_LOGS, CONTRADICTION = 3.0, 2.0
+
+
+class State(NamedTuple):
+    tables: Floats
+    priors: Floats
+    beliefs: Floats
+    messages: Floats
+    cavities: Floats  # that a visit reads
+    renewed: Floats  # the cavities that it writes, which may be the same
+    damping: float
+    floor: float  # A weight below this, but above zero, could underflow in the next product.
+
+
+@inlined
+def _scale(values: Floats, at: int, k: int, semiring: Any) -> float:
+    """Divides a vector by its total, and returns that."""
+    total = values[unsigned(at)]
+    for s in range(1, k):
+        total = add(total, values[unsigned(at + s)], semiring)
+    scale = inverse(total, semiring)
+    for s in range(k):
+        values[unsigned(at + s)] = times(values[unsigned(at + s)], scale, semiring)
+    return float(total)
+
+
+@inlined
+def _is_tiny(value: float, floor: float, semiring: Any) -> bool:
+    return semiring is None and (value > 0) & (value < floor)
+
+
+@inlined
+def _damped(new: float, old: float, damping: float, semiring: Any) -> float:
+    if semiring is None:
+        return new + damping * (old - new) if new > 0 else 0.0
+    if damping == 0 or new == -math.inf:
+        return new
+    if semiring == MAXIMA:
+        return new + damping * (old - new)
+    return float(add(new + math.log1p(-damping), old + math.log(damping), semiring))
+
+
+@inlined
+def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, binary: Any) -> float:
+    """Returns the residual: how far any one message, or all of them together, moved the belief."""
+    tables, priors, beliefs, messages, cavities, renewed, damping, floor = state
+    u = unsigned(v)
+    k = wiring.graph.cards[u] if binary is None else 2
+    first_link, first_slot, own = wiring.first_link[u], wiring.first_slot[u], wiring.first_state[u]
+    degree = wiring.first_link[u + unsigned(1)] - first_link
+    product, old = work[:k], work[len(work) - degree * k :]
+    tiny, residual = False, 0.0
+
+    for i in range(degree):
+        message(wiring, first_link + i, k, tables, cavities, work, semiring, binary)
+        if _scale(work, 0, k, semiring) == zero(semiring):
+            return CONTRADICTION
+        for s in range(k):
+            slot, previous = unsigned(first_slot + i * k + s), messages[unsigned(first_slot + i * k + s)]
+            new = _damped(work[s], previous, damping, semiring)
+            old[unsigned(i * k + s)], messages[slot] = previous, new
+            tiny |= _is_tiny(new, floor, semiring)
+
+    # A cavity is the product of the prior and the messages before its own, times that of those after.
+    for s in range(k):
+        product[s] = priors[unsigned(own + s)]
+    for i in range(degree):
+        for s in range(k):
+            slot = unsigned(first_slot + i * k + s)
+            renewed[slot], product[s] = product[s], times(product[s], messages[slot], semiring)
+            tiny |= _is_tiny(product[s], floor, semiring)
+        if (i & 7 == 7 or i == degree - 1) and _scale(product, 0, k, semiring) == zero(semiring):
+            return NEEDS_LOGS if tiny else CONTRADICTION
+    for s in range(k):
+        belief = as_weight(product[s], semiring)
+        residual = max(residual, abs(belief - beliefs[unsigned(own + s)]))
+        beliefs[unsigned(own + s)], product[s] = belief, one(semiring)
+    for i in range(degree - 1, -1, -1):
+        at, agreement, change = first_slot + i * k, zero(semiring), 0.0
+        for s in range(k):
+            slot = unsigned(at + s)
+            renewed[slot] = times(renewed[slot], product[s], semiring)
+            product[s] = times(product[s], messages[slot], semiring)
+            agreement = multiply_add(agreement, renewed[slot], messages[slot], semiring)
+            tiny |= _is_tiny(product[s], floor, semiring)
+        # Weighted by the cavity, so that a tiny entry counts if the belief hangs on it.
+        for s in range(k):
+            cavity, new, previous = renewed[unsigned(at + s)], messages[unsigned(at + s)], old[unsigned(i * k + s)]
+            if semiring is None:
+                change = max(change, cavity * abs(new - previous))
+            else:
+                change = max(change, abs(math.exp(cavity + new - agreement) - math.exp(cavity + previous - agreement)))
+        unit = agreement if semiring is None else 1.0
+        if change > residual * unit:
+            residual = change / unit
+        _scale(renewed, at, k, semiring)
+        for s in range(k):
+            tiny |= _is_tiny(renewed[unsigned(at + s)], floor, semiring)
+        if i & 7 == 7:
+            _scale(product, 0, k, semiring)
+    return NEEDS_LOGS if tiny else min(residual / (1 - damping), 1.0)
+
+
+@lean_kernel
+def start(wiring: Wiring, state: State, log_priors: Floats, semiring: Any, binary: Any) -> float:
+    """Sets the priors, with uniform messages. Returns the log of the priors' scales; NaN if they need logarithms."""
+    log_scale, priors = 0.0, state.priors
+    for v in range(len(wiring.graph.cards)):
+        k, own, peak = wiring.graph.cards[v] if binary is None else 2, wiring.first_state[v], -math.inf
+        for s in range(own, own + k):
+            peak = max(peak, log_priors[unsigned(s)])
+        if peak == -math.inf:
+            return peak
+        for s in range(own, own + k):
+            priors[unsigned(s)] = from_log(log_priors[unsigned(s)] - peak, semiring)
+            if semiring is None and priors[unsigned(s)] < state.floor and log_priors[unsigned(s)] > -math.inf:
+                return math.nan
+        log_scale += peak + as_log(_scale(priors, own, k, semiring), semiring)
+        uniform = 1 / k if semiring is None else 0.0 if semiring == MAXIMA else -math.log(k)
+        for s in range(k):
+            prior = priors[unsigned(own + s)]
+            state.beliefs[unsigned(own + s)] = as_weight(prior, semiring)
+            for slot in range(wiring.first_slot[v] + s, wiring.first_slot[v + 1], k):
+                state.messages[unsigned(slot)] = uniform
+                state.cavities[unsigned(slot)] = state.renewed[unsigned(slot)] = prior
+    return log_scale
+
+
+@lean_kernel
+def sweep(wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Any, binary: Any) -> float:
+    """Visits these variables, and returns the largest residual."""
+    residual = 0.0
+    for i in range(len(order)):
+        position = len(order) - 1 - i if backward else i
+        residual = max(residual, visit(wiring, state, order[unsigned(position)], work, semiring, binary))
+        if residual >= CONTRADICTION:
+            break
+    return residual
+
+
+class Queue(NamedTuple):
+    """A heap of the free variables, whose keys are minus what their neighbours have moved since their visits."""
+
+    heap: Ints
+    place: Ints
+    key: Floats
+
+
+@lean_kernel
+def visit_by_residual(
+    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Any, binary: Any
+) -> float:
+    """As many visits as there are variables, each to the most outdated (Sutton and McCallum, 2007)."""
+    (heap, place, key), graph = queue, wiring.graph
+    for _ in range(len(heap)):
+        v = heap[0]
+        if -key[v] < tol:
+            break
+        residual = sweep(wiring, state, heap[:1], False, work, semiring, binary)
+        if residual >= CONTRADICTION:
+            return residual
+        key[v] = -state.damping * residual
+        settle(heap, place, key, len(heap), v, 0)
+        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
+            f = signed(wiring.places[link, FACTOR])
+            for position in range(graph.start[f], graph.start[f + 1]):
+                u = graph.variables[position]
+                if u != v and place[u] >= 0:
+                    key[u] -= residual
+                    settle(heap, place, key, len(heap), u, place[u])
+    return float(min(-key[heap[0]], 1.0))
+
+
+@lean_kernel
+def bethe(wiring: Wiring, state: State, free: Flags, work: Floats, semiring: Any, binary: Any) -> float:
+    """log Z, but for scales: the log totals of the factors' and the variables' beliefs, less those of the links."""
+    log_z, messages, cavities = 0.0, state.messages, state.cavities
+    for v in range(len(free)):
+        k, first_link = wiring.graph.cards[v] if binary is None else 2, wiring.first_link[v]
+        product = work[len(work) - k :]
+        for s in range(k):
+            product[s] = state.priors[unsigned(wiring.first_state[v] + s)]
+        for link in range(first_link, wiring.first_link[v + 1]):
+            at, term = wiring.first_slot[v] + (link - first_link) * k, one(semiring)
+            if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
+                message(wiring, link, k, state.tables, cavities, work, semiring, binary)
+                term = _dot(cavities, at, work, 0, k, semiring)
+            log_z += as_log(term, semiring) if term != one(semiring) else 0.0
+            if free[v]:
+                for s in range(k):
+                    product[s] = times(product[s], messages[unsigned(at + s)], semiring)
+                share = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
+                log_z += as_log(times(_scale(product, 0, k, semiring), share, semiring), semiring)
+    return log_z
+
+
+@inlined
+def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Any) -> float:
+    total = zero(semiring)
+    for s in range(k):
+        total = multiply_add(total, x[unsigned(x_at + s)], y[unsigned(y_at + s)], semiring)
+    return total
+
+
+@lean_kernel
+def decode(wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Any, binary: Any) -> None:
+    """Fixes each variable in turn at its best state, given those before it. On a tree, that settles ties rightly."""
+    for i in range(len(order)):
+        if sweep(wiring, state, order[i : i + 1], False, work, semiring, binary) < CONTRADICTION:
+            v = order[i]
+            beliefs = state.beliefs[wiring.first_state[v] : wiring.first_state[v + 1]]
+            states[v] = 0
+            for s in range(len(beliefs)):
+                if beliefs[s] > beliefs[states[v]]:
+                    states[v] = s
+        _fix(wiring, state, order[i], states[order[i]])
+
+
+@helper
+def _fix(wiring: Wiring, state: State, v: int, chosen: int) -> None:
+    for slot in range(wiring.first_slot[v], wiring.first_slot[v + 1]):
+        own = (slot - wiring.first_slot[v]) % wiring.graph.cards[v] == chosen
+        state.cavities[slot] = 0.0 if own else -math.inf

@@ -1,0 +1,168 @@
+"""A model as links, each between a variable and one of its factors, with a rule for its message."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.engines.scoring import log_score, log_weight, size_of
+from sepset.errors import TooExpensive
+from sepset.model.arrays import Flags, Floats, Ints, log_of, starts
+from sepset.model.evidence import Evidence
+from sepset.model.packed import PARITY, Hypergraph, Packed
+from sepset.runtime.buffers import floats, integers
+from sepset.runtime.jit import helper, kernel
+from sepset.runtime.memory import default_budget, format_bytes
+
+# Rules. In a pair, the link's variable has either the table's rows or its columns.
+PAIR_ROWS, PAIR_COLUMNS, POTTS, CHECK, DENSE = range(5)
+# Columns of `links`. For a pair, SOURCE is the slot of the other variable, which has OTHER states.
+RULE, TABLE, SOURCE, OTHER = range(4)
+# Columns of `places`: the link's factor, and its position in `graph.variables`.
+FACTOR, POSITION = range(2)
+
+
+class Wiring(NamedTuple):
+    """Variable v's links begin at `first_link[v]`. Each has a slot, with an entry a state, from `first_slot[v]`.
+
+    Factors of one variable have no link: they are part of its prior.
+    """
+
+    graph: Hypergraph
+    first_state: Ints
+    first_link: Ints
+    first_slot: Ints
+    links: NDArray[np.uint32]
+    places: NDArray[np.uint32]
+    slots: NDArray[np.uint32]  # of each position in `graph.variables`
+
+
+class Network:
+    """A wiring with its numbers, all in logarithms. Each table is scaled so that its largest entry is 1."""
+
+    def __init__(self, packed: Packed) -> None:
+        self._packed, graph = packed, packed.graph
+        arities = np.diff(graph.start)
+        linked = (arities > 1) | (packed.kinds == PARITY)
+        degrees = np.bincount(graph.variables[np.repeat(linked, arities)], minlength=len(graph.cards))
+        first_link, first_slot = starts(degrees), starts(degrees * graph.cards)
+        if (needed := 24 * int(first_slot[-1])) > min(default_budget(), 24 * 2**32) or len(packed.values) >= 2**32:
+            raise TooExpensive(f"the messages of this model need {format_bytes(needed)} of memory")
+        links, places = np.empty((first_link[-1], 4), np.uint32), np.empty((first_link[-1], 2), np.uint32)
+        slots = np.empty(len(graph.variables), np.uint32)
+        self.wiring = Wiring(graph, starts(graph.cards), first_link, first_slot, links, places, slots)
+        self.tables, self.unary = np.zeros(len(packed.values)), np.zeros(self.wiring.first_state[-1])
+        self.log_scale, self.least, widest, largest = _wire(packed, self.wiring, self.tables, self.unary)
+        # A product of this many entries, each at least the floor, is still a normal number.
+        self.floor = 1e-300 ** (1 / (widest + 1))
+        self.binary = True if (graph.cards == 2).all() else None
+        self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * int(graph.cards.max(initial=1))
+        self.scratch_size += 2 * largest
+
+    def priors(self, evidence: Evidence) -> tuple[Floats, Flags]:
+        """Each state's log weight from its own factors and the evidence; and which variables are unobserved."""
+        priors, first = self.unary.copy(), self.wiring.first_state
+        for v, weights in evidence.soft.items():
+            priors[first[v] : first[v + 1]] += log_of(weights)
+        free = self.wiring.graph.cards > 1
+        if evidence.hard:
+            observed = np.fromiter(evidence.hard, np.int64)
+            free[observed] = False
+            excluded = np.repeat(~free & (self.wiring.graph.cards > 1), self.wiring.graph.cards)
+            excluded[first[observed] + np.fromiter(evidence.hard.values(), np.int64)] = False
+            priors[excluded] = -math.inf
+        return priors, free
+
+    def log_score(self, states: Ints, evidence: Evidence) -> float:
+        soft = sum(log_of(weights[states[v]]) for v, weights in evidence.soft.items())
+        return log_score(self._packed, states) + float(soft)
+
+    def log_most(self, evidence: Evidence) -> float:
+        """No assignment scores higher: this one would have every table's largest entry."""
+        return self.log_scale + float(np.maximum.reduceat(self.priors(evidence)[0], self.wiring.first_state[:-1]).sum())
+
+
+@helper
+def _is_potts(table: Floats, k: int) -> bool:
+    """Whether all unequal pairs of states weigh the same."""
+    for row in range(k):
+        for column in range(k):
+            if row != column and table[row * k + column] != table[1]:
+                return False
+    return True
+
+
+@kernel
+def _wire(packed: Packed, wiring: Wiring, tables: Floats, unary: Floats) -> tuple[float, float, int, int]:
+    """Returns the log of the tables' scales; their least entry but zero; and the widest and largest dense one."""
+    graph, filled = packed.graph, integers(len(packed.graph.cards), 0)
+    peaks = floats(len(tables), math.nan)  # of the table that begins there, since factors may share one
+    log_scale, least, widest, largest, potts_at, potts = 0.0, 0.0, 2, 0, -1, False
+    for f in range(len(packed.at)):
+        begin, at, rule = graph.start[f], packed.at[f], CHECK
+        arity = graph.start[f + 1] - begin
+        if packed.kinds[f] != PARITY:
+            size = size_of(graph, f)
+            if arity == 0:
+                log_scale += log_weight(packed, f, 0)
+                continue
+            if arity == 1:
+                for state in range(size):
+                    unary[wiring.first_state[graph.variables[begin]] + state] += log_weight(packed, f, state)
+                continue
+            if math.isnan(peaks[at]):
+                peaks[at] = -math.inf
+                for entry in range(size):
+                    tables[at + entry] = log_weight(packed, f, entry)
+                    peaks[at] = max(peaks[at], tables[at + entry])
+                for entry in range(at, at + size):
+                    if tables[entry] > -math.inf:
+                        tables[entry] -= peaks[at]
+                        least = min(least, tables[entry])
+            log_scale += peaks[at]
+            rule, k = PAIR_ROWS, graph.cards[graph.variables[begin]]
+            if arity > 2:
+                rule, widest, largest = DENSE, max(widest, arity), max(largest, size)
+            elif k > 2 and k * k == size:
+                if at != potts_at:
+                    potts_at, potts = at, _is_potts(tables[at : at + size], k)
+                rule = POTTS if potts else PAIR_ROWS
+        for position in range(begin, begin + arity):
+            v = graph.variables[position]
+            wiring.slots[position] = wiring.first_slot[v] + filled[v] * graph.cards[v]
+        for position in range(begin, begin + arity):
+            v, other = graph.variables[position], begin + (position == begin and arity > 1)
+            link = wiring.first_link[v] + filled[v]
+            filled[v] += 1
+            wiring.links[link, RULE] = rule + (rule == PAIR_ROWS and position > begin)
+            wiring.links[link, TABLE], wiring.links[link, SOURCE] = at, wiring.slots[other]
+            wiring.links[link, OTHER] = graph.cards[graph.variables[other]]
+            wiring.places[link, FACTOR], wiring.places[link, POSITION] = f, position
+    return log_scale, least, widest, largest
+
+
+@kernel
+def breadth_first(wiring: Wiring, free: Flags) -> tuple[Ints, bool]:
+    """The free variables, each after the one that it was reached from; and whether they lie on no loop."""
+    graph, count, forest = wiring.graph, 0, True
+    order, seen, expanded = integers(len(free), 0), np.zeros(len(free), np.bool_), np.zeros(len(graph.start), np.bool_)
+    for root in range(len(free)):
+        head = count
+        if free[root] and not seen[root]:
+            order[count], seen[root], count = root, True, count + 1
+        while head < count:
+            v, head = order[head], head + 1
+            for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
+                f = np.int64(wiring.places[link, FACTOR])
+                if not expanded[f]:
+                    expanded[f] = True
+                    for position in range(graph.start[f], graph.start[f + 1]):
+                        u = graph.variables[position]
+                        if free[u] and u != v:
+                            forest &= not seen[u]
+                            if not seen[u]:
+                                order[count], seen[u], count = u, True, count + 1
+    return order[:count], forest

@@ -1,0 +1,1 @@
+"""Estimates from random assignments: forward sampling, importance sampling and blocked Gibbs sampling."""

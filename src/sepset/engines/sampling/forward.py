@@ -1,0 +1,106 @@
+"""Drawing a network's variables in turn, each given its parents."""
+
+from __future__ import annotations
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.engines.exact.engine import Engine
+from sepset.engines.exact.general import soft_weights
+from sepset.engines.exact.problem import ancestors
+from sepset.model.arrays import Floats, Ints, log_of
+from sepset.model.bayesnet import parents_first
+from sepset.model.evidence import Evidence
+from sepset.model.labels import Labels
+from sepset.model.packed import Packed
+from sepset.runtime.jit import lean_kernel, unsigned
+from sepset.runtime.random import uniform
+from sepset.runtime.threads import each
+
+States: TypeAlias = NDArray[np.int32]  # (variables, samples)
+
+_CELLS_AT_ONCE = 1 << 19
+
+
+def samples_at_once(n_variables: int) -> int:
+    """Few enough for the cache, and for Ctrl-C."""
+    return min(max(_CELLS_AT_ONCE // max(1, n_variables), 8), 4096)
+
+
+class Forward:
+    """Completes samples of the `core` variables. In a network, the others are those that no finding descends from."""
+
+    def __init__(self, engine: Engine, evidence: Evidence, everything: bool = False) -> None:
+        """With `everything`, there is no core, and the findings weigh the samples."""
+        poser, self._packed, self._evidence = engine.poser, engine.packed, evidence
+        self.first_state, self.core, self._order = poser.first_state, poser.everything, poser.everything[:0]
+        graph, n = self._packed.graph, len(poser.cards)
+        self._given, self._soft = np.full(n, -1), np.empty(0)
+        if poser.directed:
+            if engine.parents_first is None:
+                order = parents_first([graph.scope(v) for v in range(n)], Labels(range(n)))
+                engine.parents_first = np.array(order, np.int64)
+            core = ancestors(graph, np.array([] if everything else [*evidence.hard, *evidence.soft], np.int64))[0]
+            self.core, self._order = core[core < len(poser.everything)], engine.parents_first
+            self._order = self._order[~np.isin(self._order, core)]
+        if everything:
+            self._given[list(evidence.hard)] = list(evidence.hard.values())
+            self._soft = log_of(soft_weights(evidence, self.first_state)) if evidence.soft else self._soft
+        self.size = samples_at_once(n)
+
+    def complete(self, core_states: NDArray[np.int32], key: int) -> tuple[States, Floats]:
+        """From (samples, core variables): every variable's states, and the findings' log weights."""
+        states, log_weights = np.empty((len(self._given), len(core_states)), np.int32), np.zeros(len(core_states))
+        states[self.core] = core_states.T
+        _draw(self._packed, self._order, self._given, key, states, np.empty(len(core_states), np.int64), log_weights)
+        for v in self._evidence.soft if len(self._soft) else ():
+            log_weights += self._soft[self.first_state[v] + states[v]]
+        return states[: len(self.first_state) - 1], log_weights
+
+
+def prior_samples(engine: Engine, count: int, rng: np.random.Generator, threads: int) -> States:
+    forward = Forward(engine, Evidence({}, {}))
+    samples, firsts = np.empty((len(forward.first_state) - 1, count), np.int32), range(0, count, forward.size)
+
+    def fill(part: tuple[int, int]) -> None:
+        columns = samples[:, part[0] : part[0] + forward.size]
+        columns[:] = forward.complete(np.empty((columns.shape[1], 0), np.int32), part[1])[0]
+
+    each(fill, list(zip(firsts, rng.integers(2**62, size=len(firsts)).tolist())), threads)
+    return samples
+
+
+@lean_kernel
+def _draw(packed: Packed, order: Ints, given: Ints, key: int, states: States, rows: Ints, log_weights: Floats) -> None:
+    graph, values = packed.graph, packed.values
+    for v in order:
+        k = graph.cards[v]
+        for sample in range(len(rows)):
+            rows[sample] = 0
+        for position in range(graph.start[v], graph.start[v + 1] - 1):
+            parent = graph.variables[position]
+            for sample in range(len(rows)):
+                rows[sample] = rows[sample] * graph.cards[parent] + states[parent, sample]
+        for sample in range(len(rows)):
+            at, state = packed.at[v] + rows[sample] * k, given[v]
+            if state >= 0:
+                log_weights[sample] += math.log(values[unsigned(at + state)])
+            else:
+                left, state = uniform(key + v * len(rows) + sample), 0
+                for s in range(k - 1):
+                    left -= values[unsigned(at + s)]
+                    state += left > 0
+                while not values[unsigned(at + state)]:  # Rounding overshot the row's total.
+                    state -= 1
+            states[v, sample] = state
+
+
+@lean_kernel
+def tally(states: States, first_state: Ints, weights: Floats, totals: Floats) -> None:
+    """Adds each sample's weight to the total of each of its states."""
+    for v in range(len(states)):
+        for sample in range(len(weights)):
+            totals[unsigned(first_state[v] + states[v, sample])] += weights[sample]

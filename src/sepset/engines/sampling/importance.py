@@ -1,0 +1,136 @@
+"""Importance sampling, with likelihood weighting or weighted mini-buckets as the proposal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.engines.bounds.minibucket import MiniBuckets
+from sepset.engines.estimate import Estimate
+from sepset.engines.exact.run import AT
+from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
+from sepset.engines.sampling.forward import Forward, States, tally
+from sepset.engines.scoring import entry_of
+from sepset.model.arrays import Floats, Ints
+from sepset.model.packed import Packed
+from sepset.runtime.jit import lean_kernel, unsigned
+from sepset.runtime.threads import mapped, report
+
+# With fewer effective samples than this, the errors themselves cannot be trusted.
+LEAST_ESS = 100
+
+
+class Proposal:
+    """Draws from tightened mini-buckets (Liu, Fisher and Ihler, 2015). No weight can exceed their bound."""
+
+    def __init__(self, bound: MiniBuckets) -> None:
+        self._bound, self.reduced, tree = bound, bound.reduced, bound.layout.tree
+        originals, logs = bound.split.originals, bound.reduced.logs
+        scopes = tree.scopes._replace(cards=logs.graph.cards, variables=originals[tree.scopes.variables])
+        tables = Packed(scopes, logs.kinds, bound.layout.nodes[:, AT].copy(), bound.space.registers.values)
+        members = np.flatnonzero((bound.taker != bound.maker) & (bound.taker < len(originals)))
+        self._buckets = buckets_of(tables, originals, members, bound.taker[members])
+
+    def draw(self, count: int, key: int) -> tuple[NDArray[np.int32], Floats, Floats]:
+        """(samples, reduced variables) states, their log scores, and their log importance weights."""
+        logs = self.reduced.logs
+        states, (scores, weights) = np.zeros((count, len(logs.graph.cards)), np.int32), np.empty((2, count))
+        work = np.empty(2 * logs.graph.cards.max(initial=1))
+        _propose(self._buckets, logs, key, work, states, scores, weights)
+        return states, scores, weights
+
+    def lower_bound(self) -> float:
+        """On log Z, from the best of some samples."""
+        states, scores, _ = self.draw(min(256, 2_000_000 // max(1, len(self._buckets.members))) + 1, 0)
+        return self._bound.lower_bound(states[scores.argmax()]) if scores.max() > -math.inf else -math.inf
+
+
+@lean_kernel
+def _propose(
+    buckets: Buckets, logs: Packed, key: int, work: Floats, states: NDArray[np.int32], scores: Floats, weights: Floats
+) -> None:
+    n = len(buckets.variables)
+    for sample in range(len(states)):
+        log_q = draw(buckets, 0, n, states[sample], key + sample * (n + 1), work, logs.at, work[:0])
+        scores[sample] = weights[sample] = -math.inf
+        if not math.isnan(log_q):
+            score = 0.0
+            for f in range(len(logs.at)):
+                score += logs.values[unsigned(logs.at[f] + entry_of(logs.graph, f, states[sample]))]
+            scores[sample], weights[sample] = score, score - log_q
+
+
+class ImportanceSampler:
+    """Running totals of the weights and of their squares, overall and for each state, in units of `_scale`."""
+
+    def __init__(self, forward: Forward, proposal: Proposal | None, seed: int | None, threads: int) -> None:
+        self._forward, self._proposal, self._threads = forward, proposal, threads
+        self._rng, self.count, self._scale = np.random.default_rng(seed), 0, -math.inf
+        self._totals = np.zeros((2, forward.first_state[-1] + 1))
+
+    def _batch(self, job: tuple[int, int, int]) -> tuple[States, Floats]:
+        count, key, other_key = job
+        if self._proposal is None:
+            return self._forward.complete(np.empty((count, 0), np.int32), key)
+        states, _, log_weights = self._proposal.draw(count, key)
+        return self._forward.complete(self._proposal.reduced.states_of(states), other_key)[0], log_weights
+
+    def _jobs(self, count: int) -> Iterator[tuple[int, int, int]]:
+        for first in range(0, count, self._forward.size):
+            report("sampling", first / count)
+            key, other_key = self._rng.integers(2**62, size=2).tolist()
+            yield min(self._forward.size, count - first), key, other_key
+
+    def _sums(self, job: tuple[int, int, int]) -> tuple[int, float, Floats]:
+        (states, log_weights), totals = self._batch(job), np.zeros_like(self._totals)
+        if (scale := float(log_weights.max())) > -math.inf:
+            for power, row in enumerate(totals, 1):
+                weights = np.exp(power * (log_weights - scale))
+                tally(states, self._forward.first_state, weights, row)
+                row[-1] = weights.sum()
+        return job[0], scale, totals
+
+    def run(self, count: int, going: Callable[[], bool] | None = None) -> Estimate | None:
+        """Adds samples. None if none so far has any weight."""
+        for drawn, scale, totals in mapped(self._sums, self._jobs(count), self._threads):
+            self.count += drawn
+            if scale > -math.inf:
+                top, powers = max(scale, self._scale), np.array([[1], [2]])
+                self._totals = self._totals * np.exp(powers * (self._scale - top)) + totals * np.exp(
+                    powers * (scale - top)
+                )
+                self._scale = top
+            if going is not None and not going():
+                break
+        if self._scale == -math.inf:
+            return None
+        (weights, squares), (total, total_square) = self._totals[:, :-1], self._totals[:, -1]
+        p, ess = np.minimum(weights / total, 1), float(total**2 / total_square)
+        # The delta method, and no less than one more effective sample could change.
+        variances = (squares * (1 - p) ** 2 + np.maximum(total_square - squares, 0) * p**2) / total**2 + 1 / ess**2
+        return Estimate(
+            p,
+            self._scale + math.log(total / self.count),
+            converged=ess >= min(LEAST_ESS, 0.9 * self.count),
+            iterations=self.count,
+            ess=ess,
+            errors=np.sqrt(variances),
+            log_z_error=math.sqrt(max(1 / ess - 1 / self.count, 0)),
+        )
+
+    def resample(self, count: int, pool: int) -> tuple[States, float] | None:
+        """Chooses among a pool of samples by their weights. Also gives the pool's effective size."""
+        chosen: States = np.empty((len(self._forward.first_state) - 1, count), np.int32)
+        log_total = log_square = -math.inf
+        choosing = self._rng.spawn(1)[0]
+        for states, log_weights in mapped(self._batch, self._jobs(pool), self._threads):
+            if (log_sum := np.logaddexp.reduce(log_weights)) > -math.inf:
+                log_total = np.logaddexp(log_total, log_sum)
+                log_square = np.logaddexp(log_square, np.logaddexp.reduce(2 * log_weights))
+                taken: Ints = choosing.choice(count, choosing.binomial(count, math.exp(log_sum - log_total)), False)
+                weights = np.exp(log_weights - log_sum)
+                chosen[:, taken] = states[:, choosing.choice(len(weights), len(taken), p=weights / weights.sum())]
+        return (chosen, math.exp(2 * log_total - log_square)) if log_total > -math.inf else None

@@ -1,0 +1,64 @@
+"""From a model and its evidence to bounds and samplers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sepset.engines.bounds.minibucket import MiniBuckets
+from sepset.engines.estimate import IMPOSSIBLE, Estimate
+from sepset.engines.exact.engine import Engine, Options
+from sepset.engines.exact.reduced import reduce
+from sepset.engines.sampling.forward import Forward
+from sepset.engines.sampling.gibbs import GibbsSampler, dispersed_starts, feasible_starts
+from sepset.engines.sampling.importance import ImportanceSampler, Proposal
+from sepset.model.evidence import Evidence
+
+_LEAST_MEMORY, _BYTES_A_FACTOR = 8e6, 2000
+
+
+class Core:
+    """The part of a model that the evidence bears on. `reduced` is None if nothing is possible."""
+
+    def __init__(self, engine: Engine, evidence: Evidence, options: Options, whole: bool = False) -> None:
+        self.forward, self._threads = Forward(engine, evidence), options.strategy.threads
+        self.reduced = reduce(engine, evidence, engine.poser.everything if whole else self.forward.core, options)
+        self._proposal: Proposal | None = None
+
+    @property
+    def modest_memory(self) -> float:
+        """For mini-buckets that cost little beside the rest of the work."""
+        logs = self.reduced and self.reduced.logs
+        return _LEAST_MEMORY + (_BYTES_A_FACTOR * len(logs.at) + 16 * logs.values.nbytes if logs else 0)
+
+    def bound(self, memory: float, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
+        """By weighted mini-buckets, which then serve as the proposal."""
+        if self.reduced is None:
+            return IMPOSSIBLE
+        buckets = MiniBuckets(self.reduced, memory, self._threads)
+        found = buckets.tighten(max_iter, tol, going)
+        if found.log_z > -math.inf:
+            self._proposal = Proposal(buckets)
+            if not found.exact:
+                found = found._replace(log_z_bounds=(min(self._proposal.lower_bound(), found.log_z), found.log_z))
+        return found
+
+    def importance(self, seed: int | None) -> ImportanceSampler:
+        assert self._proposal is not None, "bound comes first"
+        return ImportanceSampler(self.forward, self._proposal, seed, self._threads)
+
+    def gibbs(self, chains: int, seed: int | None, most_entries: float | None = None) -> GibbsSampler | None:
+        """None if no assignment of positive weight was found to start from."""
+        if self.reduced is None:
+            return None
+        rng = np.random.default_rng(seed)
+        if self.reduced.logs.values.min() > -math.inf:
+            starts = dispersed_starts(self.reduced, rng, max(2, chains))
+        else:
+            if self._proposal is None:
+                self.bound(self.modest_memory, 10, 0.01)
+            if self._proposal is None or not len(starts := feasible_starts(self._proposal, rng, self.forward.size)):
+                return None
+        return GibbsSampler(self.reduced, self.forward, starts, rng.spawn(chains), self._threads, most_entries)
