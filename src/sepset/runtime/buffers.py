@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from sepset.runtime.jit import allocating_helper
@@ -55,3 +58,20 @@ def grown(array: NDArray[T], needed: int) -> NDArray[T]:
     for i in range(len(array)):
         larger[i] = array[i]
     return larger
+
+
+def _vector_of(_: Any, spare: Any, width: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(width, types.NoneType):
+            return args[0]
+        array, word = context.make_array(spare)(context, builder), context.get_value_type(types.intp)
+        data = cgutils.alloca_once(builder, context.get_value_type(types.float64), size=word(len(width)))
+        populate_array(array, data, shape=[word(len(width))], strides=[word(8)], itemsize=word(8), meminfo=None)
+        return array._getvalue()
+
+    return spare(spare, width), emit
+
+
+# `vector_of(spare, width)` is `spare` if `width` is None. If it is a tuple, it is that many floats on the
+# stack, which no other array can overlap, so that the compiler keeps them in registers.
+vector_of = intrinsic(_vector_of)

@@ -66,7 +66,7 @@ def _decode(
     semiring: Any,
 ) -> None:
     """Decodes the frames whose rounds are -1. They stay so if the frame needs logarithms."""
-    binary = len(order) >= 0
+    width = (0, 1)
     for frame in range(len(llr)):
         if rounds[frame] >= 0:
             continue
@@ -74,10 +74,10 @@ def _decode(
             ratio = llr[frame, v]
             priors[2 * v], priors[2 * v + 1], bits[frame, v] = min(ratio, 0.0), min(-ratio, 0.0), ratio < 0
         done, residual, met[frame] = 0, 1.0, _meets_checks(wiring, bits[frame])
-        if not met[frame] and math.isnan(start(wiring, state, priors, semiring, binary)):
+        if not met[frame] and math.isnan(start(wiring, state, priors, semiring, width)):
             continue
-        while not met[frame] and done < max_iter and 0 < residual < CONTRADICTION:
-            residual, done = sweep(wiring, state, order, False, work, semiring, binary), done + 1
+        while not met[frame] and done < max_iter and residual < CONTRADICTION:
+            residual, done = sweep(wiring, state, order, False, work, semiring, width), done + 1
             for v in range(len(order)):
                 bits[frame, v] = state.beliefs[2 * v + 1] > state.beliefs[2 * v]
             met[frame] = residual < CONTRADICTION and _meets_checks(wiring, bits[frame])

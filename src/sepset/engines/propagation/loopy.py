@@ -43,7 +43,7 @@ def new_state(network: Network, semiring: Any, damping: float = 0.0, parallel: b
     priors, beliefs = np.empty((2, wiring.first_state[-1]))
     messages, cavities, *renewed = np.empty((2 + parallel, wiring.first_slot[-1]))
     tables = np.exp(network.tables) if semiring is WEIGHTS else network.tables
-    return State(tables, priors, beliefs, messages, cavities, (*renewed, cavities)[0], damping, network.floor)
+    return State(tables, priors, beliefs, messages, cavities, (*renewed, cavities)[0], damping, False, network.floor)
 
 
 class Propagation:
@@ -52,13 +52,16 @@ class Propagation:
     def __init__(self, network: Network, evidence: Evidence, settings: Settings, semiring: Any) -> None:
         self._network, self._settings = network, settings
         # Small models share the general kernels, and so spare their users some compiling.
-        self._kind = semiring, network.binary if semiring is WEIGHTS and len(network.wiring.links) > 2000 else None
+        self._kind = semiring, network.width if semiring is WEIGHTS and len(network.wiring.links) > 2000 else None
         priors, self._free = network.priors(evidence)
-        self._order, self.is_tree = breadth_first(network.wiring, self._free)
+        self._order, self.is_tree = breadth_first(network.wiring, self._free, semiring is MAXIMA)
         parallel = settings.schedule == "parallel" and not self.is_tree
         self.state = new_state(network, semiring, 0.0 if self.is_tree else settings.damping, parallel)
         self._work, self.rounds = np.empty(network.scratch_size), 0
         self._log_scale = network.log_scale + start(network.wiring, self.state, priors, *self._kind)
+        smallest = self.state.priors.min(initial=1, where=self.state.priors > 0) if semiring is WEIGHTS else 0
+        if smallest * math.exp(network.most_links * network.least_message) > network.floor:
+            self.state = self.state._replace(floor=0.0)
         if self._log_scale == -math.inf:
             self.residual = CONTRADICTION
         elif math.isnan(self._log_scale) or (semiring is WEIGHTS and network.least < math.log(network.floor)):
@@ -79,11 +82,15 @@ class Propagation:
         one_round = {"parallel": self._parallel, "sequential": self._sequential, "residual": self._by_residual}[
             settings.schedule
         ](order)
+        near = settings.schedule == "residual"
         while True:
+            # Beliefs can stand still while messages move, so the rounds that may be the last look at both.
+            last = self.rounds + 1 == settings.max_iter or (settings.going is not None and not settings.going())
+            self.state = self.state._replace(careful=near or last)
             self.residual, self.rounds = one_round(), self.rounds + 1
-            done = self.rounds == settings.max_iter or (settings.going is not None and not settings.going())
-            if done or not settings.tol <= self.residual < CONTRADICTION:
+            if last or self.residual >= CONTRADICTION or (near and self.residual < settings.tol):
                 return
+            near |= self.residual < 10 * settings.tol
             report("propagating", self.rounds / settings.max_iter)
 
     def _sequential(self, order: Ints) -> Callable[[], float]:

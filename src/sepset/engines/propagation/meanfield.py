@@ -84,7 +84,7 @@ def _ascend(
         for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
             for risky in range(1 + (len(zeros) > 0)):
                 tables, totals = (zeros, risks) if risky else (logs, scores)
-                message(wiring, link, k, tables, copies, work, semiring, None)
+                message(wiring, link, tables, copies, work[:k], work, semiring, None)
                 for s in range(k):
                     totals[s] += work[s]
         least, peak, total = math.inf, -math.inf, 0.0
@@ -125,7 +125,7 @@ def _lower_bound(
             if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
                 for risky in range(1 + (len(zeros) > 0)):
                     tables = zeros if risky else logs
-                    message(wiring, link, k, tables, copies, work, semiring, None)
+                    message(wiring, link, tables, copies, work[:k], work, semiring, None)
                     for s in range(k):
                         if risky and beliefs[own + s] and work[s]:
                             return -math.inf

@@ -1,7 +1,7 @@
 """The message from a factor to a variable: its table times the other variables' cavities, summed over them.
 
 A variable's cavity for a factor is its belief without that factor. No rule subtracts or divides, so zeros
-stay zeros and small entries keep their digits. Each writes its message to `work[:k]`, and may use the rest.
+stay zeros and small entries keep their digits. Each writes its message to `out`, and may use `work`.
 """
 
 from __future__ import annotations
@@ -29,43 +29,47 @@ from sepset.runtime.simd import add, multiply_add
 
 @inlined
 def message(
-    wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Any, binary: Any
+    wiring: Wiring, link: int, tables: Floats, cavities: Floats, out: Floats, work: Floats, semiring: Any, width: Any
 ) -> None:
-    """`binary` is None, or says that every variable has two states, so that the loops unroll."""
+    """`width` is None; or if all variables have as many states, a tuple that long, so that the loops unroll."""
+    k = len(out) if width is None else len(width)
     i = unsigned(link)
     rule, at, source = wiring.links[i, RULE], signed(wiring.links[i, TABLE]), signed(wiring.links[i, SOURCE])
     if rule <= PAIR_COLUMNS:
-        other = signed(wiring.links[i, OTHER]) if binary is None else 2
+        other = signed(wiring.links[i, OTHER]) if width is None else len(width)
         own_stride, other_stride = (other, 1) if rule == PAIR_ROWS else (1, k)
         for s in range(k):
             total = times(tables[unsigned(at + s * own_stride)], cavities[unsigned(source)], semiring)
             for t in range(1, other):
                 entry = tables[unsigned(at + s * own_stride + t * other_stride)]
                 total = multiply_add(total, entry, cavities[unsigned(source + t)], semiring)
-            work[s] = total
+            out[s] = total
     elif rule == POTTS:
-        _potts(tables, at, k, cavities, source, work, semiring)
+        _potts(tables, at, k, cavities, source, out, semiring)
     elif rule == CHECK:
-        _parity(wiring, link, cavities, work, semiring)
+        _parity(wiring, link, cavities, out, semiring)
     else:
         _dense(wiring, link, k, tables, cavities, work, semiring)
+        for s in range(k):
+            out[s] = work[s]
 
 
 @inlined
-def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, work: Floats, semiring: Any) -> None:
+def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: Floats, semiring: Any) -> None:
     """O(k): for each state, the cavity's total over the states before it and after it."""
     before = after = zero(semiring)
     for s in range(k):
-        work[s], before = before, add(before, cavities[unsigned(source + s)], semiring)
-    for s in range(k - 1, -1, -1):
+        out[s], before = before, add(before, cavities[unsigned(source + s)], semiring)
+    for i in range(k):
+        s = k - 1 - i
         own = cavities[unsigned(source + s)]
-        unequal = times(tables[unsigned(at + 1)], add(work[unsigned(s)], after, semiring), semiring)
-        work[unsigned(s)] = multiply_add(unequal, tables[unsigned(at + s * k + s)], own, semiring)
+        unequal = times(tables[unsigned(at + 1)], add(out[unsigned(s)], after, semiring), semiring)
+        out[unsigned(s)] = multiply_add(unequal, tables[unsigned(at + s * k + s)], own, semiring)
         after = add(after, own, semiring)
 
 
 @inlined
-def _parity(wiring: Wiring, link: int, cavities: Floats, work: Floats, semiring: Any) -> None:
+def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: Any) -> None:
     """O(degree): the weights with which the other bits add up to an even and to an odd number."""
     f, own = wiring.places[unsigned(link), FACTOR], signed(wiring.places[unsigned(link), POSITION])
     even, odd = one(semiring), zero(semiring)
@@ -76,7 +80,7 @@ def _parity(wiring: Wiring, link: int, cavities: Floats, work: Floats, semiring:
             multiply_add(times(even, off, semiring), odd, on, semiring),
             multiply_add(times(odd, off, semiring), even, on, semiring),
         )
-    work[0], work[1] = even, odd
+    out[0], out[1] = even, odd
 
 
 @helper
@@ -95,6 +99,7 @@ def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: 
 
 @helper
 def _dense(wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Any) -> None:
+    """Into `work[:k]`."""
     f, own = signed(wiring.places[link, FACTOR]), signed(wiring.places[link, POSITION])
     n_before = _outer_product(wiring, wiring.graph.start[f], own, cavities, work[k:], semiring)
     after, at = work[k + n_before :], signed(wiring.links[link, TABLE])

@@ -12,6 +12,7 @@ from sepset.engines.propagation.rules import message
 from sepset.engines.propagation.wiring import FACTOR, POSITION, Wiring
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.heap import settle
+from sepset.runtime.buffers import vector_of
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
 from sepset.runtime.semiring import as_log, as_weight, from_log, inverse, one, times, zero
 from sepset.runtime.simd import MAXIMA, add, multiply_add
@@ -28,7 +29,8 @@ class State(NamedTuple):
     cavities: Floats  # that a visit reads
     renewed: Floats  # the cavities that it writes, which may be the same
     damping: float
-    floor: float  # A weight below this, but above zero, could underflow in the next product.
+    careful: bool  # Whether the residual looks at each message, or only at the belief.
+    floor: float  # A weight below this, but above zero, could underflow in the next product. 0 if none can.
 
 
 @inlined
@@ -60,72 +62,77 @@ def _damped(new: float, old: float, damping: float, semiring: Any) -> float:
 
 
 @inlined
-def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, binary: Any) -> float:
+def _influence(cavities: Floats, messages: Floats, at: int, old: Floats, old_at: int, k: int, semiring: Any) -> float:
+    """How far a message's change moves the belief. A tiny entry counts, if the belief hangs on it."""
+    scale, change = inverse(_dot(cavities, at, messages, at, k, semiring), semiring), 0.0
+    for s in range(k):
+        share = times(cavities[unsigned(at + s)], scale, semiring)
+        now, before = (
+            times(share, messages[unsigned(at + s)], semiring),
+            times(share, old[unsigned(old_at + s)], semiring),
+        )
+        change = max(change, abs(as_weight(now, semiring) - as_weight(before, semiring)))
+    return change
+
+
+@inlined
+def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, width: Any) -> float:
     """Returns the residual: how far any one message, or all of them together, moved the belief."""
-    tables, priors, beliefs, messages, cavities, renewed, damping, floor = state
+    tables, priors, beliefs, messages, cavities, renewed, damping, careful, floor = state
     u = unsigned(v)
-    k = wiring.graph.cards[u] if binary is None else 2
+    k = wiring.graph.cards[u] if width is None else len(width)
     first_link, first_slot, own = wiring.first_link[u], wiring.first_slot[u], wiring.first_state[u]
     degree = wiring.first_link[u + unsigned(1)] - first_link
-    product, old = work[:k], work[len(work) - degree * k :]
-    tiny, residual = False, 0.0
-
-    for i in range(degree):
-        message(wiring, first_link + i, k, tables, cavities, work, semiring, binary)
-        if _scale(work, 0, k, semiring) == zero(semiring):
-            return CONTRADICTION
-        for s in range(k):
-            slot, previous = unsigned(first_slot + i * k + s), messages[unsigned(first_slot + i * k + s)]
-            new = _damped(work[s], previous, damping, semiring)
-            old[unsigned(i * k + s)], messages[slot] = previous, new
-            tiny |= _is_tiny(new, floor, semiring)
+    product, vector = vector_of(work[k : 2 * k], width), vector_of(work[:k], width)
+    old, tiny, residual = work[len(work) - degree * k :], False, 0.0
 
     # A cavity is the product of the prior and the messages before its own, times that of those after.
     for s in range(k):
         product[s] = priors[unsigned(own + s)]
     for i in range(degree):
+        message(wiring, first_link + i, tables, cavities, vector, work[2 * k :], semiring, width)
+        if _scale(vector, 0, k, semiring) == zero(semiring):
+            return NEEDS_LOGS if tiny else CONTRADICTION
         for s in range(k):
-            slot = unsigned(first_slot + i * k + s)
-            renewed[slot], product[s] = product[s], times(product[s], messages[slot], semiring)
-            tiny |= _is_tiny(product[s], floor, semiring)
+            slot, previous = unsigned(first_slot + i * k + s), messages[unsigned(first_slot + i * k + s)]
+            new = _damped(vector[s], previous, damping, semiring)
+            old[unsigned(i * k + s)], messages[slot], renewed[slot] = previous, new, product[s]
+            product[s] = times(product[s], new, semiring)
+            if floor:
+                tiny |= _is_tiny(new, floor, semiring) | _is_tiny(product[s], floor, semiring)
         if (i & 7 == 7 or i == degree - 1) and _scale(product, 0, k, semiring) == zero(semiring):
             return NEEDS_LOGS if tiny else CONTRADICTION
     for s in range(k):
         belief = as_weight(product[s], semiring)
         residual = max(residual, abs(belief - beliefs[unsigned(own + s)]))
         beliefs[unsigned(own + s)], product[s] = belief, one(semiring)
+
     for i in range(degree - 1, -1, -1):
-        at, agreement, change = first_slot + i * k, zero(semiring), 0.0
+        at = first_slot + i * k
         for s in range(k):
-            slot = unsigned(at + s)
-            renewed[slot] = times(renewed[slot], product[s], semiring)
-            product[s] = times(product[s], messages[slot], semiring)
-            agreement = multiply_add(agreement, renewed[slot], messages[slot], semiring)
-            tiny |= _is_tiny(product[s], floor, semiring)
-        # Weighted by the cavity, so that a tiny entry counts if the belief hangs on it.
+            vector[s] = times(renewed[unsigned(at + s)], product[s], semiring)
+            product[s] = times(product[s], messages[unsigned(at + s)], semiring)
+        if careful:
+            for s in range(k):
+                renewed[unsigned(at + s)] = vector[s]
+            residual = max(residual, _influence(renewed, messages, at, old, i * k, k, semiring))
+        if floor:  # Otherwise no cavity can be small enough for its scale to matter.
+            _scale(vector, 0, k, semiring)
+            for s in range(k):
+                tiny |= _is_tiny(vector[s], floor, semiring) | _is_tiny(product[s], floor, semiring)
         for s in range(k):
-            cavity, new, previous = renewed[unsigned(at + s)], messages[unsigned(at + s)], old[unsigned(i * k + s)]
-            if semiring is None:
-                change = max(change, cavity * abs(new - previous))
-            else:
-                change = max(change, abs(math.exp(cavity + new - agreement) - math.exp(cavity + previous - agreement)))
-        unit = agreement if semiring is None else 1.0
-        if change > residual * unit:
-            residual = change / unit
-        _scale(renewed, at, k, semiring)
-        for s in range(k):
-            tiny |= _is_tiny(renewed[unsigned(at + s)], floor, semiring)
+            renewed[unsigned(at + s)] = vector[s]
         if i & 7 == 7:
             _scale(product, 0, k, semiring)
     return NEEDS_LOGS if tiny else min(residual / (1 - damping), 1.0)
 
 
 @lean_kernel
-def start(wiring: Wiring, state: State, log_priors: Floats, semiring: Any, binary: Any) -> float:
+def start(wiring: Wiring, state: State, log_priors: Floats, semiring: Any, width: Any) -> float:
     """Sets the priors, with uniform messages. Returns the log of the priors' scales; NaN if they need logarithms."""
     log_scale, priors = 0.0, state.priors
     for v in range(len(wiring.graph.cards)):
-        k, own, peak = wiring.graph.cards[v] if binary is None else 2, wiring.first_state[v], -math.inf
+        k, own, peak = wiring.graph.cards[v] if width is None else len(width), wiring.first_state[v], -math.inf
         for s in range(own, own + k):
             peak = max(peak, log_priors[unsigned(s)])
         if peak == -math.inf:
@@ -146,12 +153,12 @@ def start(wiring: Wiring, state: State, log_priors: Floats, semiring: Any, binar
 
 
 @lean_kernel
-def sweep(wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Any, binary: Any) -> float:
+def sweep(wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Any, width: Any) -> float:
     """Visits these variables, and returns the largest residual."""
     residual = 0.0
     for i in range(len(order)):
         position = len(order) - 1 - i if backward else i
-        residual = max(residual, visit(wiring, state, order[unsigned(position)], work, semiring, binary))
+        residual = max(residual, visit(wiring, state, order[unsigned(position)], work, semiring, width))
         if residual >= CONTRADICTION:
             break
     return residual
@@ -167,7 +174,7 @@ class Queue(NamedTuple):
 
 @lean_kernel
 def visit_by_residual(
-    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Any, binary: Any
+    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Any, width: Any
 ) -> float:
     """As many visits as there are variables, each to the most outdated (Sutton and McCallum, 2007)."""
     (heap, place, key), graph = queue, wiring.graph
@@ -175,7 +182,7 @@ def visit_by_residual(
         v = heap[0]
         if -key[v] < tol:
             break
-        residual = sweep(wiring, state, heap[:1], False, work, semiring, binary)
+        residual = sweep(wiring, state, heap[:1], False, work, semiring, width)
         if residual >= CONTRADICTION:
             return residual
         key[v] = -state.damping * residual
@@ -191,26 +198,35 @@ def visit_by_residual(
 
 
 @lean_kernel
-def bethe(wiring: Wiring, state: State, free: Flags, work: Floats, semiring: Any, binary: Any) -> float:
+def bethe(wiring: Wiring, state: State, free: Flags, work: Floats, semiring: Any, width: Any) -> float:
     """log Z, but for scales: the log totals of the factors' and the variables' beliefs, less those of the links."""
-    log_z, messages, cavities = 0.0, state.messages, state.cavities
+    log_z, pending, messages, cavities = 0.0, one(semiring), state.messages, state.cavities
     for v in range(len(free)):
-        k, first_link = wiring.graph.cards[v] if binary is None else 2, wiring.first_link[v]
-        product = work[len(work) - k :]
+        k, first_link = wiring.graph.cards[v] if width is None else len(width), wiring.first_link[v]
+        product, vector = vector_of(work[len(work) - k :], width), vector_of(work[:k], width)
         for s in range(k):
             product[s] = state.priors[unsigned(wiring.first_state[v] + s)]
         for link in range(first_link, wiring.first_link[v + 1]):
             at, term = wiring.first_slot[v] + (link - first_link) * k, one(semiring)
             if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
-                message(wiring, link, k, state.tables, cavities, work, semiring, binary)
-                term = _dot(cavities, at, work, 0, k, semiring)
-            log_z += as_log(term, semiring) if term != one(semiring) else 0.0
+                message(wiring, link, state.tables, cavities, vector, work[k:], semiring, width)
+                term = _dot(cavities, at, vector, 0, k, semiring)
+            log_z, pending = _accumulate(log_z, pending, term, semiring)
             if free[v]:
                 for s in range(k):
                     product[s] = times(product[s], messages[unsigned(at + s)], semiring)
                 share = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
-                log_z += as_log(times(_scale(product, 0, k, semiring), share, semiring), semiring)
-    return log_z
+                term = times(_scale(product, 0, k, semiring), share, semiring)
+                log_z, pending = _accumulate(log_z, pending, term, semiring)
+    return log_z + as_log(pending, semiring)
+
+
+@inlined
+def _accumulate(log_total: float, pending: float, term: float, semiring: Any) -> tuple[float, float]:
+    """A product as a logarithm and a pending factor, so that few logarithms are taken."""
+    if semiring is None and 1e-100 < term < 1e100 and 1e-100 < pending < 1e100:
+        return log_total, pending * term
+    return log_total + as_log(pending, semiring), term
 
 
 @inlined
@@ -222,10 +238,10 @@ def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Any) -> f
 
 
 @lean_kernel
-def decode(wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Any, binary: Any) -> None:
+def decode(wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Any, width: Any) -> None:
     """Fixes each variable in turn at its best state, given those before it. On a tree, that settles ties rightly."""
     for i in range(len(order)):
-        if sweep(wiring, state, order[i : i + 1], False, work, semiring, binary) < CONTRADICTION:
+        if sweep(wiring, state, order[i : i + 1], False, work, semiring, width) < CONTRADICTION:
             v = order[i]
             beliefs = state.beliefs[wiring.first_state[v] : wiring.first_state[v + 1]]
             states[v] = 0

@@ -58,8 +58,11 @@ class Network:
         self.log_scale, self.least, widest, largest = _wire(packed, self.wiring, self.tables, self.unary)
         # A product of this many entries, each at least the floor, is still a normal number.
         self.floor = 1e-300 ** (1 / (widest + 1))
-        self.binary = True if (graph.cards == 2).all() else None
-        self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * int(graph.cards.max(initial=1))
+        positive = self.tables.min(initial=0) > -math.inf and not (packed.kinds == PARITY).any()
+        self.least_message = self.least - math.log(graph.cards.max(initial=1)) if positive else -1000.0
+        self.most_links, most_states = int(degrees.max(initial=0)), int(graph.cards.max(initial=1))
+        self.width = tuple(range(most_states)) if graph.cards.min(initial=9) == most_states <= 4 else None
+        self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * most_states
         self.scratch_size += 2 * largest
 
     def priors(self, evidence: Evidence) -> tuple[Floats, Flags]:
@@ -145,15 +148,18 @@ def _wire(packed: Packed, wiring: Wiring, tables: Floats, unary: Floats) -> tupl
 
 
 @kernel
-def breadth_first(wiring: Wiring, free: Flags) -> tuple[Ints, bool]:
-    """The free variables, each after the one that it was reached from; and whether they lie on no loop."""
+def breadth_first(wiring: Wiring, free: Flags, whole: bool) -> tuple[Ints, bool]:
+    """The free variables, each after the one that it was reached from; and whether they lie on no loop.
+
+    Unless the `whole` order is wanted, it stops at the first loop.
+    """
     graph, count, forest = wiring.graph, 0, True
     order, seen, expanded = integers(len(free), 0), np.zeros(len(free), np.bool_), np.zeros(len(graph.start), np.bool_)
     for root in range(len(free)):
         head = count
-        if free[root] and not seen[root]:
+        if free[root] and not seen[root] and (forest or whole):
             order[count], seen[root], count = root, True, count + 1
-        while head < count:
+        while head < count and (forest or whole):
             v, head = order[head], head + 1
             for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
                 f = np.int64(wiring.places[link, FACTOR])

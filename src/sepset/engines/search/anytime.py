@@ -51,9 +51,11 @@ class Search:
     ) -> None:
         self._engine, self._evidence, self._asked, self._options = engine, evidence, asked, options
         self._clock, self._seconds = Clock(seconds, options), seconds
-        self._used = self._clock.used
         self._lock, self._stopped = threading.Lock(), False
         self.found = Found(np.empty(0, np.int64), -math.inf, math.inf, True, 0)
+
+    def _used(self) -> float:
+        return self._clock.used()
 
     def _planning(self) -> float:
         return self._clock.planning(len(self._logs.at))
