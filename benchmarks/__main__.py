@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks import approximate, chart, competition, exact, maxima, reading, scale, tables
+from benchmarks import approximate, chart, competition, diagnosis, exact, maxima, reading, scale, sequences, tables
 from benchmarks.measure import DATA
 
 BENCHMARKS = {
@@ -23,6 +23,11 @@ BENCHMARKS = {
     "ldpc": approximate.ldpc,
     "errors": approximate.errors,
     "timed-marginals": approximate.timed_marginals,
+    "clinic": diagnosis.clinic,
+    "explaining": diagnosis.explaining,
+    "hmm": sequences.hmm,
+    "tagging": sequences.tagging,
+    "layer": sequences.layer,
     "reading": reading.beside_pyagrum,
     "growth": scale.growth,
     "memory": scale.memory,

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -164,7 +165,7 @@ def test_larger_exact_parts_improve_on_loopy_propagation():
 def test_timed_sums_without_the_exact_engine(seed):
     model, evidence, _ = any_case(seed)
     truth, options = Enumeration(model, evidence), Exact(max_memory=1)._options
-    found = TimedSums(exact_engine(model), lambda: message_network(model), encode(model, evidence), 0.1, options)
+    found = TimedSums(exact_engine(model), partial(message_network, model), encode(model, evidence), 0.1, options)
     lower, upper = found.approximately().log_z_bounds
     assert lower - 1e-6 <= truth.log_z <= upper + 1e-6
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import sepset
-from tests.data import ROOT
+from tests.data import DATA, ROOT, needs_data
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block of a file's text, named by a line such as "`cases.csv`:" just before it.
@@ -41,9 +41,36 @@ def test_every_public_name_is_in_the_manual():
     assert [name for name in sepset.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
+def run_example(name, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+
+
 def test_the_image_example(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["images.py", str(tmp_path / "images.png")])
-    result = runpy.run_path(str(ROOT / "examples" / "images.py"))
+    result = run_example("images", monkeypatch, tmp_path / "images.png")
     assert (result["denoised"] != result["flower"]).mean() < 0.02
     assert (result["segments"] != result["regions"]).mean() < 0.02
     assert (tmp_path / "images.png").stat().st_size > 0
+
+
+def test_the_ldpc_example(tmp_path, monkeypatch):
+    errors = run_example("ldpc_errors", monkeypatch, tmp_path / "errors.png")["errors"]
+    assert errors[0] < 0.05 < 0.7 < errors[-1] and (tmp_path / "errors.png").exists()
+
+
+def test_the_clinic_example(monkeypatch):
+    result = run_example("synthetic_clinic", monkeypatch)
+    assert max(result["marginals"][name]["present"] for name in result["ill"]) > 0.9
+
+
+def test_the_entities_example(monkeypatch):
+    assert run_example("named_entities", monkeypatch)["entities"] == [
+        ("Thomas Bayes", "PERSON"),
+        ("Tunbridge Wells", "PLACE"),
+    ]
+
+
+@needs_data
+def test_the_tagging_example(monkeypatch):
+    files = (DATA / "sequence" / f"en_ewt-ud-{part}.conllu.gz" for part in ("dev", "train"))
+    assert run_example("parts_of_speech", monkeypatch, *files)["accuracy"] > 0.88

@@ -9,12 +9,21 @@ import warnings
 import typer
 
 from sepset import __version__
-from sepset.cli import convert, info, predict, query, solve
+from sepset.cli import convert, explain, info, predict, query, show, solve
 from sepset.cli.output import say
 from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, SepsetWarning, TooExpensive
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (query.query, info.info, solve.solve, predict.predict, convert.convert):
+for command in (
+    query.query,
+    info.info,
+    solve.solve,
+    predict.predict,
+    convert.convert,
+    explain.explain,
+    show.trace,
+    show.draw,
+):
     app.command()(command)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import print_csv, print_json, print_table, progress, say
+from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.errors import TooExpensive
 from sepset.query.methods import EXACT, Exact
 from sepset.query.plans import plan
 from sepset.runtime.memory import format_bytes
+from sepset.runtime.progress import progress
 
 
 @with_method("max_memory", "effort", "order")

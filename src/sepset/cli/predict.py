@@ -10,12 +10,13 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import progress, say
+from sepset.cli.output import say
 from sepset.errors import InputError, warn_unconverged
 from sepset.query.columns import Columns, match_columns
 from sepset.query.frames import Frame
 from sepset.query.methods import EXACT, Method, positions
 from sepset.query.tables import Scored, describe_failures, describe_unconverged_rows
+from sepset.runtime.progress import progress
 
 
 class Errors(StrEnum):

@@ -8,13 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
+from sepset.causal.intervention import do
 from sepset.cli import arguments as args
-from sepset.cli.explanation import describe_approximation, explaining
 from sepset.cli.methods import with_method
-from sepset.cli.output import bar, print_csv, print_json, print_table, progress, say
+from sepset.cli.output import bar, print_csv, print_json, print_table, say
+from sepset.cli.verdicts import describe_approximation, explaining
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.query.results import Assignment, Distribution
+from sepset.runtime.progress import progress
 
 
 @with_method()
@@ -23,12 +25,17 @@ def query(
     variables: Annotated[list[str] | None, typer.Argument(metavar="[VARIABLE]...", help="By default, all.")] = None,
     findings: args.Findings = None,
     evidence_file: args.EvidenceFile = None,
+    interventions: Annotated[
+        list[str] | None, typer.Option("--do", metavar="NAME=STATE", help="Set it by force.")
+    ] = None,
     most_probable: Annotated[bool, typer.Option("--most-probable", help="Print the best explanation.")] = False,
     format: args.FormatOption = args.Format.table,
     method: Method = EXACT,
 ) -> None:
     """Print probabilities, or the best explanation, given the findings."""
     model = args.open_model(model_name)
+    if interventions:
+        model = do(model, args.gather_evidence(model, interventions))  # type: ignore[arg-type]
     evidence = args.gather_evidence(model, findings, evidence_file)
     posterior = infer(model, evidence, method)
     if most_probable:

@@ -10,15 +10,16 @@ from typing import Annotated
 import typer
 
 from sepset.cli import arguments as args
-from sepset.cli.explanation import describe_approximation, explaining
 from sepset.cli.methods import with_method
-from sepset.cli.output import progress, say
+from sepset.cli.output import say
+from sepset.cli.verdicts import describe_approximation, explaining
 from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
+from sepset.runtime.progress import progress
 
 
 class Task(StrEnum):

@@ -22,20 +22,27 @@ from sepset.model.packed import LINEAR, LOG, PARITY, pack
 VERSION = 1
 
 
-def read(source: Source) -> Model:
+def parse_document(source: Source, version: int) -> dict[str, Any]:
+    """A file that sepset saved, of at most this version."""
     try:
         document = json.loads(source.text)
     except json.JSONDecodeError as error:
         raise source.error(error.pos, f"the JSON is malformed: {error.msg}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{source.name} is nested too deeply, or has a number too long, to be a model") from None
+    if not isinstance(document, dict) or document.get("format") != "sepset":
+        raise InputError(f'{source.name}: it is not a sepset model: it lacks "format": "sepset"')
+    if document.get("version") != version:
+        found = f"{document.get('version')!r:.20}"
+        raise InputError(f"{source.name}: it has version {found}, and this sepset reads version {version}: upgrade it")
+    return document
+
+
+def read(source: Source) -> Model:
+    document = parse_document(source, VERSION)
     try:
-        if not isinstance(document, dict) or document.get("format") != "sepset":
-            raise InputError('it is not a sepset model: it lacks "format": "sepset"')
-        if _field(document, "version", int) != VERSION:
-            raise InputError(
-                f"it has version {document['version']}, and this sepset reads version {VERSION}: upgrade it"
-            )
+        if document.get("kind") in ("HMM", "CRF"):
+            raise InputError(f"it holds a tagger, which sepset.{document['kind']}.load opens")
         variables = _field(document, "variables", list)
         names = Labels(as_labels([_field(entry, "name", str | int) for entry in variables], "the variables"))
         declared = assign_states(names, {entry["name"]: _field(entry, "states", list) for entry in variables})

@@ -27,10 +27,12 @@ def as_floats(values: Any, what: str) -> Floats:
         raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
 
 
-def as_weights(values: Any, what: str, *, log: bool = False) -> Floats:
+def as_weights(values: Any, what: str, *, log: bool = False, empty: bool = False) -> Floats:
     """A private copy of finite non-negative weights, or of their logarithms."""
     table = as_floats(values, what)
     if not table.size:
+        if empty:
+            return table
         raise InputError(f"{what} is empty")
     # Logarithms are added up, and their sum must not overflow.
     lowest, highest = (-np.inf, 1e290) if log else (0.0, np.inf)

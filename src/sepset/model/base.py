@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from sepset.errors import InputError
 from sepset.model.arrays import Ints, starts
 from sepset.model.labels import Label, Labels
@@ -59,6 +61,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self._names):,} variables, {len(self._packed.at):,} factors>"
 
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import picture_html
+
+        return picture_html(self, len(self._names))
+
     @property
     def variables(self) -> tuple[Label, ...]:
         """The variables' names, in the order given or read."""
@@ -77,10 +84,14 @@ class Model:
     def _labels_at(self, variable: int) -> tuple[Label, ...]:
         return self._states[variable].labels
 
+    @property
+    def _cards(self) -> Ints:
+        return self._packed.graph.cards if self._pairwise is None else np.full(*self._pairwise.unary.shape)
+
     @cached_property
     def _first_state(self) -> Ints:
         """Where each variable begins in a vector with an entry for every state of every variable."""
-        return starts(self._packed.graph.cards)
+        return starts(self._cards)
 
     def _unfolded(self) -> Packed:
         """The model as plain tables. Helper variables, if it needs any, come after its own."""

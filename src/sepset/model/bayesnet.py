@@ -15,7 +15,7 @@ from sepset.model.base import ByVariable, Model
 from sepset.model.cpt import CPT, describe_bad_row, normalise_rows
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import Label, Labels, assign_states, numbered
-from sepset.model.noisy import Influences, NoisyNode, NoisyOr, strongest
+from sepset.model.noisy import Influences, NoisyNode, NoisyOr, as_chains
 from sepset.model.packed import Packed, pack
 
 Node: TypeAlias = CPT | NoisyNode
@@ -61,8 +61,7 @@ class BayesNet(Model):
         parents_first(scopes, names)
         super().__init__(names, states, pack([len(each.labels) for each in states], scopes, tables))
         self._compact = compact
-        for v in compact:
-            self._influences(v)  # Checks it against the states.
+        self._noisy = {v: node._influences(self._family(v)) for v, node in compact.items()}
 
     @classmethod
     def _from_tables(
@@ -104,7 +103,7 @@ class BayesNet(Model):
         return [self._states[v] for v in self._packed.graph.scope(variable)]
 
     def _influences(self, variable: int) -> Influences:
-        return self._compact[variable]._influences(self._family(variable))
+        return self._noisy[variable]
 
     def _rows(self, variable: int) -> Floats:
         if variable in self._compact:
@@ -140,29 +139,19 @@ class BayesNet(Model):
         """The same distribution, with a factor for each CPT."""
         return FactorGraph._of(self._names, self._states, self._tabulated())
 
-    def _tabulated(self) -> Packed:
-        return self._unfolded(math.inf)
-
-    def _unfolded(self, most_entries: float = 512) -> Packed:
-        """A wide noisy node becomes a chain of helpers, each the strongest level from the causes so far."""
-        if not self._compact:
+    def _tabulated(self, most_entries: float = math.inf) -> Packed:
+        """Noisy nodes with more entries than that become chains after all."""
+        if not self._noisy:
             return self._packed
-        cards, n = self._packed.graph.cards.tolist(), len(self._names)
-        wide = {
-            v: noisy for v in self._compact if (noisy := self._influences(v)).full_size > most_entries and noisy.rows
-        }
-        scopes = [self._packed.graph.scope(v) for v in range(n)]
-        tables = [np.empty(0) if v in wide else self._rows(v) for v in range(n)]
-        for v, noisy in wide.items():
-            before: list[int] = []
-            so_far = noisy.leak[None]
-            for cause, rows in zip(scopes[v][:-2], noisy.rows):
-                scopes.append([*before, cause, len(cards)])
-                tables.append(strongest(so_far, rows))
-                before, so_far = [len(cards)], np.eye(len(noisy.levels))
-                cards.append(len(noisy.levels))
-            scopes[v], tables[v] = [*before, *scopes[v][-2:]], noisy.by_state(strongest(so_far, noisy.rows[-1]))
-        return pack(cards, scopes, tables)
+        wide = {v: noisy for v, noisy in self._noisy.items() if noisy.full_size > most_entries}
+        tables = [np.empty(0) if v in wide else self._rows(v) for v in range(len(self._names))]
+        return as_chains(
+            self._packed._replace(at=starts([t.size for t in tables])[:-1], values=np.concatenate(tables, axis=None)),
+            wide,
+        )
+
+    def _unfolded(self) -> Packed:
+        return as_chains(self._packed, self._noisy) if self._noisy else self._packed
 
 
 def _names_of(nodes: Sequence[Node]) -> Labels:

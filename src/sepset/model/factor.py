@@ -115,6 +115,18 @@ class Factor:
     def __mul__(self, other: Factor) -> Factor:
         return self.product(other) if isinstance(other, Factor) else NotImplemented
 
+    def divide(self, other: Factor) -> Factor:
+        """The pointwise quotient, where 0 / 0 is 0. Also `f / g`."""
+        zeros = other._logs() == -np.inf
+        if (self * other._without(set(), zeros.astype(float), False))._logs().max() > -np.inf:
+            raise InputError(f"the factor over {list(other.variables)} is zero where the one that it divides is not")
+        if other._log or (other._values[~zeros] < 1e-300).any():
+            return self * other._without(set(), np.where(zeros, -np.inf, -other._logs()), True)
+        return self * other._without(set(), np.where(zeros, 0, 1 / np.where(zeros, 1, other._values)), False)
+
+    def __truediv__(self, other: Factor) -> Factor:
+        return self.divide(other) if isinstance(other, Factor) else NotImplemented
+
     def _axes_of(self, variables: tuple[Any, ...]) -> tuple[set[int], tuple[int, ...]]:
         """The variables' positions in the scope, and their axes in the stored values."""
         axes = {self._names.variable(name) for given in variables for name in one_or_many(given)}

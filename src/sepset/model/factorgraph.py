@@ -84,10 +84,13 @@ class FactorGraph(Model):
 
     @classmethod
     def _of_arrays(cls, pairwise: Pairwise) -> FactorGraph:
-        (n, k), graph = pairwise.unary.shape, cls.__new__(cls)
-        graph._names, graph._states, graph._prepared = Labels(range(n)), [numbered(k)] * n, {}
-        graph._pairwise = pairwise
+        graph = cls.__new__(cls)
+        graph._set_arrays(pairwise)
         return graph
+
+    def _set_arrays(self, pairwise: Pairwise) -> None:
+        n, k = pairwise.unary.shape
+        self._names, self._states, self._prepared, self._pairwise = Labels(range(n)), [numbered(k)] * n, {}, pairwise
 
     @cached_property
     def _packed(self) -> Packed:  # type: ignore[override]

@@ -60,9 +60,9 @@ def _spelling(value: Any) -> Hashable:
     return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 
-def _is_null(value: Any) -> bool:
-    if isinstance(value, float):
-        return value != value
+def is_null(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
@@ -137,7 +137,7 @@ class Labels:
         if found := self.matches(value):
             return found[0] if len(found) == 1 else otherwise
         return (
-            MISSING if _is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else otherwise
+            MISSING if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else otherwise
         )
 
     def finding(self, value: Any, variable: Label) -> int:
@@ -169,6 +169,23 @@ class Labels:
             return f"did you mean {' or '.join(map(repr, near))}?"
         listed = ", ".join(map(repr, self.labels[:_MOST_LISTED]))
         return f"the {kind}s are {listed or 'none'}{'' if few else ', ...'}"
+
+
+def distinct_labels(values: Iterable[Any], what: str, keep_order: bool = False) -> tuple[Label, ...]:
+    """The labels among some values, without the missing ones. Spellings of one label count once."""
+    spelt: dict[Hashable, list[Label]] = {}
+    for value in values:
+        value = value.item() if isinstance(value, np.generic) else value
+        if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS and not keep_order):
+            continue
+        if isinstance(value, float):
+            value = int(value) if value.is_integer() else repr(value)
+        value = as_label(value, f"each value of {what}")
+        key = value if keep_order else _spelling(value)
+        spelt.setdefault(key, []).append(value.strip() if isinstance(value, str) and not keep_order else value)
+    # Numbers sort as numbers, and come before text.
+    keys: list[Any] = list(spelt) if keep_order else sorted(spelt, key=lambda key: (isinstance(key, str), key))
+    return tuple(max(spelt[key], key=lambda label: (not isinstance(label, str), str(label))) for key in keys)
 
 
 @lru_cache(maxsize=256)

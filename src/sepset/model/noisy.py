@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepset.errors import InputError, TooExpensive
-from sepset.model.arrays import Floats, as_floats
+from sepset.model.arrays import Floats, Ints, as_floats, starts
 from sepset.model.cpt import CPT
 from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
+from sepset.model.packed import LINEAR, Hypergraph, Packed
 from sepset.runtime.memory import format_bytes
 
 MAX_EXPANDED_ENTRIES = 50_000_000
@@ -54,6 +56,61 @@ def strongest(first: Floats, second: Floats) -> Floats:
     below[..., 1:] = a[..., :-1].cumsum(axis=-1)
     table: Floats = (a * b.cumsum(axis=-1) + below * b).reshape(-1, first.shape[-1])
     return table
+
+
+def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
+    """A network with each noisy node as a chain of helpers: the leak's level, then the strongest after each cause.
+
+    Every chain takes its causes in the model's order. Sweeping over the causes in that order therefore holds one
+    helper of each chain at a time, and a chain that is observed to be off falls apart into one factor a cause.
+    """
+    graph, n = packed.graph, len(packed.at)
+    parts, n_helpers, n_values = [], 0, len(packed.values)
+    tables: list[Floats] = [packed.values]
+    for k in sorted({len(node.levels) for node in nodes.values()}):
+        members = np.array([v for v, node in nodes.items() if len(node.levels) == k])
+        counts = np.diff(graph.start)[members] - 1
+        owner, first = np.repeat(np.arange(len(members)), counts), starts(counts)
+        causes = graph.variables[graph.start[members][owner] + np.arange(len(owner)) - first[owner]]
+        rows = np.concatenate([np.empty((0, k)), *(each for v in members.tolist() for each in nodes[v].rows)])
+        links = strongest(rows, np.eye(k)).reshape(-1, k, k)  # (cause's state, level before, level after)
+        leaks = np.array([nodes[v].leak for v in members.tolist()])
+        order, row_at = np.lexsort((causes, owner)), starts(graph.cards[causes])
+        # A chain's last table is over the node's own states, not its levels.
+        last, by_state = np.zeros(len(owner), np.bool_), np.argsort([nodes[v].levels for v in members.tolist()])
+        last[order[first[1:][counts > 0] - 1]] = True
+        ending = np.repeat(last, graph.cards[causes])
+        links[ending] = np.take_along_axis(
+            links[ending], by_state[np.repeat(owner, graph.cards[causes])[ending], None], 2
+        )
+        leaks[counts == 0] = np.take_along_axis(leaks, by_state, 1)[counts == 0]
+
+        before = n + n_helpers + np.arange(len(owner))
+        after = np.where(last[order], members[owner], before + 1)
+        heads = np.where(counts > 0, n + n_helpers + first[:-1], members)
+        parts.append(
+            (
+                k,
+                heads,
+                n_values + k * np.arange(len(members)),
+                causes[order],
+                before,
+                after,
+                n_values + leaks.size + k * k * row_at[order],
+            )
+        )
+        tables += [leaks, links]
+        n_helpers, n_values = n_helpers + len(owner), n_values + leaks.size + links.size
+
+    cards, at, arities = (np.resize(each, n + n_helpers) for each in (graph.cards, packed.at, np.diff(graph.start)))
+    for k, heads, leak_at, _, before, after, link_at in parts:
+        cards[before], at[heads], at[after], arities[heads], arities[after] = k, leak_at, link_at, 1, 3
+    start, plain = starts(arities), ~np.isin(np.arange(n + n_helpers), [*nodes, *range(n, n + n_helpers)])
+    variables: Ints = np.repeat(np.arange(n + n_helpers), arities)
+    variables[np.repeat(plain, arities)] = graph.variables[np.repeat(plain[:n], np.diff(graph.start))]
+    for *_, causes, before, after, _ in parts:
+        variables[start[after]], variables[start[after] + 1] = causes, before
+    return Packed(Hypergraph(cards, start, variables), np.full(len(at), LINEAR), at, np.concatenate(tables, axis=None))
 
 
 class NoisyNode:
@@ -129,9 +186,11 @@ class NoisyOr(NoisyNode):
 
     def _influences(self, family: Sequence[Labels]) -> Influences:
         *causes, effect = self._present_states(family)
-        rows = [np.tile([1.0, 0.0], (len(states), 1)) for states in family[:-1]]
-        for table, present, strength in zip(rows, causes, self._strengths):
-            table[present] = 1 - strength, strength
+        first = starts([len(states) for states in family[:-1]])
+        table = np.zeros((first[-1], 2))
+        table[first[:-1] + np.array(causes, np.int64), 1] = self._strengths
+        table[:, 0] = 1 - table[:, 1]
+        rows = [table[begin:end] for begin, end in pairwise(first.tolist())]
         return Influences([1 - effect, effect], np.array([1 - self._leak, self._leak]), rows)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,17 @@ class Pairwise(NamedTuple):
     unary: Floats  # (variables, states)
     edges: NDArray[np.uint32]  # (edges, 2)
     tables: Floats  # (edges, states, states), or just one for all edges
+
+    def with_evidence(self, hard: Mapping[int, int], soft: Mapping[int, Floats]) -> Floats:
+        """The unary scores."""
+        unary = self.unary.copy() if hard or soft else self.unary
+        for variable, weights in soft.items():
+            unary[variable, : len(weights)] += log_of(weights)
+        if hard:
+            observed = list(hard)
+            kept = np.arange(unary.shape[1]) == np.array(list(hard.values()))[:, None]
+            unary[observed] = np.where(kept, unary[observed], -np.inf)
+        return unary
 
     def packed(self) -> Packed:
         """A factor for each variable, and then one for each edge."""

@@ -57,4 +57,5 @@ def with_tables(packed: Packed, helpers: bool) -> Packed:
 
 
 def _table(degree: int) -> Floats:
-    return (np.bitwise_count(np.arange(2**degree)) % 2 == 0).astype(np.float64)
+    table: Floats = 1.0 - np.bitwise_count(np.arange(2**degree)) % 2
+    return table

@@ -49,6 +49,7 @@ class Strategy(NamedTuple):
     threads: int = 1
     summed: Flags | None = None  # For marginal MAP: the variables that must go before all others.
     longest: float = _LONGEST  # the most that it may spend
+    hint: Ints | None = None  # Stages that the model's own structure suggests, which are tried too.
 
     @property
     def free(self) -> bool:
@@ -63,9 +64,14 @@ class Strategy(NamedTuple):
 
 
 def first_order(graph: Hypergraph, strategy: Strategy) -> Ordering:
-    """One greedy pass."""
+    """One greedy pass, and one more if there is a hint."""
     heuristic = _PORTFOLIO[0] if strategy.heuristic is None else strategy.heuristic
-    return greedy_order(graph, strategy.stages_for(graph), heuristic, 0.0, 0, strategy.widest, strategy.most_work)
+    if strategy.hint is None or not strategy.free:
+        return greedy_order(graph, strategy.stages_for(graph), heuristic, 0.0, 0, strategy.widest, strategy.most_work)
+    stages = strategy._replace(stages=strategy.hint).stages_for(graph)
+    hinted = greedy_order(graph, stages, MIN_DEGREE, 0.0, 0, strategy.widest, strategy.most_work)
+    greedy = first_order(graph, strategy._replace(hint=None, widest=min(hinted.entries, strategy.widest)))
+    return min(greedy, hinted, key=lambda ordering: ordering.entries)
 
 
 def best_order(graph: Hypergraph, strategy: Strategy, first: Ordering) -> Ordering:

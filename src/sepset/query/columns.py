@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from sepset.errors import InputError
 from sepset.model.arrays import Flags
 from sepset.model.base import Model
 from sepset.model.labels import MISSING, Labels, one_or_many
-from sepset.query.frames import Frame
+from sepset.query.frames import Coded, Frame
 
 _BAD = -2
 
@@ -86,7 +86,12 @@ def _refuse_misspellings(strangers: list[Any], absent: list[Any]) -> None:
 
 
 def encode_cells(
-    model: Model, frame: Frame, columns: dict[int, int], strict: bool, threads: int
+    frame: Frame,
+    columns: dict[int, int],
+    variables: Labels,
+    states_of: Callable[[int, Coded], Labels],
+    strict: bool,
+    threads: int,
 ) -> tuple[NDArray[np.int32], Flags]:
     """(columns, rows) states, and the rows with a cell that is no state. Those are an error if `strict`."""
     from sepset.runtime.threads import each
@@ -101,7 +106,7 @@ def encode_cells(
             coded = frame.coded(column)
         except (TypeError, NotImplementedError) as error:
             raise InputError(f"the column {names[column]!r} does not hold labels ({error})") from None
-        labels, name = model._states[variable], model.variables[variable]
+        labels, name = states_of(variable, coded), variables.labels[variable]
         states = np.array([*(labels.finding_or(_BAD, value) for value in coded.values), MISSING], np.int32)
         states.take(coded.codes, out=codes[at], mode="wrap")
         if states.min() == _BAD and len(rows := np.flatnonzero(codes[at] == _BAD)):

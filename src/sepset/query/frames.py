@@ -19,6 +19,7 @@ class Coded(NamedTuple):
 
     codes: Any
     values: Sequence[Any]
+    ordered: bool = False  # Whether the values are a categorical column's own, in its order.
 
 
 class Frame:
@@ -84,7 +85,7 @@ class PandasFrame(Frame):
 
         cells = self.table.iloc[:, column].array
         if isinstance(cells, pd.Categorical):
-            return Coded(cells.codes, cells.categories.tolist())
+            return Coded(cells.codes, cells.categories.tolist(), True)
         if isinstance(cells, pd.arrays.ArrowExtensionArray):
             return _coded_arrow(cells.__arrow_array__())
         codes, values = cells.factorize()
@@ -98,7 +99,7 @@ class PandasFrame(Frame):
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
         import pandas as pd
 
-        cells = {name: pd.Categorical.from_codes(*c) if isinstance(c, Coded) else c for name, c in columns.items()}
+        cells = {name: pd.Categorical.from_codes(*c[:2]) if isinstance(c, Coded) else c for name, c in columns.items()}
         return pd.DataFrame(cells, self.table.index, copy=False)
 
     def filled(self, columns: dict[int, Coded]) -> Any:
@@ -106,7 +107,7 @@ class PandasFrame(Frame):
 
         table = self.table.copy(deep=False)
         for column, coded in columns.items():
-            cells, old = pd.Categorical.from_codes(*coded), self.table.dtypes.iloc[column]
+            cells, old = pd.Categorical.from_codes(*coded[:2]), self.table.dtypes.iloc[column]
             if isinstance(old, pd.CategoricalDtype) and set(coded.values) <= set(old.categories):
                 cells = cells.set_categories(old.categories, old.ordered)
             elif not isinstance(old, pd.CategoricalDtype):
@@ -135,12 +136,13 @@ def as_frame(table: Any) -> Frame:
 def _coded_arrow(column: Any) -> Coded:
     import pyarrow as pa
 
+    ordered = pa.types.is_dictionary(column.type) and column.type.ordered
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode(null_encoding="encode")
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     codes = column.indices.cast(pa.int32()).fill_null(-1) if column.indices.null_count else column.indices
-    return Coded(codes.to_numpy(), column.dictionary.to_pylist())
+    return Coded(codes.to_numpy(), column.dictionary.to_pylist(), ordered)
 
 
 def _to_arrow(column: Floats | Coded) -> Any:

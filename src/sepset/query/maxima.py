@@ -9,10 +9,10 @@ import numpy as np
 
 from sepset.engines.estimate import Estimate
 from sepset.errors import InputError, TooExpensive, warn_unconverged
-from sepset.model.arrays import log_of
 from sepset.model.base import Model
 from sepset.model.evidence import Evidence
 from sepset.model.pairwise import as_pairwise
+from sepset.query.chains import as_chains
 from sepset.query.estimates import describe_unconverged
 from sepset.query.methods import EXACT, Anytime, GraphCut, LoopyBP, Method, exact_engine, message_network
 from sepset.query.options import thread_count
@@ -34,6 +34,8 @@ def best_assignments(
     model: Model, evidence: Evidence, asked: list[int] | None, count: int, method: Method
 ) -> list[Assignment]:
     """None if the evidence is impossible."""
+    if asked is None and (chain := as_chains(model, evidence, method)):
+        return [Assignment(model, None, path, score, score, EXACT_SEARCH) for score, path in chain.n_best(count)]
     if count == 1 and isinstance(method, Anytime):
         return _search(model, evidence, asked, method)
     if count == 1 and asked is None and isinstance(method, GraphCut):
@@ -75,7 +77,7 @@ def _search(model: Model, evidence: Evidence, asked: list[int] | None, method: A
 def _max_product(model: Model, evidence: Evidence, method: LoopyBP) -> list[Assignment]:
     from sepset.engines.propagation.loopy import max_product
 
-    network, n = message_network(model), len(model._names)
+    network, n = message_network(model, maximising=True), len(model._names)
     run = max_product(network, evidence, method._settings())
     if run is None:
         return []
@@ -107,10 +109,7 @@ def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]
         if len(wide := np.flatnonzero(np.diff(model._packed.graph.start) > 2)):
             raise refuse(int(wide[0]), "has more than two variables")
         pairwise, factors, constant = as_pairwise(model._tabulated())
-    if evidence.soft:
-        pairwise = pairwise._replace(unary=pairwise.unary.copy())
-        for variable, weights in evidence.soft.items():
-            pairwise.unary[variable, : len(weights)] += log_of(weights)
+    pairwise = pairwise._replace(unary=pairwise.with_evidence({}, evidence.soft))
     n, k = pairwise.unary.shape
     fixed, free = np.zeros(n, np.int64), np.ones(n, np.bool_)
     fixed[list(evidence.hard)], free[list(evidence.hard)] = list(evidence.hard.values()), False

@@ -12,6 +12,7 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
 from sepset.model.labels import as_labels
 from sepset.model.packed import PARITY
 from sepset.query.options import check_amount, check_choice, check_count, check_positive, thread_count
@@ -273,13 +274,18 @@ def exact_engine(model: Model) -> Engine:
     return engine
 
 
-def message_network(model: Model, *, tables: bool = False) -> Network:
-    """Parity checks keep their own rule, unless `tables` are asked for."""
+def message_network(model: Model, *, tables: bool = False, maximising: bool = False) -> Network:
+    """Parity checks keep their own rule, unless `tables` are asked for.
+
+    A noisy node's helpers must be summed, so for `maximising` it has a table, unless that is large.
+    """
     from sepset.engines.propagation.wiring import Network
 
     checks = not (tables or model._directed) and bool((model._packed.kinds == PARITY).any())
-    key = "checks" if checks else "messages"
+    noisy = model if maximising and isinstance(model, BayesNet) and model._noisy else None
+    key = "checks" if checks else "noisy" if noisy else "messages"
     if key not in model._prepared:
-        model._prepared[key] = Network(model._packed if checks else model._unfolded())
+        packed = model._packed if checks else noisy._tabulated(4096) if noisy else model._unfolded()
+        model._prepared[key] = Network(packed, len(model._names))
     network: Network = model._prepared[key]
     return network

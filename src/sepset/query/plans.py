@@ -45,6 +45,11 @@ class Plan:
             f" {format_bytes(self.peak_bytes)}>"
         )
 
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import picture_html
+
+        return picture_html(self, len(self._variables))
+
     def junction_tree(self) -> nx.Graph:
         """A tree whose nodes are the maximal cliques, as frozensets. Each edge has its "sepset"."""
         import networkx as nx

@@ -13,6 +13,7 @@ from sepset.model.arrays import Floats
 from sepset.model.base import Model, check_model
 from sepset.model.evidence import Evidence, decode, encode
 from sepset.model.labels import Label, one_or_many
+from sepset.query.chains import as_chains
 from sepset.query.clash import minimal_clash
 from sepset.query.estimates import approximate_samples, conditioned_joint, describe_unconverged, estimate
 from sepset.query.maxima import best_assignments
@@ -62,6 +63,11 @@ class Posterior:
 
     def __repr__(self) -> str:
         return f"<Posterior of {self._model!r} given {self.evidence}>"
+
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import picture_html
+
+        return picture_html(self, len(self._model._names))
 
     @property
     def model(self) -> Model:
@@ -204,6 +210,9 @@ class Posterior:
             if found.log_z != -math.inf:
                 self._warn(found)
                 return states, False
+        elif chain := as_chains(model, evidence, method):
+            if (paths := chain.samples(count, rng)) is not None:
+                return paths.T, True
         elif (exact := exact_engine(model).samples(evidence, count, rng, options)) is not None:
             return exact, True
         raise self._impossible()
@@ -219,7 +228,10 @@ class Posterior:
     def _answer(self, asked: list[int] | None) -> Floats:
         if self._all is not None:
             return self._all
-        if isinstance(self._method, Exact):
+        if chain := as_chains(self._model, self._evidence, self._method):
+            (log_z,), marginals, pairs = chain.smooth()
+            answer, log_z, asked = np.append(marginals[:, : pairs.shape[-1]], 0.0), float(log_z), None
+        elif isinstance(self._method, Exact):
             answer, log_z = exact_engine(self._model).marginals(self._evidence, asked, self._options())
         else:
             answer, log_z = self._run(asked)[:2]
@@ -240,6 +252,8 @@ class Posterior:
             warn_unconverged(describe_unconverged(self._method, found))
 
     def _weigh(self, evidence: Evidence) -> float:
+        if chain := as_chains(self._model, evidence, self._method):
+            return float(chain.log_z()[0])
         if isinstance(self._method, Exact):
             return exact_engine(self._model).marginals(evidence, [], self._options())[1]
         return (self._estimate or self._run([])).log_z
@@ -258,6 +272,8 @@ class Posterior:
         )._options_for(model)
 
         def impossible(variables: list[int]) -> bool:
+            if chain := as_chains(model, evidence.only(variables), EXACT):
+                return bool(chain.log_z()[0] == -math.inf)
             try:
                 return exact_engine(model).marginals(evidence.only(variables), [], options)[1] == -math.inf
             except TooExpensive:  # Fewer findings can mean a wider model.

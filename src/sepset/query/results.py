@@ -88,6 +88,11 @@ class Distribution(Mapping[Any, float]):
         more = ", ..." if len(self) > len(shown) else ""
         return f"P({', '.join(map(str, self._variables))}) {'=' if self._exact else '≈'} {{{', '.join(shown)}{more}}}"
 
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import distributions_html
+
+        return distributions_html({", ".join(map(str, self._variables)): self}, self._exact)
+
     def to_numpy(self) -> Floats:
         """A new array, with an axis for each variable."""
         return shaped(self._flat, [len(states.labels) for states in self._states]).copy()
@@ -131,13 +136,20 @@ class Marginals(Mapping[Label, Distribution]):
         shown = [repr(self[name]) for name, _ in zip(self, range(50))]
         return "\n".join(shown + [f"... and {len(self) - len(shown):,} more"] * (len(self) > len(shown)))
 
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import distributions_html
+
+        return distributions_html(self, self._exact)
+
     def to_numpy(self) -> Floats:
         """A new array, (variables, most states), padded with zeros."""
         model, asked = self._model, self._asked
+        if asked is None and model._pairwise is not None:
+            return self._answer[:-1].reshape(model._pairwise.unary.shape).copy()
         places = model._prepared.get("padded") if asked is None else None
         if places is None:
             rows = slice(None) if asked is None else list(asked)
-            cards, first = model._packed.graph.cards[rows], model._first_state[:-1][rows]
+            cards, first = model._cards[rows], model._first_state[:-1][rows]
             states = np.arange(cards.max(initial=0))
             places = np.where(states < cards[:, None], first[:, None] + states, -1)  # An answer ends in a zero.
             if asked is None:
@@ -236,6 +248,11 @@ class Assignment(Mapping[Label, Label]):
         shown = [f"{name!r}: {self[name]!r}" for name, _ in zip(self, range(32))]
         proof = "" if self.optimal else f", at most {self._upper_bound:.6g} possible"
         return f"{{{', '.join(shown + ['...'] * (len(self) > 32))}}} (log score {self._log_score:.6g}{proof})"
+
+    def _repr_html_(self) -> str | None:
+        from sepset.viz.notebook import assignment_html
+
+        return assignment_html(self)
 
     def to_numpy(self) -> Ints:
         """A new array with each state's position among its variable's states."""

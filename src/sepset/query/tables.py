@@ -132,7 +132,9 @@ class Encoded:
             columns = match_columns(model, self.frame.names, targets, ignore).evidence
             self.columns = dict(sorted(columns.items(), key=lambda pair: pair[1]))  # So their order changes nothing.
             threads = thread_count(getattr(method, "threads", None))
-            codes, self.failed = encode_cells(model, self.frame, self.columns, self._strict, threads)
+            codes, self.failed = encode_cells(
+                self.frame, self.columns, model._names, lambda v, _: model._states[v], self._strict, threads
+            )
         self.cases = Cases(np.array(list(self.columns.values()), np.int64), codes)
 
     def mark_impossible(self, rows: Flags) -> None:

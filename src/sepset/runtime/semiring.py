@@ -19,7 +19,8 @@ def one(semiring: Any) -> float:
 
 
 @inlined
-def times(a: float, b: float, semiring: Any) -> float:
+def times(a: Any, b: Any, semiring: Any) -> Any:
+    """For numbers or vectors."""
     return a * b if semiring is None else a + b
 
 
@@ -41,3 +42,11 @@ def as_log(a: float, semiring: Any) -> float:
 @inlined
 def from_log(a: float, semiring: Any) -> float:
     return math.exp(a) if semiring is None else a
+
+
+@inlined
+def accumulate(log_total: float, pending: float, term: float, semiring: Any) -> tuple[float, float]:
+    """A long product as a logarithm and a pending factor, so that few logarithms are taken."""
+    if semiring is None and 1e-100 < term < 1e100 and 1e-100 < pending < 1e100:
+        return log_total, pending * term
+    return log_total + as_log(pending, semiring), term

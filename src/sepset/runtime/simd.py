@@ -11,6 +11,7 @@ compiles a kernel once for each that is used, and `semiring is None` costs nothi
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx2" in _FEATURES else 2
@@ -81,24 +82,31 @@ def _add(builder: Any, a: Any, b: Any, semiring: Any) -> Any:
     return builder.select(matters, builder.fadd(high, _softplus(builder, gap)), high)
 
 
-def _softplus(builder: Any, x: Any) -> Any:
-    """log(1 + e^x) for x in (-40, 0], to 1e-16. The C library's exp and log take one lane at a time."""
+def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    total = x.type(coefficients[-1])
+    for c in reversed(coefficients[:-1]):
+        total = builder.fadd(builder.fmul(total, x, flags=("contract",)), x.type(c), flags=("contract",))
+    return total
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """For x from -708 to 709. The C library's exp and log take one lane at a time."""
     real, whole = x.type, _INDICES if x.type == _DOUBLES else _I64
-
-    def series(argument: Any, coefficients: list[float]) -> Any:
-        total = real(coefficients[-1])
-        for c in reversed(coefficients[:-1]):
-            total = builder.fadd(builder.fmul(total, argument, flags=("contract",)), real(c), flags=("contract",))
-        return total
-
     # e^x = 2^n e^r. Adding 1.5 * 2^52 rounds x / ln 2 to n, and leaves n in the lowest bits.
-    shifted = series(x, [1.5 * 2**52, 1 / math.log(2)])
-    r = builder.fsub(x, builder.fmul(builder.fsub(shifted, real(1.5 * 2**52)), real(math.log(2))))
-    bits = builder.bitcast(series(r, [1 / math.factorial(k) for k in range(14)]), whole)
-    power = builder.bitcast(builder.add(bits, builder.shl(builder.bitcast(shifted, whole), whole(52))), real)
+    shifted = _series(builder, x, [1.5 * 2**52, 1 / math.log(2)])
+    n = builder.fsub(shifted, real(1.5 * 2**52))
+    for part in (0.6931471803691238, 1.9082149292705877e-10):  # Of ln 2; the first times n is exact.
+        x = builder.fsub(x, builder.fmul(n, real(part), flags=("contract",)), flags=("contract",))
+    bits = builder.bitcast(_series(builder, x, [1 / math.factorial(k) for k in range(14)]), whole)
+    return builder.bitcast(builder.add(bits, builder.shl(builder.bitcast(shifted, whole), whole(52))), real)
+
+
+def _softplus(builder: Any, x: Any) -> Any:
+    """log(1 + e^x) for x in (-40, 0], to 1e-16."""
     # log(1 + p) = 2 atanh(s), where s = p / (2 + p) is at most a third.
-    s = builder.fdiv(power, builder.fadd(power, real(2.0)))
-    return builder.fmul(s, series(builder.fmul(s, s), [2 / (2 * k + 1) for k in range(16)]))
+    power = _exp(builder, x)
+    s = builder.fdiv(power, builder.fadd(power, x.type(2.0)))
+    return builder.fmul(s, _series(builder, builder.fmul(s, s), [2 / (2 * k + 1) for k in range(16)]))
 
 
 def _instruction(typing: Callable[..., Any]) -> Any:
@@ -205,3 +213,48 @@ def add_lanes(_: Any, vector: Any, semiring: Any) -> Any:
         return total
 
     return _VECTOR(_VECTOR, semiring), emit
+
+
+@_instruction
+def exp(_: Any, x: Any) -> Any:
+    """For a number or a vector, up to 709. Below -708, where results would lose digits, it is 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        normal = builder.fcmp_ordered(">", args[0], args[0].type(-708.0))
+        return builder.select(normal, _exp(builder, args[0]), args[0].type(0.0))
+
+    return x(x), emit
+
+
+@_instruction
+def first_lane(_: Any, vector: Any) -> Any:
+    return types.float64(_VECTOR), lambda context, builder, signature, args: builder.extract_element(args[0], _I32(0))
+
+
+@_instruction
+def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a > b`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], args[1]), args[2], args[3])
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR, _VECTOR), emit
+
+
+def _arithmetic(symbol: Any, name: str) -> None:
+    @_instruction
+    def operation(_: Any, a: Any, b: Any) -> Any:
+        return a(a, b), lambda context, builder, signature, args: getattr(builder, name)(*args, flags=("contract",))
+
+    @overload(symbol, strict=False, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
+    def for_vectors(a: Any, b: Any) -> Any:
+        return (lambda a, b: operation(a, b)) if a == b == _VECTOR else None
+
+
+for _symbol, _name in (
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
+    _arithmetic(_symbol, _name)

@@ -45,6 +45,10 @@ def watching(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def is_watched() -> bool:
+    return _listener.get() is not None
+
+
 def report(stage: str, fraction: float) -> None:
     if listener := _listener.get():
         listener(stage, fraction)

@@ -21,7 +21,7 @@ from sepset.engines.exact.restrict import restrict, select
 from sepset.engines.exact.run import AT, DONE, ENTRIES, EVERY_PROBE, STALE, Instructions, Registers, run
 from sepset.engines.exact.scaling import HIGH, LOW
 from sepset.engines.exact.sharing import BOARD_SIZE
-from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace, convert
+from sepset.engines.exact.workspace import NO_WEIGHTS, Workspaces, convert
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.packed import Hypergraph
 from sepset.planning.tree import Tree
@@ -75,9 +75,8 @@ class Batch:
         self._problem, self.layout, self._n_gathered = problem, layout, n_gathered
         self._columns, self._gathered = columns, gathered
         answer_at = np.append(np.zeros(len(columns) - len(widths), np.int64), starts(widths)[:-1])
-        self._program = lower(layout, answer_at)
+        self._spaces = Workspaces(layout, lower(layout, answer_at), problem)
         self._banks: dict[Any, tuple[_Bank, float]] = {}
-        self._idle: dict[Any, list[Workspace]] = {WEIGHTS: [], LOGS: []}
 
     def score(self, codes: Codes, first: int, end: int, answers: Floats) -> None:
         """Fills these rows of `answers`, (target states + 1, rows): the posteriors, and last log Z."""
@@ -88,24 +87,18 @@ class Batch:
 
     def _score(self, codes: Codes, first: int, end: int, answers: Floats, semiring: Any) -> int:
         """Returns the first row that it could not do."""
-        try:
-            space = self._idle[semiring].pop()
-        except IndexError:
-            space = Workspace(self.layout, self._program, semiring)
-            space.load(self._problem)
         if semiring not in self._banks:
             self._banks[semiring] = self._bank(semiring)
-        bank, log_scale = self._banks[semiring]
-        log_scale += space.log_scale + self._problem.log_loose()
-        done = first
-        if math.isfinite(log_scale):
-            block, board = np.zeros(len(answers) * self.layout.rows), np.zeros(BOARD_SIZE, np.int64)
-            arguments = space.program, space.registers, space.findings, NO_WEIGHTS, block, board, semiring
-            done = _run_blocks(*arguments, self.layout.rows, codes, self._columns, bank, first, end, answers)
-            answers[-1, first:done] += log_scale
-            if done < end:
-                space.load(self._problem)
-        self._idle[semiring].append(space)
+        (bank, log_scale), done = self._banks[semiring], first
+        with self._spaces.borrowed(semiring) as space:
+            log_scale += space.log_scale + self._problem.log_loose()
+            if math.isfinite(log_scale):
+                block, board = np.zeros(len(answers) * self.layout.rows), np.zeros(BOARD_SIZE, np.int64)
+                arguments = space.program, space.registers, space.findings, NO_WEIGHTS, block, board, semiring
+                done = _run_blocks(*arguments, self.layout.rows, codes, self._columns, bank, first, end, answers)
+                answers[-1, first:done] += log_scale
+                if done < end:
+                    space.load(self._problem)
         return done
 
     def _bank(self, semiring: Any) -> tuple[_Bank, float]:

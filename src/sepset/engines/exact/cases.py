@@ -65,11 +65,11 @@ def score_cases(engine: Engine, cases: Cases, targets: list[int], options: Optio
     return answers
 
 
-def share_rows(work: Callable[[int, int], None], n_rows: int, layout: Layout, options: Options) -> None:
-    """Calls `work(first, end)` for stretches of rows, on as many threads as there is memory for."""
+def share_rows(work: Callable[[int, int], None], n_rows: int, layout: Layout, options: Options, least: int = 1) -> None:
+    """Calls `work(first, end)` for stretches of at least some rows, on as many threads as there is memory for."""
     if (seconds := layout.cost * n_rows / layout.rows / COST_PER_SECOND) > options.limits.seconds:
         raise too_many_rows(n_rows, seconds, options.limits)
-    share = layout.rows * math.ceil(_SHARE_COST / layout.cost)
+    share = layout.rows * math.ceil(max(_SHARE_COST / layout.cost, least / layout.rows))
 
     def stretch(first: int) -> None:
         work(first, min(first + share, n_rows))

@@ -16,7 +16,7 @@ from sepset.engines.exact.program import lay_out, lower
 from sepset.engines.exact.run import NO_PROBE, Instructions, Registers, run
 from sepset.engines.exact.sharing import BOARD_SIZE
 from sepset.engines.exact.traceback import NO_RANKS, Trail, descend, trail_for
-from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace
+from sepset.engines.exact.workspace import NO_WEIGHTS, Workspaces
 from sepset.model.arrays import Floats, Ints
 from sepset.planning.tree import Tree
 from sepset.runtime.jit import lean_kernel
@@ -40,18 +40,13 @@ def complete_cases(engine: Engine, cases: Cases, options: Options) -> NDArray[np
     program, columns = lower(layout, engine.poser.everything), np.full(n, -1)
     columns[cases.variables] = np.arange(len(cases.variables))
     states = np.full((n_rows, n), -1, np.int32)
-    idle: list[Workspace] = []
+    spaces = Workspaces(layout, program, general.problem)
 
     def complete(first: int, end: int) -> None:
-        try:
-            space = idle.pop()
-        except IndexError:
-            space = Workspace(layout, program, MAXIMA)
-            space.load(general.problem)
-        machine = space.program, space.registers, space.findings, NO_WEIGHTS, np.zeros(BOARD_SIZE, np.int64), MAXIMA
-        trail = trail_for(np.ones(len(layout.nodes), np.bool_))
-        _complete(*machine, np.empty(LANES), layout.tree, trail, NO_RANKS, cases.codes, columns, first, end, states)
-        idle.append(space)
+        trail, board = trail_for(np.ones(len(layout.nodes), np.bool_)), np.zeros(BOARD_SIZE, np.int64)
+        with spaces.borrowed(MAXIMA) as space:
+            machine = space.program, space.registers, space.findings, NO_WEIGHTS, board, MAXIMA, np.empty(LANES)
+            _complete(*machine, layout.tree, trail, NO_RANKS, cases.codes, columns, first, end, states)
 
     share_rows(complete, n_rows, layout, options)
     return states

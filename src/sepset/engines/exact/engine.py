@@ -71,6 +71,7 @@ class Engine:
     def __init__(self, packed: Packed, directed: bool, n_own: int) -> None:
         self.packed, self.poser = packed, Poser(packed, directed, n_own)
         self.parents_first: Ints | None = None  # The order of forward sampling, once it is needed.
+        self._hint = _sweep_of_chains(packed.graph, n_own) if directed and len(packed.at) > n_own else None
         self._sizes = packed.graph.table_sizes()
         self._overhead = _overhead(len(self._sizes) + len(packed.graph.cards), float(self._sizes.sum()))
         self._general: General | None = None
@@ -144,7 +145,12 @@ class Engine:
     ) -> tuple[tuple[Problem, Tree] | None, Strategy, float]:
         """The problem, simplified if that pays, with its tree; the strategy; and the cost of all that."""
         cost = _overhead(len(problem.factors), self.entries_of(problem, options))
-        staged, strategy = sums_first(problem, options.strategy) if maximising else (problem, options.strategy)
+        strategy = options.strategy._replace(hint=self._hint)
+        if self._hint is not None:  # The chains of absent findings must fall apart before anything is planned.
+            if (untangled := simplify(problem, merge=strategy.stages is None)) is None:
+                return None, strategy, cost
+            problem = untangled
+        staged, strategy = sums_first(problem, strategy) if maximising else (problem, strategy)
         first = first_order(staged.graph, strategy)
         strategy = strategy_for(options._replace(strategy=strategy), passes, first.entries)
         if strategy.budget(3 * first.entries) > 4 * cost or first.entries > _SLOW:
@@ -171,7 +177,7 @@ class Engine:
     def _remembered_search(self, graph: Hypergraph, strategy: Strategy, first: Ordering) -> Tree | None:
         if not strategy.free or strategy.summed is not None:
             return search(graph, strategy, first)
-        parts = (*(array.tobytes() for array in graph), repr(strategy._replace(threads=1)).encode())
+        parts = (*(array.tobytes() for array in graph), repr(strategy._replace(threads=1, hint=None)).encode())
         key = hashlib.blake2b(b"|".join(parts)).digest()
         tree = self._trees.get(key) or search(graph, strategy, first)
         if tree is not None:
@@ -212,6 +218,14 @@ class Engine:
 def with_entry(cache: dict[Any, Any], key: Hashable, value: Any, most: int) -> dict[Any, Any]:
     """A new cache with the latest entries. One is never changed, so other threads may go on reading it."""
     return dict([*((k, v) for k, v in cache.items() if k != key), (key, value)][-most:])
+
+
+def _sweep_of_chains(graph: Hypergraph, n_own: int) -> Ints:
+    """Stages in which each helper of a noisy node goes with the cause that follows it in its chain."""
+    stages, links = np.arange(len(graph.cards)), graph.start[:-1][np.diff(graph.start) == 3]
+    links = links[graph.variables[links + 1] >= n_own]
+    stages[graph.variables[links + 1]] = graph.variables[links]
+    return stages
 
 
 def _overhead(n_factors: int, entries: float) -> float:

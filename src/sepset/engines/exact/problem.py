@@ -69,10 +69,10 @@ class Poser:
         self._units = np.arange(2) + self._n_factors + len(n)
         self._packed = join(packed, probes, pack(cards, [[], []], [np.ones(1)] * 2))
 
-    def pose(self, evidence: Evidence, asked: Ints, *, joint: bool = False) -> Problem:
+    def pose(self, evidence: Evidence, asked: Ints, *, joint: bool = False, prune: bool = True) -> Problem:
         """With a probe on each asked variable, or one on their joint."""
         observed = np.fromiter(evidence.hard, np.int64, len(evidence.hard))
-        if self.directed and len(asked) < len(self.cards):
+        if self.directed and prune and len(asked) < len(self.cards):
             # Barren nodes, the ancestors of nothing asked or observed, sum to 1.
             seeds = np.concatenate((asked, observed, np.fromiter(evidence.soft, np.int64)))
             factors, cards = ancestors(self._packed.graph, seeds)

@@ -162,4 +162,6 @@ def lower(layout: Layout, answer_at: Ints) -> Instructions:
         nodes[dense, CODE : CODE + 3] = begins + len(code)
         code = np.concatenate((code, nests))
     plan = layout.schedule
-    return Instructions(plan.ops, nodes, code, answer_at, steps[:0], plan.n_forward, int(plan.at[-1]), np.empty(0))
+    return Instructions(
+        plan.ops, nodes, code, answer_at, steps[:0], steps[:0], plan.n_forward, int(plan.at[-1]), False, np.empty(0)
+    )

@@ -17,6 +17,8 @@ from sepset.engines.exact.sharing import POSITION, STOP, share
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.atomics import atomic_read
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
+from sepset.runtime.semiring import one, zero
+from sepset.runtime.simd import LANES, load, multiply_add, splat, store
 
 # Columns of `Instructions.nodes`. CODE and GROWTH each begin three, one for each role.
 AT, ENTRIES, ROWS, PARENT, COUNT, CODE, GROWTH, NODE_WIDTH = 0, 1, 2, 3, 4, 5, 8, 11
@@ -38,8 +40,10 @@ class Instructions(NamedTuple):
     code: Code
     answer_at: Ints  # where each probe's posterior begins in the answer
     places: Ints  # of every entry of every probe, from there
+    states: Ints  # that each of those entries stands for, to a finding
     n_forward: int
     seed_at: int  # of the root's adjoint
+    gradients: bool  # Whether to read the derivatives of log Z by the probes' weights, in place of posteriors.
     powers: Floats  # empty; or for logarithms with every table kept, the power that each is raised to
 
 
@@ -149,7 +153,7 @@ def run(
             safe = semiring is not None or fits(bounds, result, leaf, 32)
             if not safe and not _make_room(program, registers, result, out_at, leaf, leaf_at, 32, rows):
                 return FAILED
-            _read_posterior(program, values, node, first_probe, out_at, answer, rows, semiring)
+            _read_posterior(program, registers, node, first_probe, out_at, answer, batch, semiring)
     return DONE
 
 
@@ -193,7 +197,6 @@ def _enter_evidence(
     """Fills each probe's table with its evidence."""
     values, bounds, exponents, flags = registers
     first_probe = (len(program.nodes) + 1) // 2 - len(program.answer_at)
-    zero, one = (0.0, 1.0) if semiring is None else (-math.inf, 0.0)
     place = 0
     for probe in range(len(program.answer_at)):
         leaf = first_probe + probe
@@ -204,15 +207,19 @@ def _enter_evidence(
         flags[leaf] = (flags[leaf] & _NOW) * _BEFORE | now * _NOW
         if flags[leaf]:
             found = findings[probe * rows : (probe + 1) * rows]
+            least, most = 1.0, 1.0
             for entry in range(size):
-                state, weight = program.places[place + entry], one
+                state, weight = program.states[place + entry], one(semiring)
                 if len(weights):
-                    weight = weights[program.answer_at[probe] + state]
+                    weight = weights[program.answer_at[probe] + program.places[place + entry]]
+                    least, most = min(least, weight if weight else 1.0), max(most, weight)
                     weight = weight if semiring is None else math.log(weight)
                 table = values[at + entry * rows : at + (entry + 1) * rows]
                 for row in range(rows):
-                    table[row] = weight if (found[row] < 0) | (found[row] == state) else zero
-            bounds[leaf, LOW], bounds[leaf, HIGH] = (-1074, 1024) if len(weights) else (0, 0)
+                    table[row] = weight if (found[row] < 0) | (found[row] == state) else zero(semiring)
+            bounds[leaf, LOW] = bounds[leaf, HIGH] = 0
+            if len(weights):
+                bounds[leaf, LOW], bounds[leaf, HIGH] = math.frexp(least)[1] - 1, math.frexp(most)[1]
             for row in range(rows):
                 exponents[leaf * rows + row] = 0
         place += size
@@ -221,28 +228,40 @@ def _enter_evidence(
 @inlined
 def _read_posterior(
     program: Instructions,
-    values: Floats,
+    registers: Registers,
     leaf: int,
     first_probe: int,
     adjoint: int,
     answer: Floats,
-    rows: int,
+    batch: Any,
     semiring: Any,
 ) -> None:
-    """A probe's table times its adjoint, normalised. The adjoint is overwritten."""
+    """A probe's table times its adjoint, normalised."""
+    values, rows = registers.values, 1 if batch is None else batch
     at, size = program.nodes[leaf, AT], program.nodes[leaf, ENTRIES]
     place, first = at - program.nodes[first_probe, AT], program.answer_at[leaf - first_probe]
     if rows > 1:
         place, size = place // rows, size // rows
+    if semiring is None and batch is not None:
+        for lane in range(0, rows, LANES):
+            totals = splat(0.0)
+            for i in range(lane, size * rows, rows):
+                totals = multiply_add(totals, load(values, at + i), load(values, adjoint + i), None)
+            for entry in range(size):
+                i, out = entry * rows + lane, (first + program.places[unsigned(place + entry)]) * rows + lane
+                store(answer, out, LANES, load(values, at + i) * load(values, adjoint + i) / totals)
+        return
     for row in range(rows):
         total, most = 0.0, -math.inf
         if semiring is not None:
             for entry in range(size):
                 most = max(most, values[at + entry * rows + row] + values[adjoint + entry * rows + row])
         for entry in range(size):
-            i, j = unsigned(at + entry * rows + row), unsigned(adjoint + entry * rows + row)
-            values[j] = values[i] * values[j] if semiring is None else math.exp(values[i] + values[j] - most)
-            total += values[j]
+            x, y = values[unsigned(at + entry * rows + row)], values[unsigned(adjoint + entry * rows + row)]
+            total += x * y if semiring is None else math.exp(x + y - most)
         for entry in range(size):
+            x, y = values[unsigned(at + entry * rows + row)], values[unsigned(adjoint + entry * rows + row)]
+            if program.gradients:  # By the true weight, whatever its table has been scaled by.
+                x = math.pow(2.0, -registers.exponents[leaf]) if semiring is None else 0.0
             i = unsigned((first + program.places[unsigned(place + entry)]) * rows + row)
-            answer[i] = values[unsigned(adjoint + entry * rows + row)] / total
+            answer[i] = (x * y if semiring is None else math.exp(x + y - most)) / total

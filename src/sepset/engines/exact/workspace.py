@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.packed import LINEAR, LOG
 from sepset.runtime.buffers import floats
 from sepset.runtime.jit import kernel
-from sepset.runtime.simd import LOGS, WEIGHTS
+from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
 from sepset.runtime.threads import in_background, pool, report, wait_for
 
 NO_WEIGHTS = np.empty(0)
@@ -79,7 +80,7 @@ class Workspace:
         leaves = layout.nodes[:n_leaves]
         sizes = leaves[:, ENTRIES] // leaves[:, ROWS]
         places = values[sizes[:first_probe].sum() : sizes.sum()].astype(np.int64)
-        self.program = self.program._replace(places=places)
+        self.program = self.program._replace(places=places, states=places)
         bounds[:n_leaves, LOW], bounds[:n_leaves, HIGH] = -UNKNOWN, UNKNOWN
         exponents.fill(0)
         flags.fill(STALE)
@@ -139,6 +140,25 @@ class Workspace:
         else:
             work = self._shared[self._pauses[np.searchsorted(self._pauses, first)]] - self._shared[first]
         return int(math.sqrt(work / _WORTH_A_HELPER)) if work > self.layout.cost / 4 / len(self._pauses) else 0
+
+
+class Workspaces:
+    """Loaded workspaces of one program, for threads to borrow."""
+
+    def __init__(self, layout: Layout, program: Instructions, problem: Problem) -> None:
+        self._layout, self._program, self._problem = layout, program, problem
+        self._idle: dict[Any, list[Workspace]] = {WEIGHTS: [], LOGS: [], MAXIMA: []}
+
+    @contextmanager
+    def borrowed(self, semiring: Any) -> Iterator[Workspace]:
+        """It is not lent again after an error, which may have left it half used."""
+        try:
+            space = self._idle[semiring].pop()
+        except IndexError:
+            space = Workspace(self._layout, self._program, semiring)
+            space.load(self._problem)
+        yield space
+        self._idle[semiring].append(space)
 
 
 def convert(values: Floats, sizes: Ints, kinds: Ints, semiring: Any) -> float:

@@ -79,6 +79,8 @@ class Propagation:
 
     def _iterate(self) -> None:
         settings, order = self._settings, np.flatnonzero(self._free)
+        n_scheduled = len(order) if settings.schedule == "residual" else np.searchsorted(order, self._network.n_own)
+        order, helpers = np.split(order, [n_scheduled])
         one_round = {"parallel": self._parallel, "sequential": self._sequential, "residual": self._by_residual}[
             settings.schedule
         ](order)
@@ -87,11 +89,22 @@ class Propagation:
             # Beliefs can stand still while messages move, so the rounds that may be the last look at both.
             last = self.rounds + 1 == settings.max_iter or (settings.going is not None and not settings.going())
             self.state = self.state._replace(careful=near or last)
-            self.residual, self.rounds = one_round(), self.rounds + 1
+            self.residual, self.rounds = self._through_chains(helpers) or one_round(), self.rounds + 1
             if last or self.residual >= CONTRADICTION or (near and self.residual < settings.tol):
+                self.residual = max(self.residual, self._through_chains(helpers))
                 return
             near |= self.residual < 10 * settings.tol
             report("propagating", self.rounds / settings.max_iter)
+
+    def _through_chains(self, helpers: Ints) -> float:
+        """Two passes along each chain give the messages of its noisy node. Returns 0, or a failure."""
+        state = self.state._replace(renewed=self.state.cavities, damping=0.0, careful=False)
+        for backward in (False, True) if len(helpers) else ():
+            if (
+                residual := sweep(self._network.wiring, state, helpers, backward, self._work, *self._kind)
+            ) >= CONTRADICTION:
+                return residual
+        return 0.0
 
     def _sequential(self, order: Ints) -> Callable[[], float]:
         return lambda: self._sweep(order, self.rounds % 2 == 1)

@@ -14,7 +14,7 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.heap import settle
 from sepset.runtime.buffers import vector_of
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
-from sepset.runtime.semiring import as_log, as_weight, from_log, inverse, one, times, zero
+from sepset.runtime.semiring import accumulate, as_log, as_weight, from_log, inverse, one, times, zero
 from sepset.runtime.simd import MAXIMA, add, multiply_add
 
 # In place of a residual. Both exceed any true one, and the first exceeds the second.
@@ -211,22 +211,14 @@ def bethe(wiring: Wiring, state: State, free: Flags, work: Floats, semiring: Any
             if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
                 message(wiring, link, state.tables, cavities, vector, work[k:], semiring, width)
                 term = _dot(cavities, at, vector, 0, k, semiring)
-            log_z, pending = _accumulate(log_z, pending, term, semiring)
+            log_z, pending = accumulate(log_z, pending, term, semiring)
             if free[v]:
                 for s in range(k):
                     product[s] = times(product[s], messages[unsigned(at + s)], semiring)
                 share = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
                 term = times(_scale(product, 0, k, semiring), share, semiring)
-                log_z, pending = _accumulate(log_z, pending, term, semiring)
+                log_z, pending = accumulate(log_z, pending, term, semiring)
     return log_z + as_log(pending, semiring)
-
-
-@inlined
-def _accumulate(log_total: float, pending: float, term: float, semiring: Any) -> tuple[float, float]:
-    """A product as a logarithm and a pending factor, so that few logarithms are taken."""
-    if semiring is None and 1e-100 < term < 1e100 and 1e-100 < pending < 1e100:
-        return log_total, pending * term
-    return log_total + as_log(pending, semiring), term
 
 
 @inlined

@@ -43,8 +43,9 @@ class Wiring(NamedTuple):
 class Network:
     """A wiring with its numbers, all in logarithms. Each table is scaled so that its largest entry is 1."""
 
-    def __init__(self, packed: Packed) -> None:
-        self._packed, graph = packed, packed.graph
+    def __init__(self, packed: Packed, n_own: int) -> None:
+        """Variables from `n_own` on are helpers, in chains."""
+        self._packed, self.n_own, graph = packed, n_own, packed.graph
         arities = np.diff(graph.start)
         linked = (arities > 1) | (packed.kinds == PARITY)
         degrees = np.bincount(graph.variables[np.repeat(linked, arities)], minlength=len(graph.cards))

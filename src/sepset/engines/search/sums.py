@@ -18,6 +18,7 @@ from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
 from sepset.engines.exact.engine import Engine, Options
 from sepset.engines.exact.reduced import reduce
 from sepset.engines.propagation.loopy import Settings, sum_product
+from sepset.engines.propagation.meanfield import mean_field
 from sepset.engines.propagation.wiring import Network
 from sepset.engines.sampling.setup import Core
 from sepset.engines.search.clock import Clock
@@ -28,11 +29,12 @@ from sepset.runtime.threads import reporting_as
 # Mini-bucket entries for each second of a stage, so that it has time for some dozens of rounds.
 _COMPENSATED_ENTRIES, _BOUNDED_ENTRIES = 6e6, 1.5e6
 _CHAINS = 4
+_SETTLED = 0.02  # a residual
 
 
 class TimedSums:
     def __init__(
-        self, engine: Engine, network: Callable[[], Network], evidence: Evidence, seconds: float, options: Options
+        self, engine: Engine, network: Callable[..., Network], evidence: Evidence, seconds: float, options: Options
     ) -> None:
         self._engine, self._network, self._evidence, self._options = engine, network, evidence, options
         self._clock, self._size = Clock(seconds, options), int(engine.poser.first_state[-1])
@@ -77,12 +79,19 @@ class TimedSums:
             return best
         if bound.log_z == -math.inf:
             return IMPOSSIBLE
+        if (best.residual or 0) > _SETTLED:  # Mini-buckets are biased, but less than messages that oscillate.
+            first = self._engine.poser.first_state
+            covered = np.repeat(np.add.reduceat(bound.marginals, first[:-1]) > 0, np.diff(first))
+            best = best._replace(marginals=np.where(covered, bound.marginals, best.marginals), log_z=bound.log_z)
+        settings = Settings(tol=1e-4, max_iter=100, going=self._until(0.02))
+        field = mean_field(self._network(tables=True), self._evidence, settings)
         sampled, weighed = self._sampled(core)
         best = _combined(best, sampled) if sampled else best
         if weighed and weighed.converged:
             best = best._replace(log_z=weighed.log_z, log_z_error=weighed.log_z_error)
-        lower, upper = bound.log_z_bounds
-        return best._replace(log_z=min(max(best.log_z, lower), upper), log_z_bounds=bound.log_z_bounds)
+        upper = bound.log_z_bounds[1]
+        lower = min(max(bound.log_z_bounds[0], field.log_z if field else -math.inf), upper)
+        return best._replace(log_z=min(max(best.log_z, lower), upper), log_z_bounds=(lower, upper))
 
     def _compensated(self, best: Estimate) -> Estimate:
         reduced = reduce(self._engine, self._evidence, self._engine.poser.everything, self._options)
@@ -94,7 +103,7 @@ class TimedSums:
             found = compensate(relaxed, going)
             if found.exact:
                 return found
-            if (found.residual or 0) <= max(best.residual or 0, 0.02):
+            if (found.residual or 0) <= max(best.residual or 0, _SETTLED):
                 best = found
             if self._planning > 0.02:
                 break
@@ -117,9 +126,8 @@ class TimedSums:
                 return gibbs.run(count) if count >= 20 else None
 
             chained = run(0.17)
-            if _error(chained) < _error(weighed) or (
-                _error(weighed) == math.inf and ((chained and chained.r_hat) or 9) < 1.3
-            ):
+            promising = chained is not None and (chained.r_hat or 1) < 1.3
+            if _error(chained) < _error(weighed) or (promising and _error(weighed) == math.inf):
                 return run(0.85) or chained, weighed
         weighed = importance.run(2**62, self._until(0.95))
         return weighed, weighed
@@ -137,10 +145,9 @@ def _combined(fixed: Estimate, sampled: Estimate) -> Estimate:
     scale = 1 / (fixed.marginals + sampled.marginals + 1e-3)  # As in Hellinger's distance.
     noise = float((scale * sampled.errors**2).sum()) * (1 if sampled.converged else 4)
     distance = float((scale * (sampled.marginals - fixed.marginals) ** 2).sum())
-    if not sampled.converged and (sampled.ess or 0) < 10:
-        share = 0.0 if fixed.converged else 0.5
-    else:
-        share = max(0.0, 1 - noise / distance) if distance else 0.0
+    share = 1 - noise / distance if distance > noise and (sampled.converged or (sampled.ess or 0) >= 10) else 0.0
+    if (fixed.residual or 0) > _SETTLED:
+        share = max(share, 1 - 1 / math.sqrt(sampled.ess or 1))
     marginals = fixed.marginals + share * (sampled.marginals - fixed.marginals)
     if not sampled.converged:
         return fixed._replace(marginals=marginals)

@@ -9,10 +9,11 @@ from typing import Any
 
 import typer
 
-from sepset.cli.output import progress, say
+from sepset.cli.output import say
 from sepset.query.maxima import Interrupted
 from sepset.query.posterior import Posterior
 from sepset.query.results import Assignment, Info
+from sepset.runtime.progress import progress
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Independence, interventions, and causal effects from observed data."""

@@ -1,0 +1,98 @@
+"""`sepset explain`."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from sepset.cli import arguments as args
+from sepset.cli.methods import with_method
+from sepset.cli.output import print_csv, print_json, print_table, printable, say
+from sepset.errors import InputError, TooExpensive
+from sepset.query.methods import EXACT, Method
+from sepset.query.posterior import infer
+from sepset.runtime.progress import progress
+
+
+@with_method("max_memory", "max_seconds", "threads")
+def explain(
+    model_name: args.ModelName,
+    target: Annotated[str, typer.Argument(metavar="NAME=STATE", help="The hypothesis.")],
+    findings: args.Findings = None,
+    cost: Annotated[list[str] | None, typer.Option(metavar="NAME=COST", help="Of a test; otherwise 1.")] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tests and table entries to list.")] = 5,
+    format: args.FormatOption = args.Format.table,
+    method: Method = EXACT,
+) -> None:
+    """Say why a state is as likely as it is, what to test next, and what the answer hangs on."""
+    import sepset
+
+    model = args.open_model(model_name)
+    posterior, (name, state) = (
+        infer(model, args.gather_evidence(model, findings), method),
+        args.split_finding(model, target),
+    )
+    try:
+        costs = {test: float(price) for test, price in (args.split_finding(model, text) for text in cost or ())}
+    except ValueError as error:
+        raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
+    with progress():
+        shares, clash = sepset.explain(posterior, name, state), sepset.conflict(posterior)
+        frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
+        try:
+            frames["next_tests"] = sepset.next_tests(posterior, name, costs).head(top).reset_index()
+        except TooExpensive:
+            say("the model is too wide to compare every test; next_tests() takes a list of candidates")
+        if model._directed:
+            frames["sensitivity"] = sepset.sensitivity(posterior, name, state).head(top)
+    if format == args.Format.csv:
+        print_csv([list(frames["findings"]), *frames["findings"].itertuples(index=False)])
+    elif format == args.Format.json:
+        records = {
+            key: [{k: _plain(v) for k, v in row.items()} for row in f.to_dict("records")] for key, f in frames.items()
+        }
+        print_json({**shares.attrs, "conflict": clash.measure, "worst": clash.worst, **records})
+    else:
+        _report(model, f"{name}={state}", shares, clash, frames)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity; `certain` says where one was."""
+    return None if isinstance(value, float) and math.isinf(value) else value
+
+
+def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:
+    print(
+        printable(
+            f"P({hypothesis}) is {shares.attrs['posterior']:.4g}; with no findings it is {shares.attrs['prior']:.4g}."
+        )
+    )
+    if len(shares):
+        rows = [("finding", "share of log odds", "", "probability without it")]
+        for row in shares.itertuples():
+            figure = "decisive" if row.certain else f"{row.share:+.3f}" + f" ± {row.error:.3f}" * bool(row.error)
+            side = "no effect" if abs(row.share) < 1e-9 else "for" if row.share > 0 else "against"
+            rows.append((f"{row.Index}={row.state}", figure, side, f"{row.without:.4g}"))
+        print("\nWhy")
+        print_table(rows)
+    if clash.worst is not None:
+        worst = clash.findings.iloc[0]
+        verdict = "they clash" if clash.measure > 1e-9 else "they fit together"
+        print(f"\nThe findings' conflict is {clash.measure:.3f}: {verdict}.")
+        if worst["surprise"] > 1e-9:
+            odds = f"its probability is {worst['alone']:.3g} alone, and {worst['given_others']:.3g} given the others"
+            print(printable(f"{clash.worst}={worst['state']} fits worst: {odds}."))
+    if len(frames.get("next_tests", ())):
+        print("\nTest next")
+        tests = frames["next_tests"].itertuples()
+        print_table([("variable", "bits", "cost"), *((t.variable, f"{t.bits:.4f}", f"{t.cost:g}") for t in tests)])
+    if len(frames.get("sensitivity", ())):
+        rows = [("table entry", "value", "derivative", "")]
+        for row in frames["sensitivity"].itertuples():
+            given = ", ".join(f"{parent}={label}" for parent, label in zip(model.parents[row.variable], row.given))
+            entry = f"P({row.variable}={row.state}{' | ' * bool(given)}{given})"
+            rows.append((entry, f"{row.probability:.4g}", f"{row.derivative:+.4g}", ""))
+        print("\nThe answer hangs most on")
+        print_table(rows)

@@ -1,0 +1,1 @@
+"""Why a posterior is what it is, what to test next, and which numbers it hangs on."""

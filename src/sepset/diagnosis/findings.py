@@ -1,0 +1,142 @@
+"""What each finding contributes, and how well the findings fit together. Both weigh subsets of the evidence."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sepset.engines.exact.cases import Cases, score_cases
+from sepset.errors import InputError
+from sepset.model.arrays import Flags, Floats
+from sepset.model.labels import Label
+from sepset.query.methods import exact_engine
+from sepset.query.options import check_count, generator
+from sepset.query.posterior import Posterior
+from sepset.runtime.threads import report
+
+MOST_EXACT = 12  # findings
+_SUBSETS = 4096
+
+
+def checked(posterior: Any) -> Posterior:
+    if not isinstance(posterior, Posterior):
+        raise InputError(f"expected a posterior, such as sepset.infer(model, evidence) gives, not {posterior!r:.80}")
+    return posterior
+
+
+def target_of(posterior: Any, variable: Any, state: Any) -> tuple[int, int]:
+    model = checked(posterior).model
+    v = model._names.variable(variable)
+    return v, model._states[v].state(state, model.variables[v])
+
+
+def _findings(posterior: Posterior) -> list[int]:
+    posterior._options("this")
+    posterior._settle(posterior.log_z)
+    return sorted([*posterior._evidence.hard, *posterior._evidence.soft])
+
+
+def _log_weights(posterior: Posterior, findings: list[int], subsets: Flags, target: int | None = None) -> Floats:
+    """(subsets, states of the target): log Z with that subset of the findings, and the target in that state."""
+    engine, options, evidence = exact_engine(posterior.model), posterior._options(), posterior._evidence
+    k = 1 if target is None else int(engine.poser.cards[target])
+    variables = list(dict.fromkeys([*findings, *[target] * (target is not None)]))
+    codes = np.full((len(variables), len(subsets), k), -1, np.int32)
+    codes[: len(findings)] = np.where(subsets, [evidence.hard.get(v, -1) for v in findings], -1).T[..., None]
+    clash = np.zeros((len(subsets), k), np.bool_)
+    if target is not None:
+        own = codes[variables.index(target)]
+        clash, own[:] = (own >= 0) & (own != np.arange(k)), np.arange(k)
+    cases = Cases(np.array(variables, np.int64), codes.reshape(len(variables), len(subsets) * k))
+    if evidence.soft or not variables:  # A batch takes no likelihoods.
+        logs = np.empty(clash.size)
+        for row in range(clash.size):
+            soft = evidence.only([v for v, used in zip(findings, subsets[row // k]) if used]).soft
+            logs[row] = engine.marginals(cases.evidence(row)._replace(soft=soft), [], options)[1]
+            report("weighing", row / clash.size)
+    else:
+        logs = score_cases(engine, cases, [], options)[-1]
+    return np.where(clash, -np.inf, logs.reshape(clash.shape))
+
+
+def _frame(posterior: Posterior, columns: dict[str, Any], order: Any) -> pd.DataFrame:
+    evidence = posterior.evidence
+    index = pd.Index(list(evidence), name="finding", dtype=object)
+    return pd.DataFrame({"state": pd.Series(list(evidence.values()), index, object), **columns}, index).iloc[order]
+
+
+def explain(
+    posterior: Posterior, variable: Any, state: Any, *, permutations: int | None = None, seed: Any = 0
+) -> pd.DataFrame:
+    """Each finding's share of the change in the log odds of a state, from the prior to the posterior.
+
+    A row for each finding, largest first. `share` is its Shapley value: its mean effect over the orders in
+    which the findings could have arrived. Past 12 findings, or given `permutations`, orders are sampled
+    and `error` is the standard error. `without` is the state's probability without that finding. One that
+    can make the state certain or impossible is marked `certain`, and has an infinite share.
+    """
+    (target, chosen), findings = target_of(posterior, variable, state), _findings(posterior)
+    n, exact = len(findings), permutations is None and len(findings) <= MOST_EXACT
+    if exact:
+        subsets = np.arange(2**n)[:, None] >> np.arange(n) & 1 == 1
+    else:
+        count = max(8, _SUBSETS // n) if permutations is None else check_count(permutations, "permutations", 4)
+        places = generator(seed).permuted(np.tile(np.arange(n), ((count + 1) // 2, 1)), axis=1)
+        places = np.concatenate((places, n - 1 - places))  # Each order with its reverse, which cancels much noise.
+        subsets = (places[:, None] < np.arange(n + 1)[:, None]).reshape(len(places) * (n + 1), n)
+    logs = _log_weights(posterior, findings, np.concatenate((subsets, ~np.eye(n, dtype=np.bool_))), target)
+    log_odds = logs[:, chosen] - np.logaddexp.reduce(np.delete(logs, chosen, axis=1), axis=1, initial=-np.inf)
+    probabilities = np.exp(-np.logaddexp(0, -log_odds))
+
+    if exact:
+        lacking = np.array([np.flatnonzero(~column) for column in subsets.T], np.int64).reshape(n, 2**n // 2).T
+        gains = _gains(log_odds[lacking], log_odds[lacking + (1 << np.arange(n))])
+        chances = np.array([1 / n / math.comb(n - 1, size) for size in range(n)])[np.bitwise_count(lacking)]
+        shares, errors = (chances * gains).sum(axis=0), np.zeros(n)
+    else:
+        paths = log_odds[: len(subsets)].reshape(len(places), n + 1)
+        gains = np.take_along_axis(_gains(paths[:, :-1], paths[:, 1:]), places, axis=1)
+        pairs = np.mean(np.split(np.where(np.isinf(gains), 0, gains), 2), axis=0)
+        shares, errors = gains.mean(axis=0), pairs.std(axis=0, ddof=1) / math.sqrt(len(pairs))
+    columns = {"share": shares, "error": errors, "without": probabilities[len(subsets) :], "certain": np.isinf(shares)}
+    frame = _frame(posterior, columns, np.argsort(-np.abs(shares), kind="stable"))
+    frame.attrs.update(prior=float(probabilities[0]), posterior=float(probabilities[len(subsets) - 1]), exact=exact)
+    return frame
+
+
+def _gains(before: Floats, after: Floats) -> Floats:
+    """Once the state is certain, a further finding adds nothing."""
+    return np.where(np.isinf(before), 0, after - np.where(np.isinf(before), 0, before))
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict:
+    """How badly the findings fit together.
+
+    measure: log(Π P(finding) / P(all of them)) (Jensen and others, 1990). Findings with a common cause make it
+        negative. A positive one means a rare case, a faulty finding or a faulty model.
+    worst: the variable whose finding the others make most surprising; None if there are fewer than two.
+    findings: a frame, worst first, with each one's probability `alone` and `given_others`, and the log of their
+        ratio, `surprise`.
+    """
+
+    measure: float
+    worst: Label | None
+    findings: pd.DataFrame
+
+
+def conflict(posterior: Posterior) -> Conflict:
+    """How badly the findings fit together, and which one fits the others worst."""
+    findings = _findings(checked(posterior))
+    n, single = len(findings), np.eye(len(findings), dtype=np.bool_)
+    ends = np.repeat([[False], [True]], n, axis=1)
+    logs = _log_weights(posterior, findings, np.concatenate((single, ~single, ends)))[:, 0]
+    alone, given = logs[:n] - logs[-2], logs[-1] - logs[n:-2]
+    with np.errstate(over="ignore"):
+        columns = {"alone": np.exp(alone), "given_others": np.exp(given), "surprise": alone - given}
+    frame = _frame(posterior, columns, np.lexsort((given, (given - alone).round(9))))
+    return Conflict(float(alone.sum() - logs[-1] + logs[-2]), frame.index[0] if n > 1 else None, frame)

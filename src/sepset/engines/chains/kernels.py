@@ -1,0 +1,261 @@
+"""The passes over a chain. A state's vector is padded with zeros to fill whole lanes.
+
+With emissions e[t] and transitions A[t] from position t - 1 into t, one recurrence runs both ways:
+
+    forward[t] ∝ (forward[t - 1] e[t - 1]) A[t]        backward[t] ∝ A[t + 1] (e[t + 1] backward[t + 1])
+
+Then P(state at t) ∝ forward[t] e[t] backward[t]. With maxima for sums, the forward pass is Viterbi's.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from sepset.model.arrays import Floats, Ints
+from sepset.runtime.jit import inlined, lean_kernel, unsigned
+from sepset.runtime.random import uniform
+from sepset.runtime.semiring import accumulate, as_log, as_weight, inverse, one, times, zero
+from sepset.runtime.simd import (
+    LANES,
+    MAXIMA,
+    add,
+    add_lanes,
+    exp,
+    first_lane,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where_greater,
+)
+
+# A total below this may have lost terms that matter.
+_LEAST_TOTAL = 1e-150
+
+
+class Trellis(NamedTuple):
+    """Flat arrays, as weights or as logarithms. Position t has the emissions of row `rows[t]`."""
+
+    emissions: Floats
+    rows: Ints
+    transitions: Floats  # (k, width) for all positions, or for each
+    transposed: Floats
+    stride: int  # from one position's transitions to the next's: 0 if they are shared
+    ends: Floats  # (2, width): of the first state, and of the last
+    k: int
+    width: int
+    floor: float  # A weight below this share of its vector, but above zero, calls for logarithms.
+
+
+@lean_kernel
+def exponentiate(logs: Floats, width: int, weights: Floats, peaks: Floats) -> float:
+    """Each stretch of `width` over its peak. Returns the least logarithm of those that is finite."""
+    least, nothing = splat(0.0), splat(-math.inf)
+    for row in range(len(peaks)):
+        peak = nothing
+        for at in range(row * width, (row + 1) * width, LANES):
+            peak = add(peak, load(logs, at), MAXIMA)
+        peak = add_lanes(peak, MAXIMA)
+        peak = where_greater(peak, nothing, peak, splat(0.0))
+        peaks[row] = first_lane(peak)
+        for at in range(row * width, (row + 1) * width, LANES):
+            scaled = load(logs, at) - peak
+            least = add(least, where_greater(scaled, nothing, splat(0.0) - scaled, least), MAXIMA)
+            store(weights, at, LANES, exp(scaled))
+    return float(-first_lane(add_lanes(least, MAXIMA)))
+
+
+@inlined
+def _observe(trellis: Trellis, vectors: Floats, at: int, t: int, out: Floats, semiring: Any) -> float:
+    """A vector times the emissions at t. Returns a measure of its size: for weights their sum, and else their peak."""
+    row, size = trellis.rows[unsigned(t)] * trellis.width, splat(zero(semiring))
+    for j in range(0, trellis.width, LANES):
+        product = times(load(vectors, at + j), load(trellis.emissions, row + j), semiring)
+        size = size + product if semiring is None else add(size, product, MAXIMA)
+        store(out, j, LANES, product)
+    return float(first_lane(add_lanes(size, None) if semiring is None else add_lanes(size, MAXIMA)))
+
+
+@inlined
+def _step(
+    x: Floats, k: int, matrix: Floats, at: int, width: int, scale: float, out: Floats, to: int, semiring: Any
+) -> None:
+    """`out[to:] = x @ matrix * scale`, four vectors at a time so that the sums do not wait for each other."""
+    j, by = 0, splat(scale)
+    while j + 4 * LANES <= width:
+        a = b = c = d = splat(zero(semiring))
+        for i in range(k):
+            weight, row = splat(x[i]), at + i * width + j
+            a = multiply_add(a, weight, load(matrix, row), semiring)
+            b = multiply_add(b, weight, load(matrix, row + LANES), semiring)
+            c = multiply_add(c, weight, load(matrix, row + 2 * LANES), semiring)
+            d = multiply_add(d, weight, load(matrix, row + 3 * LANES), semiring)
+        store(out, to + j, LANES, times(a, by, semiring))
+        store(out, to + j + LANES, LANES, times(b, by, semiring))
+        store(out, to + j + 2 * LANES, LANES, times(c, by, semiring))
+        store(out, to + j + 3 * LANES, LANES, times(d, by, semiring))
+        j += 4 * LANES
+    while j < width:
+        a = times(splat(x[0]), load(matrix, at + j), semiring)
+        for i in range(1, k):
+            a = multiply_add(a, splat(x[unsigned(i)]), load(matrix, at + i * width + j), semiring)
+        store(out, to + j, LANES, times(a, by, semiring))
+        j += LANES
+
+
+@lean_kernel
+def propagate(
+    trellis: Trellis, offsets: Ints, backward: bool, vectors: Floats, work: Floats, log_z: Floats, semiring: Any
+) -> bool:
+    """One pass over each sequence. `vectors` has one for each position, or just one if none need be kept.
+
+    log Z is of the tables as they are scaled. Returns False if weights will not do.
+    """
+    k, width, matrix = trellis.k, trellis.width, trellis.transposed if backward else trellis.transitions
+    pitch, direction = width if len(vectors) > width else 0, -1 if backward else 1
+    for sequence in range(len(log_z)):
+        length = offsets[sequence + 1] - offsets[sequence]
+        t = offsets[sequence + 1] - 1 if backward else offsets[sequence]
+        at, log_total, pending = (t - offsets[0]) * pitch, 0.0, one(semiring)
+        for j in range(0, width if length else 0, LANES):
+            store(vectors, at + j, LANES, load(trellis.ends, backward * width + j))
+        for left in range(length - 1, -1, -1):
+            size = _observe(trellis, vectors, at, t, work, semiring)
+            if semiring is None:
+                tiny = size < _LEAST_TOTAL
+                for i in range(k if trellis.floor else 0):
+                    tiny |= (work[i] > 0) & (work[i] < trellis.floor * size)
+                if tiny:
+                    return False
+            elif size == -math.inf:
+                log_total = size
+                break
+            if left:
+                t, at = t + direction, at + direction * pitch
+                _step(
+                    work,
+                    k,
+                    matrix,
+                    (t + backward) * trellis.stride,
+                    width,
+                    inverse(size, semiring),
+                    vectors,
+                    at,
+                    semiring,
+                )
+            else:
+                size = zero(semiring)
+                for i in range(k):
+                    size = multiply_add(size, work[i], trellis.ends[unsigned((1 - backward) * width + i)], semiring)
+                if semiring is None and size < _LEAST_TOTAL:
+                    return False
+            log_total, pending = accumulate(log_total, pending, size, semiring)
+        log_z[sequence] = log_total + as_log(pending, semiring)
+    return True
+
+
+@inlined
+def _weights_of(vector: Any, semiring: Any) -> Any:
+    return vector if semiring is None else exp(vector)
+
+
+@lean_kernel
+def combine(
+    trellis: Trellis,
+    offsets: Ints,
+    first: int,
+    end: int,
+    forward: Floats,
+    backward: Floats,
+    shares: Floats,
+    pairs: Floats,
+    work: Floats,
+    semiring: Any,
+) -> bool:
+    """Turns the forward vectors from `first` up to `end` into marginals. With no `backward`, they are filtered.
+
+    Unless `pairs` is empty, it adds to that each pair of neighbours' marginal, times its sequence's share.
+    A sequence whose share is NaN is passed over.
+    """
+    k, width, now, following = trellis.k, trellis.width, work, work[trellis.width :]
+    for sequence in range(len(shares)):
+        last = offsets[sequence + 1] - 1
+        for t in range(max(first, offsets[sequence]), min(end, last + 1) if not math.isnan(shares[sequence]) else 0):
+            at, total = (t - offsets[0]) * width, splat(zero(semiring))
+            _observe(trellis, forward, at, t, now, semiring)
+            for j in range(0, width, LANES):
+                joint = times(load(now, j), load(backward, at + j), semiring) if len(backward) else load(now, j)
+                total = add(total, joint, semiring)
+                store(forward, at + j, LANES, joint)
+            size = first_lane(add_lanes(total, semiring))
+            if semiring is None and size < _LEAST_TOTAL:
+                return False
+            scale = inverse(size, semiring)
+            for j in range(0, width, LANES):
+                store(
+                    forward, at + j, LANES, _weights_of(times(load(forward, at + j), splat(scale), semiring), semiring)
+                )
+            if len(pairs) and t < last:
+                ahead = splat(inverse(_observe(trellis, backward, at + width, t + 1, following, semiring), semiring))
+                matrix, share = (t + 1) * trellis.stride, splat(shares[sequence])
+                for j in range(0, width, LANES):
+                    after = times(load(following, j), ahead, semiring)
+                    for i in range(k):
+                        entry = matrix + i * width + j
+                        pair = times(
+                            times(after, load(trellis.transitions, entry), semiring),
+                            splat(times(now[i], scale, semiring)),
+                            semiring,
+                        )
+                        store(pairs, entry, LANES, load(pairs, entry) + share * _weights_of(pair, semiring))
+    return True
+
+
+@lean_kernel
+def trace_back(
+    trellis: Trellis, offsets: Ints, forward: Floats, given: int, key: int, path: Ints, work: Floats, semiring: Any
+) -> None:
+    """From the last position to the first, the best state given the next; or for sums, a random one.
+
+    The last `given` states of each sequence are already in `path`.
+    """
+    k, width = trellis.k, trellis.width
+    for sequence in range(len(offsets) - 1):
+        last = offsets[sequence + 1] - 1
+        for t in range(last - given, offsets[sequence] - 1, -1):
+            here, row, peak, state = t - offsets[0], trellis.rows[unsigned(t)] * width, zero(semiring), 0
+            table = trellis.ends if t == last else trellis.transposed
+            at = width if t == last else (t + 1) * trellis.stride + path[unsigned(here + 1)] * width
+            for j in range(0, width, LANES):
+                own = times(load(forward, here * width + j), load(trellis.emissions, row + j), semiring)
+                store(work, j, LANES, times(own, load(table, at + j), semiring))
+            for i in range(k):
+                state, peak = (i, work[i]) if work[i] > peak else (state, peak)
+            if semiring is None or semiring != MAXIMA:
+                total, scale = 0.0, inverse(peak, semiring)
+                for i in range(k):
+                    work[i] = as_weight(times(work[i], scale, semiring), semiring)
+                    total += work[i]
+                left = total * uniform(key + t)
+                for i in range(k):
+                    state, left = i if left > 0 and work[i] > 0 else state, left - work[i]
+            path[unsigned(here)] = state
+
+
+@lean_kernel
+def add_rows(vectors: Floats, width: int, rows: Ints, totals: Floats) -> None:
+    """Adds each position's vector to the total of its row."""
+    for t in range(len(rows)):
+        for j in range(0, width, LANES):
+            store(totals, rows[t] * width + j, LANES, load(totals, rows[t] * width + j) + load(vectors, t * width + j))
+
+
+@lean_kernel
+def add_peaks(peaks: Floats, rows: Ints, offsets: Ints, log_z: Floats) -> None:
+    """Undoes the scaling of the emissions."""
+    for sequence in range(len(log_z)):
+        total = 0.0
+        for t in range(offsets[sequence], offsets[sequence + 1]):
+            total += peaks[unsigned(rows[unsigned(t)])]
+        log_z[sequence] += total

@@ -1,0 +1,54 @@
+"""Counting the rows of a table of states, (variables, rows), where -1 is missing."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.model.arrays import Floats, Ints
+from sepset.model.packed import Packed
+from sepset.runtime.buffers import floats, integers
+from sepset.runtime.jit import kernel, unsigned
+
+
+@kernel
+def distinct_rows(codes: NDArray[np.int32], weights: Floats) -> tuple[Ints, Floats]:
+    """The first of each set of equal rows of positive weight, and the set's weight."""
+    n_rows, bits = len(weights), 1
+    hashes = integers(n_rows, 0)
+    for v in range(len(codes)):
+        for row in range(n_rows):
+            hashes[row] = (hashes[row] + codes[v, row] + 2) * 0x2545F4914F6CDD1D
+    while 1 << bits < 2 * n_rows:
+        bits += 1
+    slots, rows, totals, count = integers(1 << bits, -1), integers(n_rows, 0), floats(n_rows, 0.0), 0
+    for row in range(n_rows):
+        at = hashes[row] >> (64 - bits) & (len(slots) - 1)
+        while weights[row]:
+            if slots[at] < 0:
+                slots[at], rows[count], count = count, row, count + 1
+            first = rows[slots[at]]
+            equal = hashes[first] == hashes[row]
+            for v in range(len(codes) if equal and first != row else 0):
+                equal &= codes[v, first] == codes[v, row]
+            if equal:
+                totals[slots[at]] += weights[row]
+                break
+            at = (at + 1) & (len(slots) - 1)
+    return rows[:count], totals[:count]
+
+
+@kernel
+def family_counts(packed: Packed, codes: NDArray[np.int32], weights: Floats) -> Floats:
+    """For each entry of each table, the weight of the rows that show all of it."""
+    graph, counts, cells = packed.graph, floats(len(packed.values), 0.0), integers(len(weights), 0)
+    for f in range(len(packed.at)):
+        for row in range(len(cells)):
+            cells[row] = 0
+        for v in graph.variables[graph.start[f] : graph.start[f + 1]]:
+            for row in range(len(cells)):
+                cells[row] = cells[row] * graph.cards[v] + codes[v, row] if (codes[v, row] | cells[row]) >= 0 else -1
+        for row in range(len(cells)):
+            if cells[row] >= 0:
+                counts[unsigned(packed.at[f] + cells[row])] += weights[row]
+    return counts

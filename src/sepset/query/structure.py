@@ -1,0 +1,38 @@
+"""A directed acyclic graph, in the forms that users give one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from sepset.errors import InputError
+from sepset.model.bayesnet import BayesNet, parents_first
+from sepset.model.labels import Label, Labels, as_label
+
+
+def edges_of(pairs: Any, what: str) -> list[tuple[Label, Label]]:
+    edges = []
+    for pair in pairs if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]:
+        if isinstance(pair, str | set) or not hasattr(pair, "__len__") or len(pair) != 2:
+            raise InputError(f"{what} must be a list of pairs of variables, and {pair!r:.80} is not a pair")
+        edges.append((as_label(pair[0], "a variable's name"), as_label(pair[1], "a variable's name")))
+    return edges
+
+
+def structure_of(structure: Any, also: Iterable[Any] = ()) -> tuple[Labels, list[list[int]]]:
+    """The variables and each one's parents, from edges, a DiGraph or a BayesNet. `also` may add variables."""
+    nodes: Iterable[Any] = ()
+    if isinstance(structure, BayesNet):
+        nodes, structure = structure.variables, [(p, v) for v, above in structure.parents.items() for p in above]
+    elif hasattr(structure, "is_directed"):
+        if not structure.is_directed():
+            raise InputError("the structure must be a directed graph")
+        nodes, structure = [as_label(node, "a variable's name") for node in structure], list(structure.in_edges())
+    edges = edges_of(structure, "the structure")
+    known = Labels(tuple(dict.fromkeys([*nodes, *(name for edge in edges for name in edge)])))
+    names = Labels((*known.labels, *dict.fromkeys(name for name in also if not known.matches(name))))
+    parents: list[list[int]] = [[] for _ in names.labels]
+    for parent, child in dict.fromkeys(edges):
+        parents[names.exact[child]].append(names.exact[parent])
+    parents_first([[*above, v] for v, above in enumerate(parents)], names)
+    return names, parents

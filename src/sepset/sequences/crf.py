@@ -1,0 +1,250 @@
+"""Linear-chain conditional random fields over feature dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sepset.engines.chains.chains import Chains, padded, padded_width, parts_of
+from sepset.errors import InputError, TooExpensive
+from sepset.model.arrays import Floats, Ints, as_floats
+from sepset.model.labels import one_or_many
+from sepset.query.options import check_amount, check_choice, check_count, thread_count
+from sepset.runtime.progress import progress
+from sepset.runtime.threads import each
+from sepset.sequences.features import Support, Tokens, add_counts, add_scores, bio_rules, encode_tokens, support_of
+from sepset.sequences.lbfgs import minimise
+from sepset.sequences.tagger import Tagger, encode_labels, label_array, sequences_of, where
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_LABELS = 2000
+_CELLS_AT_ONCE, _SHARES = 60_000, 8
+
+
+class _Field(NamedTuple):
+    """The weights lie in one vector: of features on a label, then on a pair of labels, then the k x k transitions."""
+
+    k: int
+    single: Support
+    paired: Support
+    start: Floats  # Log constraints: 0 or -inf.
+    allowed: Floats
+
+    def split(self, weights: Floats) -> list[Floats]:
+        return np.split(weights, np.cumsum([len(self.single.cells), len(self.paired.cells)]))
+
+    def parts(self, offsets: Ints) -> list[tuple[int, int]]:
+        return parts_of(offsets, 1 + _CELLS_AT_ONCE // self.k ** (2 if len(self.paired.cells) else 1) * 2)
+
+    def scores(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> tuple[Floats, Floats]:
+        """Of these tokens: padded emissions, and transitions for all or into each."""
+        emissions, transitions = (
+            np.empty((end - first, padded_width(self.k))),
+            weights[2].reshape(self.k, -1) + self.allowed,
+        )
+        emissions[:] = padded(np.zeros(self.k), self.k)
+        add_scores(tokens, first, self.single, weights[0], emissions)
+        if len(self.paired.cells):
+            transitions = np.tile(transitions, (end - first, 1, 1))
+            add_scores(tokens, first, self.paired, weights[1], transitions.reshape(end - first, self.k**2))
+        return emissions, transitions
+
+    def chains(self, tokens: Tokens, offsets: Ints, weights: list[Floats]) -> Chains:
+        return Chains(*self.scores(tokens, offsets[0], offsets[-1], weights), offsets - offsets[0], self.start)
+
+    def expectations(self, tokens: Tokens, offsets: Ints, weights: Floats, threads: int) -> tuple[float, Floats]:
+        """The total of log Z, and its gradient. The work is split the same way for any number of threads."""
+        parts, split = self.parts(offsets), self.split(weights)
+        n_shares = min(_SHARES, len(parts))
+        log_z, counts = np.zeros(n_shares), np.zeros((n_shares, len(weights)))
+
+        def work(share: int) -> None:
+            single, paired, transitions = self.split(counts[share])
+            for first, end in parts[share::n_shares]:
+                own = offsets[first : end + 1]
+                totals, marginals, pairs = self.chains(tokens, own, split).smooth(np.ones(end - first))
+                log_z[share] += totals.sum()
+                add_counts(tokens, own[0], self.single, marginals, single)
+                if len(paired):
+                    add_counts(tokens, own[0], self.paired, np.ascontiguousarray(pairs).reshape(-1, self.k**2), paired)
+                transitions += (pairs.sum(axis=0) if len(paired) else pairs).ravel()
+
+        each(work, range(n_shares), threads)
+        return float(log_z.sum()), counts.sum(axis=0)
+
+
+class CRF(Tagger):
+    """A linear-chain conditional random field. A token is a dict of features, as sklearn-crfsuite takes.
+
+    It minimises the negative log-likelihood plus c1 Σ|w| + c2 Σw², by L-BFGS.
+
+    all_possible_states, all_possible_transitions: also give weights to what never occurs together in training.
+    min_freq: a feature gets no weight on a label that it occurs with fewer times.
+    pair_features: keys of features that also get weights on the pair of the label before and their own.
+    constraints: "bio" lets I-X follow only B-X or I-X, in training and in tagging.
+    tol: it stops early once ten rounds gain less than this share of the objective.
+    """
+
+    def __init__(
+        self,
+        c1: float = 0.0,
+        c2: float = 0.1,
+        max_iterations: int = 100,
+        *,
+        all_possible_states: bool = False,
+        all_possible_transitions: bool = False,
+        min_freq: float = 0,
+        pair_features: Sequence[str] = (),
+        constraints: str | None = None,
+        tol: float = 1e-5,
+        threads: int | None = None,
+    ) -> None:
+        self.c1, self.c2, self.max_iterations, self.min_freq, self.tol = c1, c2, max_iterations, min_freq, tol
+        self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
+        self.pair_features, self.constraints, self.threads = pair_features, constraints, threads
+
+    def _rules(self, labels: Sequence[Any]) -> tuple[Floats, Floats]:
+        if self.constraints is None:
+            return np.zeros(len(labels)), np.zeros((len(labels),) * 2)
+        check_choice(self.constraints, "constraints, unless it is None,", ["bio"])
+        return bio_rules(labels)
+
+    def fit(self, X: Any, y: Any) -> CRF:
+        c1, c2, tol = (check_amount(getattr(self, name), name) for name in ("c1", "c2", "tol"))
+        rounds, threads = check_count(self.max_iterations, "max_iterations"), thread_count(self.threads)
+        sequences, offsets = sequences_of(X)
+        (truth, labels), index = encode_labels(y, offsets), dict[str, int]()
+        if not len(truth) or truth.min() < 0:
+            raise InputError(
+                f"{where(offsets, int(truth.argmin()))} has no label" if len(truth) else "X holds no token"
+            )
+        if len(labels) > MOST_LABELS:
+            raise TooExpensive(f"a CRF may have {MOST_LABELS:,} labels, and y has {len(labels):,}")
+        tokens = encode_tokens(sequences, offsets, index, grow=True)
+        field, observed, sizes, free = self._lay_out(tokens, offsets, truth, labels, index)
+
+        def objective(weights: Floats) -> tuple[float, Floats]:
+            log_z, expected = field.expectations(tokens, offsets, weights, threads)
+            return log_z - float(weights @ (observed - c2 * weights)), (expected - observed + 2 * c2 * weights) * free
+
+        # A rare feature's weight can take larger steps than a common one's.
+        with progress(), threadpool_limits(1, "blas"):
+            weights, self.history_, self.converged_ = minimise(objective, sizes**0.75 + 20 * c2 + 1, c1, rounds, tol)
+        self._index, self._field, self._weights = index, field, weights
+        self.classes_, self.n_iter_, self.objective_ = label_array(labels), len(self.history_) - 1, self.history_[-1]
+        return self
+
+    def _lay_out(
+        self, tokens: Tokens, offsets: Ints, truth: Ints, labels: Sequence[Any], index: dict[str, int]
+    ) -> tuple[_Field, Floats, Floats, Floats]:
+        """The field; each weight's observed total, and total of squares; and whether it may move."""
+        k, (start, allowed), owners = (
+            len(labels),
+            self._rules(labels),
+            np.repeat(np.arange(len(truth)), np.diff(tokens.start)),
+        )
+        later = ~np.isin(np.arange(len(truth)), offsets)
+        steps = np.roll(truth, 1) * k + truth
+        if len(broken := np.flatnonzero(np.where(later, allowed.ravel()[steps], start[truth]) < 0)):
+            raise InputError(
+                f"the label {labels[truth[broken[0]]]!r} at {where(offsets, broken[0])} breaks the BIO rules"
+            )
+
+        def occurring(chosen: Any, cells: Ints, n_cells: int, every: bool) -> tuple[Support, Floats, Floats]:
+            keys, values = tokens.features[chosen] * n_cells + cells[owners[chosen]], tokens.values[chosen]
+            if every or len(index) * n_cells < 4 * len(keys):
+                kinds, which = np.arange(len(index) * n_cells), keys
+            else:
+                kinds, which = np.unique(keys, return_inverse=True)
+            seen, totals, squares = (np.bincount(which, each, len(kinds)) for each in (None, values, values**2))
+            kept = ((seen > 0) | every) & (np.abs(totals) >= check_amount(self.min_freq, "min_freq"))
+            return support_of(*np.divmod(kinds[kept], n_cells), len(index)), totals[kept], squares[kept]
+
+        keys, on_pairs = list(one_or_many(self.pair_features)), np.zeros(len(index), np.bool_)
+        for key in keys:
+            if not (found := [f for name, f in index.items() if name == key or name.startswith(f"{key}:")]):
+                raise InputError(f"pair_features names {key!r}, which no token has")
+            on_pairs[found] = True
+        single = occurring(slice(None), truth, k, self.all_possible_states)
+        paired = occurring(
+            np.flatnonzero(on_pairs[tokens.features] & later[owners]) if keys else owners[:0], steps, k * k, False
+        )
+        transitions = np.bincount(steps[later], minlength=k * k).astype(float)
+        observed, sizes = (np.concatenate((single[i], paired[i], transitions)) for i in (1, 2))
+        free = np.ones(len(observed))
+        free[-k * k :] = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
+        return _Field(k, single[0], paired[0], start, allowed), observed, sizes, free
+
+    def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
+        tokens, weights = encode_tokens(sequences, offsets, self._index), self._field.split(self._weights)
+        for first, end in self._field.parts(offsets):
+            yield self._field.chains(tokens, offsets[first : end + 1], weights)
+
+    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
+        field, tokens = self._field, encode_tokens(*sequences_of([sequence]), self._index)
+        emissions, transitions = field.scores(tokens, 0, len(sequence), field.split(self._weights))
+        return emissions[:, : field.k], transitions[1:] if transitions.ndim == 3 else transitions, field.start
+
+    def _listed(self) -> dict[str, Any]:
+        """Every weight, with the positions of its feature, the label before and its label; -1 for none."""
+        field, k = self._field, self._field.k
+        features = [
+            np.repeat(np.arange(len(self._index)), np.diff(each.start)) for each in (field.single, field.paired)
+        ]
+        cells = np.concatenate((field.single.cells.astype(np.int64) - k, field.paired.cells, np.arange(k * k)))
+        columns = np.concatenate((*features, np.full(k * k, -1))), *np.divmod(cells, k), self._weights
+        return {
+            name: column[self._weights != 0]
+            for name, column in zip(("feature", "previous", "label", "weight"), columns)
+        }
+
+    def top_weights(self, n: int | None = 20) -> pd.DataFrame:
+        """The n largest in size, or all but the zeros. A transition has no `feature`, and most have no `previous`."""
+        import pandas as pd
+
+        self._check_fitted()
+        listed = self._listed()
+        order = np.argsort(-np.abs(listed["weight"]), kind="stable")[: n if n is None else check_count(n, "n")]
+        labels, features = (np.array([*each, None], object) for each in (self.classes_.tolist(), self._index))
+        named = {
+            name: table[listed[name][order]]
+            for name, table in (("feature", features), ("previous", labels), ("label", labels))
+        }
+        return pd.DataFrame(named, dtype=object).assign(weight=listed["weight"][order])
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "features": list(self._index),
+            "weights": self._listed(),
+            "bio": bool(self._field.allowed.min() + self._field.start.min() < 0),
+        }
+
+    def _restore(self, document: dict[str, Any]) -> None:
+        index, k, listed = (
+            {name: f for f, name in enumerate(document["features"])},
+            len(self.classes_),
+            document["weights"],
+        )
+        positions = np.array([listed[name] for name in ("feature", "previous", "label")], np.int64)
+        weights = as_floats(listed["weight"], "the weights")
+        inside = (positions.T >= [-1, -1, 0]) & ([len(index), k, k] > positions.T)
+        if not (
+            inside.all() and 0 < k <= MOST_LABELS and weights.shape == positions[0].shape and np.isfinite(weights).all()
+        ):
+            raise InputError("its weights do not match its features and labels")
+        order = np.argsort(positions[0], kind="stable")
+        (features, previous, labels), weights, transitions = positions[:, order], weights[order], np.zeros((k, k))
+        single, paired = (features >= 0) & (previous < 0), (features >= 0) & (previous >= 0)
+        transitions[previous[features < 0], labels[features < 0]] = weights[features < 0]
+        supports = [
+            support_of(features[each], (np.maximum(previous, 0) * k + labels)[each], len(index))
+            for each in (single, paired)
+        ]
+        rules = bio_rules(self.classes_.tolist()) if document["bio"] else (np.zeros(k), np.zeros((k, k)))
+        self._index, self._field = index, _Field(k, supports[0], supports[1], *rules)
+        self._weights = np.concatenate((weights[single], weights[paired], transitions.ravel()))

@@ -1,0 +1,197 @@
+"""What a hidden Markov model's states emit: symbols, or points from Gaussians with diagonal covariances."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.engines.chains.chains import padded_width
+from sepset.engines.chains.kernels import add_rows
+from sepset.errors import InputError
+from sepset.model.arrays import Floats, Ints, as_floats, log_of
+from sepset.model.labels import MISSING, Labels, is_null
+from sepset.runtime.jit import lean_kernel
+from sepset.sequences.tagger import factorised, sorted_labels, where
+
+_MOST_DIRECT = 1 << 16
+# Baum-Welch drives some probabilities towards zero without end. Holding them here spares it logarithms.
+_LEAST_LEARNED = 1e-30
+
+
+def normalised(counts: Floats, otherwise: Floats | None = None) -> Floats:
+    """Each row over its total. A row with no counts keeps what it had, or else is uniform."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    kept = np.full(counts.shape, 1 / counts.shape[-1]) if otherwise is None else otherwise.copy()
+    rows = np.divide(counts, totals, out=kept, where=totals > 0)
+    return np.where(rows > 0, np.maximum(rows, _LEAST_LEARNED), 0)
+
+
+def distinct_values(sequences: Sequence[Any], offsets: Ints) -> tuple[Ints, list[Any]]:
+    """Each observation's position in a list of values, some of which may not occur."""
+    try:
+        if len(sequences) and set(map(type, sequences)) == {np.ndarray}:
+            flat = np.concatenate(sequences, axis=None) if len(sequences) > 1 else sequences[0].ravel()
+            if len(flat) != offsets[-1]:
+                raise TypeError("an array has more than one column")
+            if (
+                flat.dtype.kind in "iu"
+                and flat.min(initial=0) >= 0
+                and (most := int(flat.max(initial=0))) < _MOST_DIRECT
+            ):
+                return flat.astype(np.int64, copy=False), list(range(most + 1))
+            return factorised(
+                np.where(flat == flat, flat, None).tolist() if flat.dtype.kind == "f" else flat.tolist(), len(flat)
+            )
+        return factorised(chain.from_iterable(sequences), offsets[-1])
+    except TypeError as error:
+        raise InputError(f"each symbol must be a string, an integer or a boolean ({error})") from None
+
+
+def looks_continuous(sequence: Any) -> bool:
+    """Whether some observation is a vector, or a number that is not whole."""
+    if isinstance(sequence, np.ndarray) and sequence.dtype != object:
+        return sequence[:1].size > 1 or (sequence.dtype.kind == "f" and bool((sequence > np.floor(sequence)).any()))
+    if isinstance(sequence, str) or set(map(type, sequence)) <= {str, int, bool, type(None)}:
+        return False
+    return any(np.ndim(x) or (isinstance(x, float | np.floating) and x > np.floor(x)) for x in sequence)
+
+
+class Symbols(NamedTuple):
+    labels: Labels
+    table: Floats  # (states, symbols)
+
+    @classmethod
+    def found_in(cls, sequences: Sequence[Any], offsets: Ints) -> Symbols:
+        codes, values = distinct_values(sequences, offsets)
+        labels = Labels(sorted_labels((values[i] for i in np.flatnonzero(np.bincount(codes))), "each symbol"))
+        if not labels:
+            raise InputError("the sequences hold no observation")
+        return cls(labels, np.empty((0, len(labels))))
+
+    def encode(self, sequences: Sequence[Any], offsets: Ints) -> Ints:
+        """Each observation's symbol, or one past the last if it is missing."""
+        (codes, values), n = distinct_values(sequences, offsets), len(self.labels)
+        exact = self.labels.exact
+        found = np.array(
+            [exact[v] if type(v) in (str, int) and v in exact else self.labels.finding_or(-2, v) for v in values],
+            np.int64,
+        )
+        if (found == np.arange(len(found))).all():
+            return codes
+        rows = np.where(found == MISSING, n, found).take(codes)
+        if len(rows) and rows.min() < 0:
+            at = int(rows.argmin())
+            raise InputError(
+                f"the symbol {values[codes[at]]!r} at {where(offsets, at)} is not one that the model knows"
+            )
+        return rows
+
+    def log_scores(self, observed: Ints) -> tuple[Floats, Ints | None]:
+        """A table, and each position's row in it."""
+        return np.vstack((log_of(self.table.T), np.zeros(len(self.table)))), observed
+
+    def refitted(self, observed: Ints, marginals: Floats, k: int, prior: float) -> Symbols:
+        counts = np.zeros((len(self.labels) + 1, marginals.shape[1]))
+        add_rows(marginals.ravel(), marginals.shape[1], observed, counts.ravel())
+        return self._replace(table=normalised(counts[:-1, :k].T + prior, self.table if len(self.table) else None))
+
+    def guessed(self, observed: Ints, k: int, rng: np.random.Generator) -> Symbols:
+        counts = np.bincount(observed, minlength=len(self.labels) + 1)[:-1]
+        return self._replace(table=normalised(counts * rng.gamma(2, size=(k, len(counts)))))
+
+    def log_prior(self, prior: float) -> float:
+        return prior * float(log_of(self.table).sum())
+
+
+class Gaussians(NamedTuple):
+    means: Floats  # (states, dimensions)
+    variances: Floats
+
+    @classmethod
+    def found_in(cls, sequences: Sequence[Any], offsets: Ints) -> Gaussians:
+        width = next((np.size(x) for x in chain.from_iterable(sequences) if not is_null(x)), 1)
+        return cls(np.empty((0, width)), np.empty((0, width)))
+
+    def encode(self, sequences: Sequence[Any], offsets: Ints) -> Floats:
+        """(positions, dimensions), with NaN where missing."""
+        width, parts = self.means.shape[1], []
+        for i, sequence in enumerate(sequences):
+            if width > 1 and isinstance(sequence, list):
+                sequence = [[None] * width if is_null(x) else x for x in sequence]
+            parts.append(as_floats(sequence, f"sequence {i}"))
+            if parts[-1].size != len(sequence) * width:
+                raise InputError(f"sequence {i} has shape {parts[-1].shape}, but an observation has {width} dimensions")
+        points = np.concatenate([np.empty(0), *parts], axis=None).reshape(-1, width)
+        if (huge := np.abs(points) > 1e100).any():
+            raise InputError(f"the observation at {where(offsets, int(huge.any(axis=1).argmax()))} is beyond 1e100")
+        return points
+
+    def log_scores(self, observed: Floats) -> tuple[Floats, Ints | None]:
+        scores, constants = (
+            np.empty((len(observed), padded_width(len(self.means)))),
+            np.log(2 * math.pi * self.variances),
+        )
+        _log_densities(observed, self.means.T.copy(), 0.5 / self.variances.T.copy(), -0.5 * constants.T.copy(), scores)
+        return scores, None
+
+    def refitted(self, observed: Floats, marginals: Floats, k: int, prior: float) -> Gaussians:
+        seen = observed == observed
+        centre, spread = _moments(observed, seen)
+        old = self if len(self.means) else Gaussians(np.tile(centre, (k, 1)), np.tile(spread, (k, 1)))
+        weights, sums, squares = moments = np.zeros((3, observed.shape[1], k))
+        # About the old means, so that the variance keeps its digits.
+        _weighted_moments(observed, old.means.T.copy(), marginals, moments)
+        used = weights.T > 1e-12
+        shifts, seconds = (
+            np.divide(each.T, weights.T, out=np.zeros(used.shape), where=used) for each in (sums, squares)
+        )
+        # A state that fits one point alone would have no variance, and an infinite likelihood.
+        return Gaussians(
+            old.means + shifts, np.where(used, np.maximum(seconds - shifts**2, 1e-9 * spread), old.variances)
+        )
+
+    def guessed(self, observed: Floats, k: int, rng: np.random.Generator) -> Gaussians:
+        """Means among the points, each chosen far from the others as in k-means++."""
+        centre, spread = _moments(observed, observed == observed)
+        points = observed[rng.integers(len(observed), size=2000)]
+        points, distances, means = np.where(points == points, points, centre), np.full(2000, 1e30), []
+        for _ in range(k):
+            means.append(points[rng.choice(len(points), p=normalised(distances))])
+            distances = np.minimum(distances, ((points - means[-1]) ** 2 / spread).sum(axis=1))
+        return Gaussians(np.array(means), np.tile(spread / k, (k, 1)))
+
+    def log_prior(self, prior: float) -> float:
+        return 0.0
+
+
+def _moments(points: Floats, seen: Any) -> tuple[Floats, Floats]:
+    """Of each dimension, from some of the points. A constant one gets a variance of 1."""
+    step = max(1, int(seen.sum(axis=0).min()) // 5000)
+    columns = [column[present][::step] for column, present in zip(points.T, seen.T)]
+    return np.array([(c.mean(), c.var() or 1) if len(c) else (0, 1) for c in columns], float).T  # type: ignore[return-value]
+
+
+@lean_kernel
+def _log_densities(points: Floats, means: Floats, precisions: Floats, constants: Floats, scores: Floats) -> None:
+    k = means.shape[1]
+    for t in range(len(points)):
+        for s in range(scores.shape[1]):
+            scores[t, s] = 0.0 if s < k else -math.inf
+        for d in range(len(means)):
+            for s in range(k if points[t, d] == points[t, d] else 0):
+                scores[t, s] += constants[d, s] - precisions[d, s] * (points[t, d] - means[d, s]) ** 2
+
+
+@lean_kernel
+def _weighted_moments(points: Floats, centres: Floats, marginals: Floats, moments: Floats) -> None:
+    for t in range(len(points)):
+        for d in range(len(centres)):
+            for s in range(centres.shape[1] if points[t, d] == points[t, d] else 0):
+                weight, gap = marginals[t, s], points[t, d] - centres[d, s]
+                moments[0, d, s] += weight
+                moments[1, d, s] += weight * gap
+                moments[2, d, s] += weight * gap * gap

@@ -1,0 +1,183 @@
+"""What the HMM and the CRF share: decoding, scoring, and saving."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count, pairwise
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from sepset.engines.chains.chains import Chains
+from sepset.errors import ImpossibleEvidence, InputError
+from sepset.formats.native import parse_document
+from sepset.formats.source import load, path_text
+from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.chain import Chain
+from sepset.model.labels import MISSING, Label, as_label, is_null
+from sepset.runtime.files import replacing
+
+VERSION = 1
+
+
+class NotFitted(InputError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class ImpossibleSequence(ImpossibleEvidence):
+    """`row` is the sequence's position in X."""
+
+    def __str__(self) -> str:
+        return f"sequence {self.row} is impossible: the model gives every path through it zero probability"
+
+
+def sequences_of(given: Any, what: str = "X") -> tuple[Sequence[Any], Ints]:
+    """The sequences, and their offsets when laid end to end."""
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"{what} must be a list of sequences, not {given!r:.80}")
+    sequences = given if isinstance(given, list) else list(given)
+    try:
+        if sequences and isinstance(sequences[0], Mapping):
+            raise TypeError
+        return sequences, starts(np.fromiter(map(len, sequences), np.int64, len(sequences)))
+    except TypeError:
+        raise InputError(f"{what} must be a list of sequences; for just one, put it in a list") from None
+
+
+def factorised(values: Iterable[Any], size: int) -> tuple[Ints, list[Any]]:
+    """Each value's position among the distinct ones; and those. No Python code runs for each value."""
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(seen.__getitem__, values), np.int64, size), list(seen)
+
+
+def sorted_labels(values: Iterable[Any], what: str) -> tuple[Label, ...]:
+    whole = (int(v) if isinstance(v, float | np.floating) and v.is_integer() else v for v in values if not is_null(v))
+    return tuple(sorted({as_label(value, what) for value in whole}, key=lambda label: (isinstance(label, str), label)))
+
+
+def where(offsets: Ints, position: int) -> str:
+    sequence = int(np.searchsorted(offsets, position, side="right")) - 1
+    return f"position {position - offsets[sequence]} of sequence {sequence}"
+
+
+def encode_labels(y: Any, offsets: Ints, known: Sequence[Label] | None = None) -> tuple[Ints, tuple[Label, ...]]:
+    """Each position's label among the known or else the sorted ones; MISSING for None, and past the end if new."""
+    lengths = np.diff(offsets).tolist()
+    listed = list(y) if isinstance(y, Iterable) and not isinstance(y, str) else [y]
+    if len(listed) != len(lengths):
+        raise InputError(f"X has {len(lengths):,} sequences, and y has {len(listed):,}")
+    sequences, own = sequences_of([[None] * n if each is None else each for each, n in zip(listed, lengths)], "y")
+    if len(wrong := np.flatnonzero(own != offsets)):
+        i = wrong[0] - 1
+        raise InputError(f"sequence {i} has {lengths[i]} tokens and {len(sequences[i])} labels")
+    try:
+        codes, values = factorised(chain.from_iterable(sequences), offsets[-1])
+    except TypeError as error:
+        raise InputError(f"each label must be a string, an integer or a boolean ({error})") from None
+    labels = sorted_labels(values, "each label") if known is None else tuple(known)
+    position = {label: i for i, label in enumerate(labels)}
+    return np.array([MISSING if is_null(v) else position.get(v, len(labels)) for v in values], np.int64)[codes], labels
+
+
+def label_array(labels: Sequence[Label]) -> Any:
+    return np.array(labels, None if len(set(map(type, labels))) == 1 else object)
+
+
+def split(values: Any, offsets: Ints) -> list[Any]:
+    return [values[first:end] for first, end in pairwise(offsets.tolist())]
+
+
+class Tagger(BaseEstimator):  # type: ignore[misc]
+    """`X` is a list of sequences, and so is what comes back."""
+
+    classes_: Any
+
+    def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
+        """For all the sequences in order, some at a time."""
+        raise NotImplementedError
+
+    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
+        """One sequence's log emissions, transitions and start."""
+        raise NotImplementedError
+
+    def _document(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, document: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "classes_"):
+            raise NotFitted(f"this {type(self).__name__} is not fitted yet: call fit first")
+
+    def _read(self, X: Any) -> tuple[Sequence[Any], Ints]:
+        self._check_fitted()
+        return sequences_of(X)
+
+    def _possible(self, results: list[Any]) -> Any:
+        """The second of each pair, end to end, unless a score in the first shows an impossible sequence."""
+        scores, values = (np.concatenate(each) if len(each) > 1 else each[0] for each in list(zip(*results))[:2])
+        if len(scores) and scores.min() == -np.inf:
+            raise ImpossibleSequence({}, int(scores.argmin()))
+        return values
+
+    def _paths(self, sequences: Sequence[Any], offsets: Ints) -> Ints:
+        paths: Ints = self._possible([chains.best() for chains in self._chains(sequences, offsets)])
+        return paths
+
+    def predict(self, X: Any) -> list[Any]:
+        """The most probable path of labels through each sequence: arrays if the sequences are, and otherwise lists."""
+        sequences, offsets = self._read(X)
+        paths = self._paths(sequences, offsets)
+        if len(sequences) and isinstance(sequences[0], np.ndarray):
+            return split(self.classes_.take(paths), offsets)
+        return split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets)
+
+    def predict_proba(self, X: Any) -> list[Floats]:
+        """For each sequence, (positions, labels) probabilities given all of it, in the order of `classes_`."""
+        return self._marginals(X, filtering=False)
+
+    def _marginals(self, X: Any, filtering: bool) -> list[Floats]:
+        sequences, offsets = self._read(X)
+        marginals = self._possible([chains.smooth(filtering=filtering) for chains in self._chains(sequences, offsets)])
+        return split(marginals[:, : len(self.classes_)], offsets)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of labelled positions that `predict` gets right."""
+        sequences, offsets = self._read(X)
+        truth = encode_labels(y, offsets, self.classes_.tolist())[0]
+        return float((self._paths(sequences, offsets) == truth).sum() / max(1, (truth != MISSING).sum()))
+
+    def chain(self, x: Any) -> Chain:
+        """One sequence as a model for `infer`, which gives the n best paths, samples, and answers with known labels."""
+        self._check_fitted()
+        return Chain(*self._scores(x), states=self.classes_.tolist())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As versioned JSON, which holds no code."""
+        self._check_fitted()
+        head = {"format": "sepset", "version": VERSION, "kind": type(self).__name__, "options": self.get_params()}
+        document = head | {"classes": self.classes_.tolist()} | self._document()
+        with replacing(path_text(path)) as file:
+            file.write(json.dumps(document, default=lambda array: array.tolist(), allow_nan=False).encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """What `save` wrote."""
+        source = load(path)
+        document = parse_document(source, VERSION)
+        try:
+            if document["kind"] != cls.__name__:
+                raise InputError(f"it holds a {document['kind']}, not a {cls.__name__}")
+            tagger = cls(**document["options"])
+            tagger.classes_ = label_array([as_label(label, "each label") for label in document["classes"]])
+            tagger._restore(document)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            cause = error if isinstance(error, InputError) else f"a field is missing or malformed ({error!r:.200})"
+            raise InputError(f"{source.name}: {cause}") from None
+        return tagger

@@ -1,0 +1,183 @@
+"""The junction tree, with Hugin's updates and with Shafer and Shenoy's messages."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sepset.model.bayesnet import BayesNet
+from sepset.model.labels import Label
+from sepset.query.methods import Exact
+from sepset.query.plans import plan
+from sepset.textbook.blackboard import Blackboard, listed, names_of
+from sepset.textbook.elimination import fill_in
+from sepset.textbook.steps import Table
+
+Clique: TypeAlias = frozenset[Label]
+
+
+class _Tree:
+    """Built in three steps, and then each clique's potential."""
+
+    def __init__(self, board: Blackboard, order: Any) -> None:
+        import networkx as nx
+
+        self._board, found, model = board, plan(board.graph, (), Exact(order=order)), board.model
+        arcs = model.to_networkx().to_undirected()
+        families = model.parents.values() if isinstance(model, BayesNet) else ()
+        married = {
+            board.in_order(pair): None
+            for each in families
+            for pair in combinations(each, 2)
+            if not arcs.has_edge(*pair)
+        }
+        note = (
+            "Link the parents of each variable, and drop the arrows."
+            if families
+            else "Link the variables that share a factor."
+        )
+        board.write("moralise", "Moralise", _edges(married), "moral", note=note, fill_edges=tuple(married))
+
+        moral = board.graph.to_networkx("moral")
+        neighbours = {v: set(moral[v]) for v in moral}
+        fill = tuple(edge for v in found.order for edge in fill_in(neighbours, v, board))
+        note = f"Eliminate in the order {listed(found.order)}, linking each variable's neighbours."
+        board.write("triangulate", "Triangulate", _edges(fill), "moral", note=note, fill_edges=fill)
+
+        self.tree = found.junction_tree() or nx.empty_graph([frozenset()])
+        for clique in self.tree:
+            board.check_rows(clique)
+        note = "The maximal cliques, joined so that those with any one variable are connected."
+        board.write(
+            "build",
+            "Build the junction tree",
+            "  ".join(f"{{{self.shown(c)}}}" for c in self.tree),
+            "junction",
+            note=note,
+            tree=self.tree,
+        )
+
+        root = next((clique for clique in self.tree if board.target in clique), nx.center(self.tree)[0])
+        outward = list(nx.bfs_edges(self.tree, root))
+        self.root, self.schedule = root, [(b, a, "Collect") for a, b in reversed(outward)]
+        self.schedule += [(a, b, "Distribute") for a, b in outward]
+        self.potentials = {clique: self._potential(clique) for clique in self.tree}
+
+    def shown(self, clique: Clique) -> str:
+        return listed(self._board.in_order(clique))
+
+    def home(self, variables: Any) -> Clique:
+        """The smallest clique that has these."""
+        clique: Clique = min((clique for clique in self.tree if clique >= set(variables)), key=self._board.rows_of)
+        return clique
+
+    def _potential(self, clique: Clique) -> Table:
+        board = self._board
+        tables = [t for t in (*board.factors, *board.findings.values()) if self.home(t.factor.variables) == clique]
+        potential = Table(f"ψ({self.shown(clique)})", board.product(tables, clique))
+        title, formula = f"Fill the clique {{{self.shown(clique)}}}", f"{potential.name} = {names_of(tables)}"
+        board.write(
+            "potential", title, formula, "junction", tables, [potential], focus=(clique,), clique=board.in_order(clique)
+        )
+        return potential
+
+    def write_message(
+        self, a: Clique, b: Clique, phase: str, formula: str, inputs: list[Table], outputs: list[Table]
+    ) -> None:
+        title = f"{phase}: {{{self.shown(a)}}} to {{{self.shown(b)}}}"
+        self._board.write("message", title, formula, "junction", inputs, outputs, sender=a, receiver=b, focus=(a, b))
+
+    def conclude(self, beliefs: dict[Clique, Table]) -> Any:
+        board, kept = self._board, [v for v in self.root if v == self._board.target]
+        total = Table(f"τ({listed(kept)})", board.marginal(beliefs[self.root].factor, kept))
+        formula = f"{total.name} = Σ_{{{self.shown(self.root - set(kept))}}} {beliefs[self.root].name}"
+        marginals = {}
+        if total.factor.log_table.max() > -np.inf:
+            for v in board.model.variables:
+                belief = beliefs[self.home([v])].factor
+                marginals[v] = board.distribution(belief.sum_out([u for u in belief.variables if u != v]))
+        note = "Any variable's marginal can be read from a clique that has it."
+        board.write(
+            "belief",
+            "Read off the answer",
+            formula,
+            "junction",
+            [beliefs[self.root]],
+            [total],
+            focus=(self.root,),
+            beliefs=marginals,
+            note=note,
+        )
+        result = board.conclude(total, "junction")
+
+        sums, gap = list[Table](), 0.0
+        for a, b in self.tree.edges:
+            pair = [
+                Table(
+                    f"Σ_{{{self.shown(c - (a & b))}}} {beliefs[c].name}", beliefs[c].factor.sum_out(list(c - (a & b)))
+                )
+                for c in (a, b)
+            ]
+            first, second = (table.factor.log_table for table in pair)
+            sums, gap = (
+                sums + pair,
+                max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0))),
+            )
+        note = f"Summed to the variables that they share, neighbours give one table, to a relative {gap:.1g}."
+        board.write(
+            "agree",
+            "Neighbouring cliques agree",
+            "Σ_{A − S} ψ(A) = Σ_{B − S} ψ(B)",
+            "junction",
+            (),
+            sums,
+            note=note,
+            focus=tuple(self.tree),
+        )
+        return result
+
+
+def _edges(edges: Any) -> str:
+    return listed(f"{a} — {b}" for a, b in edges) or "No edge is added"
+
+
+def hugin(board: Blackboard, order: Any) -> Any:
+    """Each separator keeps what last passed through it, and the receiver multiplies by the change."""
+    tree = _Tree(board, order)
+    potentials, separators = tree.potentials, dict[frozenset[Clique], Table]()
+    for a, b, phase in tree.schedule:
+        old = separators.get(frozenset((a, b)))
+        new = Table(f"σ{'′' * bool(old)}({tree.shown(a & b)})", board.marginal(potentials[a].factor, a & b))
+        change = Table("", board.quotient(new.factor, old.factor)) if old else new
+        updated = Table(potentials[b].name, board.product([potentials[b], change]))
+        formula = (
+            f"{new.name} = Σ_{{{tree.shown(a - b)}}} {potentials[a].name}\n{updated.name} ← {updated.name} · {new.name}"
+        )
+        formula += f" / {old.name}, where 0 / 0 = 0" if old else ""
+        tree.write_message(a, b, phase, formula, [potentials[a], potentials[b], *filter(None, [old])], [new, updated])
+        separators[frozenset((a, b))], potentials[b] = new, updated
+    return tree.conclude(potentials)
+
+
+def shafer_shenoy(board: Blackboard, order: Any) -> Any:
+    """Potentials never change. A message is the sender's, times what its other neighbours have sent."""
+    tree, messages = _Tree(board, order), dict[tuple[Clique, Clique], Table]()
+    for number, (a, b, phase) in enumerate(tree.schedule, 1):
+        tables = [tree.potentials[a], *(messages[other, a] for other in tree.tree[a] if other != b)]
+        message = messages[a, b] = Table(
+            f"μ{number}({tree.shown(a & b)})", board.marginal(board.product(tables), a & b)
+        )
+        tree.write_message(
+            a, b, phase, f"{message.name} = Σ_{{{tree.shown(a - b)}}} {names_of(tables)}", tables, [message]
+        )
+    beliefs = {}
+    for clique in tree.tree:
+        tables = [tree.potentials[clique], *(messages[other, clique] for other in tree.tree[clique])]
+        belief = beliefs[clique] = Table(f"β({tree.shown(clique)})", board.product(tables))
+        title = f"The belief of {{{tree.shown(clique)}}}"
+        board.write(
+            "belief", title, f"{belief.name} = {names_of(tables)}", "junction", tables, [belief], focus=(clique,)
+        )
+    return tree.conclude(beliefs)

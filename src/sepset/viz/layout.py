@@ -1,0 +1,117 @@
+"""Placing a graph in layers (Sugiyama, Tagawa and Toda, 1981): rank, order to cut crossings, then straighten."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeAlias
+
+import networkx as nx
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from sepset.model.arrays import Floats
+
+Edge: TypeAlias = tuple[int, int]
+
+_GAP, _EDGE_GAP = 22.0, 12.0
+
+
+def ranks_along_arcs(n: int, arcs: Sequence[Edge]) -> list[int]:
+    """Each arc points down. A node then moves towards whichever end has more of its arcs."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(n))
+    graph.add_edges_from(arcs)
+    ranks, order = [0] * n, list(nx.topological_sort(graph))
+    for v in order:
+        ranks[v] = max((ranks[parent] + 1 for parent in graph.pred[v]), default=0)
+    for v in reversed(order):
+        if graph.out_degree(v) >= max(graph.in_degree(v), 1):
+            ranks[v] = min(ranks[child] for child in graph[v]) - 1
+    return ranks
+
+
+def ranks_by_distance(n: int, edges: Sequence[Edge], from_centre: bool) -> list[int]:
+    graph, ranks = nx.empty_graph(n), [0] * n
+    graph.add_edges_from(edges)
+    for part in nx.connected_components(graph):
+        members = graph.subgraph(part)
+        root = min((nx.center if from_centre else nx.periphery)(members))
+        for v, distance in nx.single_source_shortest_path_length(members, root).items():
+            ranks[v] = distance
+    return ranks
+
+
+def _crossings(layers: list[list[int]], below: list[list[int]], place: list[int]) -> int:
+    total = 0
+    for layer in layers:
+        ends = np.array([end for v in layer for end in sorted(place[u] for u in below[v])])
+        total += sum(int((ends[:i] > ends[i]).sum()) for i in range(len(ends)))
+    return total
+
+
+def _ordered(layers: list[list[int]], above: list[list[int]], below: list[list[int]]) -> list[list[int]]:
+    """The fewest crossings that sweeps of the barycentre rule reach, from a few starts."""
+    rng, place, best, least = np.random.default_rng(0), [0] * len(above), layers, np.inf
+    for attempt in range(max(1, min(40, 3000 // len(above)))):
+        layers = [rng.permutation(layer).tolist() if attempt else list(layer) for layer in layers]
+        for sweep in range(9):
+            for layer in layers if sweep % 2 == 0 else layers[::-1]:
+                near = below if sweep % 2 == 1 else above
+                if sweep:
+                    layer.sort(key=lambda v: sum(place[u] for u in near[v]) / len(near[v]) if near[v] else place[v])
+                for position, v in enumerate(layer):
+                    place[v] = position
+            if (count := _crossings(layers, below, place)) < least:
+                best, least = [list(layer) for layer in layers], count
+            if not least:
+                return best
+    return best
+
+
+def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: float) -> tuple[Floats, list[Floats]]:
+    """From each node's (breadth, depth): its centre; and for each edge, the points that it passes.
+
+    An edge runs straight through each layer that it crosses, so that it meets no node. One inside a layer gets none.
+    """
+    ranks, breadths, chains = list(ranks), sizes[:, 0].tolist(), []
+    for edge in edges:
+        top, bottom = sorted(edge, key=ranks.__getitem__)
+        between = range(ranks[top] + 1, ranks[bottom])
+        chains.append([top, *range(len(ranks), len(ranks) + len(between)), bottom] * (ranks[top] < ranks[bottom]))
+        ranks, breadths = (
+            ranks + list(between) if between else ranks,
+            breadths + [0.0] * len(between) if between else breadths,
+        )
+    above, below = ([list[int]() for _ in ranks] for _ in range(2))
+    for a, b in (pair for chain in chains for pair in pairwise(chain)):
+        below[a].append(b)
+        above[b].append(a)
+    layers = [[v for v, rank in enumerate(ranks) if rank == level] for level in sorted(set(ranks))]
+    layers, x, real = _ordered(layers, above, below), np.zeros(len(ranks)), np.arange(len(ranks)) < len(sizes)
+    room = np.where(real, np.add(breadths, _GAP), _EDGE_GAP)
+
+    # A long edge's bends all follow each other, so that it runs straight.
+    near_to = [above[v] + below[v] or [v] for v in range(len(ranks))]
+    for chain in chains:
+        for v in chain[1:-1]:
+            near_to[v] = chain if len(chain) < 12 else [chain[0], *chain[1 : -1 : len(chain) // 6], chain[-1]]
+    for sweep in range(41):
+        for layer in layers if sweep % 2 == 0 else layers[::-1]:
+            # As near its neighbours' mean as the order and the gaps allow.
+            packed, near = np.cumsum(room[layer]) - room[layer] / 2, [near_to[v] for v in layer]
+            wanted = np.array([x[others].mean() for others in near])
+            weights = np.array([len(others) for others in near], float)
+            x[layer] = isotonic_regression(wanted - packed, weights=weights).x + packed
+
+    y, half, level = np.zeros(len(ranks)), np.zeros(len(ranks)), 0.0
+    for layer in layers:
+        depth = max((sizes[v, 1] for v in layer if real[v]), default=0.0)
+        y[layer], half[layer] = level + depth / 2, depth / 2
+        reach = max((abs(x[v] - x[u]) for v in layer for u in below[v]), default=0.0)
+        level += depth + spacing + min(0.08 * reach, 2 * spacing)
+    routes = []
+    for (first, _), chain in zip(edges, chains):
+        points = [(x[v], y[v] + side * half[v]) for v in chain for side in (-1, 1)][1:-1]
+        routes.append(np.array(points[:: 1 if chain and chain[0] == first else -1]).reshape(-1, 2))
+    return np.stack((x, y), axis=1)[: len(sizes)], routes

@@ -1,0 +1,45 @@
+"""Models and results in a notebook. None leaves a notebook to show the plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from sepset.errors import SepsetError
+from sepset.query.results import Assignment, Distribution
+from sepset.viz.scenes import scene_of
+from sepset.viz.svg import render, templates
+
+_MOST_VARIABLES, _MOST_ROWS = 80, 60
+
+
+def picture_html(subject: Any, n_variables: int) -> str | None:
+    if not 0 < n_variables <= _MOST_VARIABLES:
+        return None
+    try:
+        return (
+            templates()
+            .get_template("notebook.html")
+            .render(picture=render(scene_of(subject, None)), heading=repr(subject))
+        )
+    except SepsetError:
+        return None
+
+
+def distributions_html(distributions: Mapping[Any, Distribution], exact: bool) -> str:
+    def rows() -> Any:
+        for name, distribution in distributions.items():
+            for index, (label, p) in enumerate(distribution.items()):
+                yield "" if index else name, ", ".join(map(str, label)) if isinstance(label, tuple) else label, p
+
+    shown = list(islice(rows(), _MOST_ROWS + 1))
+    columns = "variable", "state", "probability" if exact else "approximately"
+    return templates().get_template("notebook.html").render(columns=columns, rows=shown, most=_MOST_ROWS)
+
+
+def assignment_html(best: Assignment) -> str:
+    heading = f"log score {best.log_score:.6g}{'' if best.optimal else ', not proven the best'}"
+    rows = [(name, label, None) for name, label in islice(best.items(), _MOST_ROWS + 1)]
+    template = templates().get_template("notebook.html")
+    return template.render(heading=heading, columns=("variable", "state"), rows=rows, most=_MOST_ROWS)

@@ -1,0 +1,127 @@
+"""What a picture shows: nodes and edges, with no geometry yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sepset.errors import InputError, TooExpensive
+from sepset.model.base import Model
+from sepset.query.options import check_choice
+from sepset.query.plans import Plan, plan
+from sepset.query.posterior import Posterior
+from sepset.textbook.blackboard import factor_name
+from sepset.viz.layout import Edge, ranks_along_arcs, ranks_by_distance
+
+MOST_NODES, MOST_EDGES = 2500, 6000
+_MOST_BARS = 12
+
+
+class Node(NamedTuple):
+    key: Any
+    kind: str  # "variable", "factor", "clique" or "separator"
+    lines: list[str]
+    observed: bool = False
+    bars: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass
+class Scene:
+    """`edges` shape the layout. `extras` are drawn around it, as moral and fill edges are."""
+
+    nodes: list[Node]
+    edges: list[Edge]
+    ranks: list[int]
+    arrows: bool = False
+    sideways: bool = False
+    caption: str = ""
+    extras: list[Edge] = field(default_factory=list)
+
+    def positions(self) -> dict[Any, int]:
+        return {node.key: i for i, node in enumerate(self.nodes)}
+
+
+def _numbered(nodes: list[Node], edges: Iterable[tuple[Any, ...]]) -> list[Edge]:
+    position = {node.key: i for i, node in enumerate(nodes)}
+    return [(position[a], position[b]) for a, b in edges]
+
+
+def _bars(distribution: Mapping[Any, float]) -> tuple[tuple[str, float], ...]:
+    bars = [(str(label), p) for label, p in distribution.items()]
+    if len(bars) <= _MOST_BARS:
+        return tuple(bars)
+    ranked = sorted(range(len(bars)), key=lambda i: -bars[i][1])
+    rest = ranked[_MOST_BARS - 1 :]
+    return *(bars[i] for i in sorted(ranked[: _MOST_BARS - 1])), (
+        f"({len(rest)} others)",
+        sum(bars[i][1] for i in rest),
+    )
+
+
+def model_scene(
+    model: Model, view: str, evidence: Mapping[Any, Any], marginals: Mapping[Any, Any] | None = None
+) -> Scene:
+    nodes = []
+    for v in model.variables:
+        shown = f"{v} = {evidence[v]}" if not marginals and isinstance(evidence.get(v), str | int) else str(v)
+        nodes.append(Node(v, "variable", [shown], v in evidence, _bars(marginals[v]) if marginals else ()))
+    if view == "factor":
+        scopes = list(model._scopes())
+        nodes += [Node(("factor", i), "factor", [factor_name(i)]) for i in range(len(scopes))]
+        links = [(v, ("factor", i))[:: -1 if v == scope[-1] else 1] for i, scope in enumerate(scopes) for v in scope]
+        edges = _numbered(nodes, links)
+    else:
+        edges = _numbered(nodes, model.to_networkx().edges)
+    if model._directed:
+        scene = Scene(nodes, edges, ranks_along_arcs(len(nodes), edges), arrows=view == "directed")
+    else:
+        scene = Scene(nodes, edges, ranks_by_distance(len(nodes), edges, False), sideways=True)
+    if view == "moral":
+        drawn = set(map(frozenset, edges))
+        scene.extras = [e for e in _numbered(nodes, model.to_networkx("moral").edges) if frozenset(e) not in drawn]
+    return scene
+
+
+def junction_scene(tree: Any, position: Callable[[Any], int]) -> Scene:
+    def lines(variables: Iterable[Any]) -> list[str]:
+        wrapped: list[str] = []
+        for name in map(str, sorted(variables, key=position)):
+            wrapped += [f"{wrapped.pop()}, {name}" if wrapped and len(wrapped[-1]) + len(name) < 14 else name]
+        return [f"{line}," for line in wrapped[:-1]] + wrapped[-1:] or ["∅"]
+
+    nodes = [Node(clique, "clique", lines(clique)) for clique in tree]
+    nodes += [Node((a, b), "separator", lines(a & b)) for a, b in tree.edges]
+    edges = _numbered(nodes, [link for a, b in tree.edges for link in ((a, (a, b)), ((a, b), b))])
+    return Scene(nodes, edges, ranks_by_distance(len(nodes), edges, True))
+
+
+def scene_of(subject: Any, view: str | None) -> Scene:
+    if isinstance(subject, Plan):
+        check_choice(view or "junction", "a plan's view", ["junction"])
+        _check_size(2 * len(subject._junction.parent), 0)
+        return junction_scene(subject.junction_tree(), {v: i for i, v in enumerate(subject._variables)}.__getitem__)
+    if not isinstance(subject, Model | Posterior):
+        raise InputError(f"draw takes a model, a posterior or a plan, not {subject!r:.80}")
+    model, evidence = (subject.model, subject.evidence) if isinstance(subject, Posterior) else (subject, {})
+    views = ["directed"] * model._directed + ["moral", "factor", "junction"]
+    check_choice(view := view or views[0], "this model's view", views)
+    arities = model._packed.graph.start[1:] - model._packed.graph.start[:-1]
+    _check_size(
+        len(model._names) + len(arities) * (view == "factor"),
+        int((arities * (arities - 1) // 2 if view == "moral" else arities - 1).sum()),
+    )
+    if view == "junction":
+        return scene_of(plan(model, [v for v, found in evidence.items() if isinstance(found, str | int)]), None)
+    marginals = subject.marginals() if isinstance(subject, Posterior) else None
+    scene = model_scene(model, view, evidence, marginals)
+    scene.caption = "" if marginals is None or marginals.exact else "The probabilities are approximate."
+    return scene
+
+
+def _check_size(nodes: int, edges: int) -> None:
+    if nodes > MOST_NODES or edges > MOST_EDGES:
+        raise TooExpensive(
+            f"this picture would have {nodes:,} nodes and {edges:,} edges;"
+            f" the limits are {MOST_NODES:,} and {MOST_EDGES:,}"
+        )

@@ -1,0 +1,257 @@
+"""The HMM, the CRF and the PyTorch layer."""
+
+import json
+import math
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
+
+import sepset
+from sepset import CRF, HMM, ImpossibleEvidence, InputError, infer
+from sepset.sequences.features import encode_tokens
+from sepset.sequences.tagger import encode_labels, sequences_of
+from tests.data import ROOT
+
+CASINO = HMM.from_tables([0.5, 0.5], [[0.95, 0.05], [0.1, 0.9]], [[0.7, 0.3], [0.1, 0.9]], ["fair", "bent"], ["H", "T"])
+
+
+def tosses(count, length=40, seed=0):
+    rng = np.random.default_rng(seed)
+    y = infer(CASINO.chain([None] * length)).sample(count, seed=seed).to_numpy().tolist()
+    return [["H" if rng.random() < (0.7 if state == "fair" else 0.1) else "T" for state in path] for path in y], y
+
+
+def tokens(X):
+    return [
+        [
+            {"toss": toss, "run": toss == before, "at": i / 40}
+            for i, (before, toss) in enumerate(pairwise("H" + "".join(x)))
+        ]
+        for x in X
+    ]
+
+
+@pytest.mark.parametrize("gaussian", [False, True])
+@pytest.mark.parametrize("k", [2, 19])
+def test_the_hmm_agrees_with_hmmlearn(k, gaussian):
+    pytest.importorskip("hmmlearn")
+    from benchmarks.sequences import hmm_pair
+
+    rng = np.random.default_rng(0)
+    (ours, peer), lengths = hmm_pair(k, rng, gaussian), [300, 1, 99, 600]
+    flat = rng.normal(size=(1000, 3)) if gaussian else rng.integers(20, size=(1000, 1))
+    X = np.split(flat, np.cumsum(lengths)[:-1])
+    np.testing.assert_allclose(np.concatenate(ours.predict_proba(X)), peer.predict_proba(flat, lengths), rtol=1e-9)
+    assert ours.score(X) == pytest.approx(peer.score(flat, lengths))
+    assert infer(ours.chain(X[0])).most_probable().log_score == pytest.approx(peer.decode(X[0])[0])
+    ours.fit(X), peer.fit(flat, lengths)
+    assert ours.history_ == pytest.approx(list(peer.monitor_.history)) and ours.score(X) == pytest.approx(
+        peer.score(flat, lengths)
+    )
+
+
+def test_gaps_filtering_and_impossible_sequences():
+    hmm = HMM.from_tables([0.5, 0.5], np.eye(2), [[0.7, 0.3], [0.1, 0.9]])
+    assert np.exp(hmm.score_samples([[0, None], [0, np.nan], [], [None]])) == pytest.approx([0.4, 0.4, 1, 1])
+    assert hmm.predict([[], [1, None]]) == [[], [1, 1]] and hmm.predict([]) == [] == hmm.predict_proba([])
+    x = list("HTTHTTT")
+    np.testing.assert_allclose(CASINO.filter([x])[0], [CASINO.predict_proba([x[: t + 1]])[0][-1] for t in range(7)])
+    strict = HMM.from_tables([1, 0], np.eye(2), np.eye(2))
+    assert strict.score_samples([[0, 0], [0, 1]]).tolist() == [0, -math.inf]
+    for decode in (strict.predict, strict.predict_proba):
+        with pytest.raises(ImpossibleEvidence, match="sequence 1"):
+            decode([[0, 0], [0, 1]])
+    with pytest.raises(InputError, match="'edge' at position 1 of sequence 0"):
+        CASINO.predict([["H", "edge"]])
+
+
+def test_labels_are_counted_and_unvisited_states_keep_valid_rows():
+    hmm = HMM(3).fit([list("aab"), ["b", None]], [list("xxy"), list("xy")])
+    assert hmm.classes_.tolist() == [0, "x", "y"] and hmm.symbols_ == ("a", "b")
+    np.testing.assert_allclose(hmm.transition_, [[1 / 3] * 3, [0, 1 / 3, 2 / 3], [1 / 3] * 3])
+    np.testing.assert_allclose(hmm.emission_, [[0.5, 0.5], [2 / 3, 1 / 3], [0, 1]])
+
+
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_baum_welch_finds_the_tables(share):
+    (X, y), rng = tosses(600), np.random.default_rng(1)
+    hmm = HMM(2, prior=0.1).fit(X, [[label if rng.random() < share else None for label in path] for path in y])
+    order = np.argsort(-hmm.emission_[:, 0])
+    np.testing.assert_allclose(hmm.emission_[order], CASINO.emission_, atol=0.03)
+    np.testing.assert_allclose(hmm.transition_[order][:, order], CASINO.transition_, atol=0.03)
+    assert np.diff(hmm.history_).min() > -1e-8 and (not share or hmm.classes_[order].tolist() == ["fair", "bent"])
+
+
+def test_gaussian_states_far_from_zero_and_with_gaps():
+    rng, states = np.random.default_rng(0), np.repeat([0, 1, 2, 0, 2, 1], 100)
+    x = np.where(rng.random(600) < 0.1, np.nan, 1e9 + 100 * states + rng.normal(size=600))
+    for hmm in (HMM(3).fit([x]), HMM().fit([x], [states])):
+        np.testing.assert_allclose(np.sort(hmm.means_[:, 0]) - 1e9, [0, 100, 200], atol=0.3)
+        np.testing.assert_allclose(hmm.variances_, 1, atol=0.3)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"c1": 0.5}, {"c2": 1, "all_possible_states": True, "all_possible_transitions": True}]
+)
+def test_the_crf_reaches_crfsuites_optimum(options):
+    peer_type = pytest.importorskip("sklearn_crfsuite").CRF
+    X, y = tosses(40, 12)
+    X = [
+        [token | {"near": {"id": f"w{(i * j) % 31}", "tags": ["a", "b"][: j % 3]}} for j, token in enumerate(x)]
+        for i, x in enumerate(tokens(X))
+    ]
+    ours = CRF(**options, max_iterations=500, tol=1e-12).fit(X, y)
+    peer = peer_type(**{"c1": 0, "c2": 0.1} | options, epsilon=1e-9, delta=1e-12).fit(X, y)
+    assert ours.objective_ == pytest.approx(peer.training_log_.last_iteration["loss"], abs=1e-4)
+    expected = [[token[label] for label in ours.classes_] for token in peer.predict_marginals_single(X[0])]
+    np.testing.assert_allclose(ours.predict_proba(X[:1])[0], expected, atol=1e-3)
+    assert not options.get("c1") or len(ours.top_weights(None)) < 0.8 * len(CRF().fit(X, y).top_weights(None))
+
+
+@pytest.mark.parametrize("pair_features", [(), ["toss", "at"]])
+def test_the_gradient_is_the_finite_difference(pair_features):
+    (X, y), index, rng = tosses(5, 6), {}, np.random.default_rng(0)
+    sequences, offsets = sequences_of([*tokens(X), []])
+    encoded = encode_tokens(sequences, offsets, index, grow=True)
+    field, observed, *_ = CRF(pair_features=pair_features)._lay_out(
+        encoded, offsets, *encode_labels([*y, []], offsets), index
+    )
+    weights = rng.normal(size=len(observed))
+    log_z, gradient = field.expectations(encoded, offsets, weights, 2)
+    steps = [field.expectations(encoded, offsets, weights + 1e-7 * step, 1)[0] - log_z for step in np.eye(len(weights))]
+    np.testing.assert_allclose(gradient, np.array(steps) / 1e-7, atol=1e-4)
+
+
+def test_pair_features_let_a_transition_depend_on_the_input(tmp_path):
+    flips = np.random.default_rng(0).integers(2, size=(40, 8))
+    X, y = (
+        [[{"flip": str(flip), "first": str(flip) * (t == 0)} for t, flip in enumerate(x)] for x in flips],
+        flips.cumsum(1) % 2,
+    )
+    tagger = CRF(pair_features=["flip"]).fit(X, y)
+    assert tagger.score(X, y) == 1 and CRF().fit(X, y).score(X, y) < 0.8
+    assert tagger.top_weights(4)["feature"].str.startswith(("flip", "first")).all()
+    tagger.save(tmp_path / "tagger.json")
+    assert list(infer(CRF.load(tmp_path / "tagger.json").chain(X[3])).most_probable().values()) == y[3].tolist()
+
+
+def test_bio_constraints_hold_whatever_the_features_say():
+    X, y = [[{"w": w} for w in "abc"]] * 5, [["O", "B-X", "I-X"]] * 5
+    odd = [[{"w": "c"}, {"w": "a"}, {"w": "c"}, {"unseen": 1}]]
+    assert CRF().fit(X, y).predict(odd)[0][0] == "I-X"
+    for best in infer(CRF(constraints="bio").fit(X, y).chain(odd[0])).top_k(100):
+        assert ("O", "I-X") not in pairwise(["O", *best.values()])
+    with pytest.raises(InputError, match="'I-X' at position 0 of sequence 0 breaks"):
+        CRF(constraints="bio").fit([X[0][:1]], [["I-X"]])
+
+
+@pytest.mark.parametrize("tagger", [HMM(prior=1), CRF(c1=0.1)], ids=["HMM", "CRF"])
+def test_estimators_clone_pickle_save_and_share(tagger, tmp_path):
+    X, y = tosses(30)
+    X, name = tokens(X) if isinstance(tagger, CRF) else X, type(tagger).__name__
+    assert cross_val_score(tagger, X, y, cv=3).min() > 0.7
+    with pytest.raises(InputError, match="not fitted"):
+        tagger.predict(X)
+    fitted = clone(tagger).fit(X, y)
+    fitted.save(tmp_path / "tagger.json")
+    first_release = type(tagger).load(ROOT / "tests" / "saved" / f"{name.lower()}-1.json")
+    for copy in (pickle.loads(pickle.dumps(fitted)), type(tagger).load(tmp_path / "tagger.json"), first_release):
+        np.testing.assert_allclose(
+            copy.predict_proba(X), fitted.predict_proba(X), atol=1e-2 if copy is first_release else 1e-14
+        )
+    with ThreadPoolExecutor(4) as pool:
+        assert [path for (path,) in pool.map(fitted.predict, [[x] for x in X])] == fitted.predict(X)
+    with pytest.raises(InputError, match="sequence 2 has 40 tokens and 39 labels"):
+        fitted.fit(X[:3], [*y[:2], y[2][1:]])
+    with pytest.raises(InputError, match=f"{name}.load"):
+        sepset.read(tmp_path / "tagger.json")
+    document = json.loads((tmp_path / "tagger.json").read_text())
+    for change in ({"version": 2}, {"classes": ["only"]}, {"options": {"code": 1}}, {"kind": "BayesNet"}):
+        (tmp_path / "bad.json").write_text(json.dumps(document | change))
+        with pytest.raises(InputError, match=r"bad\.json"):
+            type(tagger).load(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize(
+    ("X", "fault"),
+    [
+        ([{"a": 1}], "put it in a list"),
+        ([["word"]], "neither a dict"),
+        ([[{"a": None}]], "'a' at position 0"),
+        ([[{"a": math.nan}]], "finite"),
+    ],
+)
+def test_bad_tokens_are_named(X, fault):
+    with pytest.raises(InputError, match=fault):
+        CRF().fit(X, [["x"]])
+
+
+def test_importing_sepset_does_not_import_torch():
+    script = "import sepset, sys; sepset.CRF; assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_the_layer_agrees_with_enumeration(scale):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    layer = sepset.nn.CRF(3, bio_labels=["O", "B-X", "I-X"], allowed_end=[1, 0, 1]).double()
+    emissions, tags = (
+        scale * torch.randn(4, 3, 3, dtype=torch.float64),
+        torch.tensor([[1, 2, 2, 0], [-100, 1, -100, 2], [0] * 4]).T,
+    )
+    mask = torch.tensor([[1, 1, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]]).T
+    found, paths, marginals = (
+        layer(emissions, tags, mask, "none"),
+        layer.decode(emissions, mask),
+        layer.marginals(emissions, mask),
+    )
+    for i in range(2):
+        rows, scores = emissions[mask[:, i] == 1, i], {}
+        for path in product(range(3), repeat=len(rows)):
+            if path[-1] != 1 and (0, 2) not in pairwise((0, *path)):
+                steps = (
+                    layer.transitions[path[:-1], path[1:]].sum()
+                    + layer.start_transitions[path[0]]
+                    + layer.end_transitions[path[-1]]
+                )
+                scores[path] = (rows[range(len(rows)), path].sum() + steps).item()
+        log_z = np.logaddexp.reduce(list(scores.values()))
+        assert found[i].item() == pytest.approx(scores[tuple(tags[mask[:, i] == 1, i].tolist())] - log_z, abs=1e-9)
+        assert tuple(paths[i]) == max(scores, key=scores.get)
+        assert marginals[3, i, 0].item() == pytest.approx(
+            sum(math.exp(s - log_z) for p, s in scores.items() if p[-1] == 0)
+        )
+    assert (found[2].item(), paths[2]) == (0, [])
+
+    def likelihoods(emissions, *parameters):
+        named = dict(zip(layer.state_dict(), parameters))
+        return torch.func.functional_call(layer, named, (emissions, tags, mask, "none"))
+
+    assert torch.autograd.gradcheck(likelihoods, (emissions.requires_grad_(), *layer.parameters()), eps=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean", "token_mean"])
+def test_the_layer_stands_in_for_pytorch_crf(reduction):
+    torch, peer = pytest.importorskip("torch"), pytest.importorskip("torchcrf").CRF(5, batch_first=True)
+    layer = sepset.nn.CRF(5, batch_first=True)
+    layer.load_state_dict(peer.state_dict())
+    emissions, tags, mask = (
+        torch.randn(3, 7, 5),
+        torch.randint(5, (3, 7)),
+        torch.arange(7) < torch.tensor([[7], [1], [4]]),
+    )
+    for each in (layer, peer):
+        each(emissions, tags, mask, reduction).sum().backward()
+    torch.testing.assert_close(layer(emissions, tags, mask, reduction), peer(emissions, tags, mask, reduction))
+    torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (layer, peer)), atol=1e-4, rtol=0)
+    assert layer.decode(emissions, mask) == peer.decode(emissions, mask)
+    with pytest.raises(ValueError, match="tags must have shape"):
+        layer(emissions, tags[:2])
