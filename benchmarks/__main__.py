@@ -2,7 +2,20 @@
 
 import argparse
 
-from benchmarks import approximate, chart, competition, diagnosis, exact, maxima, reading, scale, sequences, tables
+from benchmarks import (
+    approximate,
+    chart,
+    cluster,
+    competition,
+    diagnosis,
+    exact,
+    learning,
+    maxima,
+    reading,
+    scale,
+    sequences,
+    tables,
+)
 from benchmarks.measure import DATA
 
 BENCHMARKS = {
@@ -28,6 +41,9 @@ BENCHMARKS = {
     "hmm": sequences.hmm,
     "tagging": sequences.tagging,
     "layer": sequences.layer,
+    "em": learning.em,
+    "structure": learning.structure,
+    "cluster": cluster.two_workers,
     "reading": reading.beside_pyagrum,
     "growth": scale.growth,
     "memory": scale.memory,

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from sepset.diagnosis.findings import Conflict, conflict, explain
     from sepset.diagnosis.information import next_tests
     from sepset.diagnosis.sensitivity import sensitivity
+    from sepset.learning.classifier import BayesNetClassifier
+    from sepset.learning.parameters import Fit, fit
+    from sepset.learning.structure import learn_structure
     from sepset.sequences.crf import CRF
     from sepset.sequences.hmm import HMM
     from sepset.textbook import trace
@@ -53,6 +56,7 @@ __all__ = [
     "Anytime",
     "Assignment",
     "BayesNet",
+    "BayesNetClassifier",
     "Chain",
     "Conflict",
     "ConvergenceWarning",
@@ -63,6 +67,7 @@ __all__ = [
     "Exact",
     "Factor",
     "FactorGraph",
+    "Fit",
     "Gibbs",
     "GraphCut",
     "ImportanceSampling",
@@ -93,11 +98,13 @@ __all__ = [
     "draw",
     "example",
     "explain",
+    "fit",
     "from_pgmpy",
     "from_pyagrum",
     "identify",
     "impute",
     "infer",
+    "learn_structure",
     "markov_blanket",
     "next_tests",
     "plan",
@@ -118,6 +125,9 @@ __all__ = [
 
 # Imported on first use, since some of them load large libraries.
 _LAZY = {
+    "learning.classifier": ["BayesNetClassifier"],
+    "learning.structure": ["learn_structure"],
+    "learning.parameters": ["fit", "Fit"],
     "sequences.crf": ["CRF"],
     "sequences.hmm": ["HMM"],
     "causal.estimand": ["identify", "Estimand", "Effect"],

@@ -9,7 +9,7 @@ import warnings
 import typer
 
 from sepset import __version__
-from sepset.cli import convert, explain, info, predict, query, show, solve
+from sepset.cli import convert, explain, fit, info, predict, query, show, solve
 from sepset.cli.output import say
 from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, SepsetWarning, TooExpensive
 
@@ -21,6 +21,7 @@ for command in (
     predict.predict,
     convert.convert,
     explain.explain,
+    fit.fit,
     show.trace,
     show.draw,
 ):

@@ -27,6 +27,7 @@ from sepset.query.methods import (
     Method,
     MiniBucket,
 )
+from sepset.runtime.cluster import connected
 
 METHODS: dict[str, type[Method]] = {
     "exact": Exact,
@@ -48,6 +49,7 @@ _OPTIONS = {
     "effort": (str, "|".join(EFFORTS), "How long to search for a plan."),
     "order": (str, "A,B,...", f"Variables to eliminate first, or one of {', '.join(ORDERS)}."),
     "threads": (int, "N", "By default, every core."),
+    "scheduler": (str, "ADDRESS", "Run on the workers of this Dask scheduler."),
     "damping": (float, "X", "For loopy-bp: the weight of the old message."),
     "schedule": (str, "NAME", f"For loopy-bp: {', '.join(SCHEDULES)}."),
     "tol": (float, "X", "Stop once a round changes less."),
@@ -92,8 +94,14 @@ def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
 
         @wraps(command)
         def run(**arguments: Any) -> None:
-            method = chosen_method(**{name: arguments.pop(name) for name in options})
-            command(**arguments, method=method)
+            given = {name: arguments.pop(name) for name in options}
+            address, method = given.pop("scheduler", None), chosen_method(**given)
+            if address is None:
+                return command(**arguments, method=method)
+            if not isinstance(method, Exact):
+                raise InputError("--scheduler is for --method exact")
+            with connected(address) as client:
+                return command(**arguments, method=dataclasses.replace(method, client=client))
 
         run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

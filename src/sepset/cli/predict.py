@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -12,16 +15,36 @@ from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, warn_unconverged
+from sepset.model.base import Model
 from sepset.query.columns import Columns, match_columns
 from sepset.query.frames import Frame
-from sepset.query.methods import EXACT, Method, positions
+from sepset.query.lazy import for_worker
+from sepset.query.methods import EXACT, Exact, Method, positions
 from sepset.query.tables import Scored, describe_failures, describe_unconverged_rows
 from sepset.runtime.progress import progress
+from sepset.runtime.threads import watching
 
 
 class Errors(StrEnum):
     stop = "raise"
     null = "null"
+
+
+class _Job(NamedTuple):
+    model: Model
+    targets: list[int]
+    method: Method
+    errors: str
+    ignore: list[str]
+    labels: bool
+
+
+def _score(job: _Job, frame: Frame) -> tuple[Any, int, bool, int]:
+    """A block's results; how many rows failed; whether all are exact; and how many did not converge."""
+    with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
+        scored = Scored(job.model, frame, job.targets, job.method, job.errors, job.ignore)
+    result = frame.build((scored.labels() if job.labels else {}) | scored.probabilities())
+    return result, int(scored.failed.sum()), scored.exact, scored.unconverged
 
 
 @with_method()
@@ -43,26 +66,47 @@ def predict(
     """Give the targets' probabilities for each row of a table."""
     from sepset.cli.writers import table_writer
     from sepset.formats.cases import CaseFile, decoded_text
-    from sepset.runtime.threads import ahead, report, watching
+    from sepset.runtime.threads import ahead, report
 
-    model = args.open_model(model_name)
-    targets, source = positions(model, target, "the targets"), CaseFile(cases)
-    columns, done, failed, exact, unconverged = None, 0, 0, True, 0
-    with table_writer(output, format) as write, progress():
+    model, source = args.open_model(model_name), CaseFile(cases)
+    cluster = method._options.limits.cluster if isinstance(method, Exact) else None
+    job = _Job(
+        model,
+        positions(model, target, "the targets"),
+        for_worker(method) if cluster else method,
+        errors.value,
+        ignore or [],
+        labels,
+    )
+    carried, done, failed, exact, unconverged = deque[Any](), 0, 0, True, 0
+
+    def frames() -> Iterator[Frame]:
+        columns, row = None, 1
         for table in ahead(source):
-            frame = Frame(table, first_row=done + 1)
+            frame, row = Frame(table, first_row=row), row + len(table)
             if columns is None:
-                columns = match_columns(model, frame.names, targets, ignore or ())
+                columns = match_columns(model, frame.names, job.targets, job.ignore)
                 _describe(frame.names, columns)
-            with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
-                scored = Scored(model, frame, targets, method, errors.value, ignore or ())
-            result = frame.build((scored.labels() if labels else {}) | scored.probabilities())
-            carried = decoded_text(table.select(columns.other))
-            if repeated := set(carried.column_names) & set(result.column_names):
+            carried.append(decoded_text(table.select(columns.other)))
+            yield frame
+
+    results = (
+        cluster.map(_score, job, frames(), 2 * cluster.threads)
+        if cluster
+        else (_score(job, frame) for frame in frames())
+    )
+    with table_writer(output, format) as write, progress(), closing(results):
+        for result, n_failed, all_exact, n_unconverged in results:
+            others = carried.popleft()
+            if repeated := set(others.column_names) & set(result.column_names):
                 raise InputError(f"{cases} already has a column called {min(repeated)!r}")
-            write([*carried.column_names, *result.column_names], [*carried.columns, *result.columns])
-            done, failed = done + frame.n_rows, failed + int(scored.failed.sum())
-            exact, unconverged = exact and scored.exact, unconverged + scored.unconverged
+            write([*others.column_names, *result.column_names], [*others.columns, *result.columns])
+            done, failed, exact, unconverged = (
+                done + len(result),
+                failed + n_failed,
+                exact and all_exact,
+                unconverged + n_unconverged,
+            )
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
     if source.blank_rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
@@ -85,6 +86,12 @@ class BayesNet(Model):
             key = next(islice(product(*(states[parent].labels for parent in scopes[child][:-1])), row, None))
             values = packed.table(child).reshape(-1, cards[child])[row]
             raise BadNode(describe_bad_row(names.labels[child], key, values), [child], row)
+        return net
+
+    def _with_values(self, values: Floats) -> BayesNet:
+        """The same graph with other tables, whose rows already sum to 1."""
+        net = copy.copy(self)
+        net._packed = self._packed._replace(values=values)
         return net
 
     def __repr__(self) -> str:

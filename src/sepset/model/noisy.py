@@ -61,56 +61,36 @@ def strongest(first: Floats, second: Floats) -> Floats:
 def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     """A network with each noisy node as a chain of helpers: the leak's level, then the strongest after each cause.
 
-    Every chain takes its causes in the model's order. Sweeping over the causes in that order therefore holds one
-    helper of each chain at a time, and a chain that is observed to be off falls apart into one factor a cause.
+    The node itself names the last helper's level by its own states.
     """
     graph, n = packed.graph, len(packed.at)
-    parts, n_helpers, n_values = [], 0, len(packed.values)
-    tables: list[Floats] = [packed.values]
+    own_arities, own_at, plain = np.diff(graph.start), packed.at.copy(), np.ones(n, np.bool_)
+    tables, cards, arities, at, scopes, ends = [packed.values], [graph.cards], [own_arities], [own_at], [], {}
     for k in sorted({len(node.levels) for node in nodes.values()}):
-        members = np.array([v for v, node in nodes.items() if len(node.levels) == k])
-        counts = np.diff(graph.start)[members] - 1
-        owner, first = np.repeat(np.arange(len(members)), counts), starts(counts)
-        causes = graph.variables[graph.start[members][owner] + np.arange(len(owner)) - first[owner]]
-        rows = np.concatenate([np.empty((0, k)), *(each for v in members.tolist() for each in nodes[v].rows)])
-        links = strongest(rows, np.eye(k)).reshape(-1, k, k)  # (cause's state, level before, level after)
-        leaks = np.array([nodes[v].leak for v in members.tolist()])
-        order, row_at = np.lexsort((causes, owner)), starts(graph.cards[causes])
-        # A chain's last table is over the node's own states, not its levels.
-        last, by_state = np.zeros(len(owner), np.bool_), np.argsort([nodes[v].levels for v in members.tolist()])
-        last[order[first[1:][counts > 0] - 1]] = True
-        ending = np.repeat(last, graph.cards[causes])
-        links[ending] = np.take_along_axis(
-            links[ending], by_state[np.repeat(owner, graph.cards[causes])[ending], None], 2
+        members = [v for v, node in nodes.items() if len(node.levels) == k]
+        lengths, plain[members] = np.diff(graph.start)[members], False
+        owner, first, helpers = (
+            np.repeat(members, lengths),
+            starts(lengths),
+            sum(map(len, cards)) + np.arange(lengths.sum()),
         )
-        leaks[counts == 0] = np.take_along_axis(leaks, by_state, 1)[counts == 0]
-
-        before = n + n_helpers + np.arange(len(owner))
-        after = np.where(last[order], members[owner], before + 1)
-        heads = np.where(counts > 0, n + n_helpers + first[:-1], members)
-        parts.append(
-            (
-                k,
-                heads,
-                n_values + k * np.arange(len(members)),
-                causes[order],
-                before,
-                after,
-                n_values + leaks.size + k * k * row_at[order],
-            )
-        )
-        tables += [leaks, links]
-        n_helpers, n_values = n_helpers + len(owner), n_values + leaks.size + links.size
-
-    cards, at, arities = (np.resize(each, n + n_helpers) for each in (graph.cards, packed.at, np.diff(graph.start)))
-    for k, heads, leak_at, _, before, after, link_at in parts:
-        cards[before], at[heads], at[after], arities[heads], arities[after] = k, leak_at, link_at, 1, 3
-    start, plain = starts(arities), ~np.isin(np.arange(n + n_helpers), [*nodes, *range(n, n + n_helpers)])
-    variables: Ints = np.repeat(np.arange(n + n_helpers), arities)
-    variables[np.repeat(plain, arities)] = graph.variables[np.repeat(plain[:n], np.diff(graph.start))]
-    for *_, causes, before, after, _ in parts:
-        variables[start[after]], variables[start[after] + 1] = causes, before
-    return Packed(Hypergraph(cards, start, variables), np.full(len(at), LINEAR), at, np.concatenate(tables, axis=None))
+        place = np.arange(len(owner)) - np.repeat(first[:-1], lengths)
+        causes, linked = graph.variables[graph.start[owner] + place - 1], place > 0
+        rows = np.concatenate([np.empty((0, k)), *(each for v in members for each in nodes[v].rows)])
+        naming, leaks = np.eye(k)[[nodes[v].levels for v in members]], np.array([nodes[v].leak for v in members])
+        base, helper_at = sum(table.size for table in tables), np.empty(len(owner), np.int64)
+        tables += [naming, leaks, strongest(rows, np.eye(k))]
+        own_at[members], own_arities[members] = base + k * k * np.arange(len(members)), 2
+        helper_at[~linked] = base + naming.size + k * np.arange(len(members))
+        helper_at[linked] = base + naming.size + leaks.size + k * k * starts(graph.cards[causes[linked]])[:-1]
+        ends |= dict(zip(members, helpers[first[1:] - 1].tolist()))
+        scopes.append(np.stack((causes, helpers - 1, helpers), axis=1)[linked[:, None] | (np.arange(3) == 2)])
+        cards, arities, at = [*cards, np.full(len(owner), k)], [*arities, 1 + 2 * linked], [*at, helper_at]
+    own: Ints = np.repeat(np.arange(n), own_arities)
+    own[np.repeat(plain, own_arities)] = graph.variables[np.repeat(plain, np.diff(graph.start))]
+    own[starts(own_arities)[list(ends)]] = list(ends.values())
+    unfolded = Hypergraph(np.concatenate(cards), starts(np.concatenate(arities)), np.concatenate((own, *scopes)))
+    return Packed(unfolded, np.full(len(unfolded.cards), LINEAR), np.concatenate(at), np.concatenate(tables, axis=None))
 
 
 class NoisyNode:

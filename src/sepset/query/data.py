@@ -36,14 +36,16 @@ class Data(NamedTuple):
         return self._replace(codes=self.codes.take(rows, axis=1), weights=weights)
 
 
-def states_in(coded: Coded, name: Label) -> Labels:
+def states_of_column(coded: Coded, name: Label) -> Labels:
     """A categorical column's own, or else the sorted labels that occur."""
     if len(coded.values) > MOST_STATES and not coded.ordered:
         raise InputError(
             f"the column {name!r} has {len(coded.values):,} distinct values, and the limit is {MOST_STATES}:"
             " it looks like measurements or ids. Bin it, or drop it (--ignore), or declare its states"
         )
-    return Labels(distinct_labels(coded.values, f"the column {name!r}", keep_order=coded.ordered))
+    if not (found := distinct_labels(coded.values, f"the column {name!r}", keep_order=coded.ordered)):
+        raise InputError(f"the column {name!r} is empty, so declare its states, or drop it (--ignore)")
+    return Labels(found)
 
 
 def columns_for(frame: Frame, names: Labels, hidden: Sequence[int] = ()) -> dict[int, int]:
@@ -74,19 +76,22 @@ def row_weights(frame: Frame, weights: Any) -> Floats:
 
 
 def read_data(
-    table: Any, names: Labels, declared: Sequence[Labels | None] = (), hidden: Sequence[int] = (), weights: Any = None
+    table: Any,
+    names: Labels,
+    declared: Sequence[Labels | None] = (),
+    hidden: Sequence[int] = (),
+    weights: Any = None,
+    threads: int | None = None,
 ) -> Data:
     """The cells of these variables. A hidden one has no column, and two states unless it has declared ones."""
     frame = as_frame(table)
     columns, states = columns_for(frame, names, hidden), list(declared or [None] * len(names))
 
     def states_of(v: int, coded: Coded) -> Labels:
-        found = states[v] = states[v] or states_in(coded, names.labels[v])
-        if not found:
-            raise InputError(f"the column {names.labels[v]!r} is empty, so declare its states, or drop it")
+        found = states[v] = states[v] or states_of_column(coded, names.labels[v])
         return found
 
-    cells, _ = encode_cells(frame, columns, names, states_of, True, thread_count(None))
+    cells, _ = encode_cells(frame, columns, names, states_of, True, thread_count(threads))
     if list(columns.values()) != list(range(len(names))):
         cells, observed = np.full((len(names), frame.n_rows), MISSING, np.int32), cells
         cells[list(columns.values())] = observed

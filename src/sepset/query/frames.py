@@ -36,6 +36,9 @@ class Frame:
     def row_name(self, row: int) -> Any:
         return self._first_row + row
 
+    def to_pandas(self) -> Any:
+        return self.table.to_pandas()
+
     def coded(self, column: int) -> Coded:
         return _coded_arrow(self.table.column(column))
 
@@ -62,7 +65,8 @@ class PolarsFrame(Frame):
         return list(self.table.columns)
 
     def coded(self, column: int) -> Coded:
-        return _coded_arrow(self.table.to_series(column).to_arrow())
+        cells = self.table.to_series(column)
+        return _coded_arrow(cells.to_arrow())._replace(ordered=cells.dtype == sys.modules["polars"].Enum)
 
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
         return sys.modules["polars"].from_arrow(super().build(columns))
@@ -76,6 +80,9 @@ class PandasFrame(Frame):
     @property
     def names(self) -> list[Any]:
         return list(self.table.columns)
+
+    def to_pandas(self) -> Any:
+        return self.table
 
     def row_name(self, row: int) -> Any:
         return self.table.index[row : row + 1].tolist()[0]

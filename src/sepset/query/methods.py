@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +16,7 @@ from sepset.model.bayesnet import BayesNet
 from sepset.model.labels import as_labels
 from sepset.model.packed import PARITY
 from sepset.query.options import check_amount, check_choice, check_count, check_positive, thread_count
+from sepset.runtime.cluster import Cluster, is_client
 from sepset.runtime.memory import default_budget, parse_bytes
 
 if TYPE_CHECKING:
@@ -79,6 +80,8 @@ class Exact(_Method):
     effort: "auto" searches in proportion to the work; "quick" takes the first order; "thorough"
         searches for up to a few seconds, and prepares the model for any later evidence.
     threads: by default, every core that the process may use.
+    client: a Dask client, over whose workers the slices of a heavy query are spread. `max_memory` is then for
+        each worker, and by default half of what the smallest may use.
     """
 
     max_memory: int | str | None = None
@@ -86,9 +89,12 @@ class Exact(_Method):
     order: Any = None
     effort: str = "auto"
     threads: int | None = None
+    client: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.client is not None and not is_client(self.client):
+            raise InputError(f"client must be a dask.distributed.Client, not {self.client!r:.80}")
         if isinstance(self.order, str):
             check_choice(self.order, "order, unless it is a list,", ORDERS)
         elif self.order is not None:
@@ -99,7 +105,7 @@ class Exact(_Method):
 
     def __getstate__(self) -> dict[str, Any]:
         # Defaults are those of the machine that runs the query.
-        return {name: value for name, value in vars(self).items() if name != "_options"}
+        return {name: value for name, value in vars(self).items() if name != "_options"} | {"client": None}
 
     @cached_property
     def _options(self) -> Options:
@@ -108,12 +114,15 @@ class Exact(_Method):
         from sepset.planning.greedy import HEURISTICS
         from sepset.planning.search import Strategy
 
-        memory = default_budget() if self.max_memory is None else parse_bytes(self.max_memory, "max_memory")
+        cluster = None if self.client is None else Cluster.of(self.client)
+        memory = cluster.memory if cluster else default_budget()
+        memory = memory if self.max_memory is None else parse_bytes(self.max_memory, "max_memory")
         strategy = Strategy(HEURISTICS.get(self.order), threads=thread_count(self.threads))
-        return Options(Limits(memory, float(self.max_seconds)), strategy, self.effort)
+        return Options(Limits(memory, float(self.max_seconds), cluster), strategy, self.effort)
 
     def _options_for(self, model: Model) -> Options:
-        options = self._options
+        # A cluster is looked at anew for each question, since its workers come and go.
+        options = (self if self.client is None else replace(self))._options
         if not isinstance(self.order, tuple):
             return options
         listed = positions(model, self.order, "the order")

@@ -18,10 +18,12 @@ from sepset.model.labels import one_or_many
 from sepset.query.columns import encode_cells, encode_positions, match_columns
 from sepset.query.estimates import estimate
 from sepset.query.frames import Coded, as_frame
+from sepset.query.lazy import lazily
 from sepset.query.maxima import best_assignments
 from sepset.query.methods import EXACT, Anytime, Exact, GraphCut, Method, check_method, exact_engine, positions
 from sepset.query.options import check_choice, thread_count
 from sepset.query.posterior import Posterior
+from sepset.runtime.cluster import is_lazy
 
 if TYPE_CHECKING:
     from sepset.engines.exact.cases import Cases
@@ -32,14 +34,16 @@ def predict_proba(
 ) -> Any:
     """Each target's probabilities for each row, in columns such as "lung=yes".
 
-    `frame` is a pandas, Polars or Arrow table, and the result is of the same kind. It may also be an
-    integer array of state positions, with a column for each variable and -1 for missing. Empty cells
-    are unobserved, and a target's own column is never evidence.
+    `frame` is a pandas, Polars or Arrow table, and the result is of the same kind; a Dask frame
+    gives a lazy one. It may also be an integer array of state positions, with a column for each variable and
+    -1 for missing. Empty cells are unobserved, and a target's own column is never evidence.
 
     errors: "raise" names the first row that has an unknown label or is impossible. "null" leaves such
         rows' results empty, and warns with their number.
     ignore: columns to pass over, even if they are variables or look like misspellings of one.
     """
+    if is_lazy(frame):
+        return lazily(predict_proba, model, frame, method, targets=targets, errors=errors, ignore=ignore)
     scored = Scored(model, frame, _targets(model, targets), method, errors, ignore)
     scored.warn()
     return scored.answers[:-1].T.copy() if scored.frame is None else scored.result(scored.probabilities())
@@ -49,16 +53,18 @@ def predict(
     model: Model, frame: Any, targets: Any, method: Method = EXACT, *, errors: str = "raise", ignore: Any = ()
 ) -> Any:
     """Each target's most probable label for each row; of equals, the first. Arguments are as for `predict_proba`."""
+    if is_lazy(frame):
+        return lazily(predict, model, frame, method, targets=targets, errors=errors, ignore=ignore)
     scored = Scored(model, frame, _targets(model, targets), method, errors, ignore)
     scored.warn()
     best = scored.labels()
     return np.stack([each.codes for each in best.values()], axis=1) if scored.frame is None else scored.result(best)
 
 
-def score_samples(
-    model: Model, frame: Any, method: Method = EXACT, *, errors: str = "raise", ignore: Any = ()
-) -> Floats:
+def score_samples(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "raise", ignore: Any = ()) -> Any:
     """log P(row) for each row, as an array; -inf if it is impossible. Arguments are as for `predict_proba`."""
+    if is_lazy(frame):
+        return lazily(score_samples, model, frame, method, errors=errors, ignore=ignore)
     scored = Scored(model, frame, [], method, errors, ignore)
     scored.warn()
     return scored.log_probabilities()
@@ -71,6 +77,8 @@ def impute(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "r
     comes back as the model's label, and other columns as they were. With errors="null", a bad or
     impossible row is left as it was. Other arguments are as for `predict_proba`.
     """
+    if is_lazy(frame):
+        return lazily(impute, model, frame, method, errors=errors, ignore=ignore)
     encoded = Encoded(model, frame, [], method, errors, ignore)
     states = _completions(model, encoded.cases, method)
     encoded.mark_impossible((states < 0).any(axis=1))

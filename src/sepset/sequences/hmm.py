@@ -111,7 +111,7 @@ class HMM(Tagger):
         return shared | {"means_": emitter.means, "variances_": emitter.variances}
 
     def fit(self, X: Any, y: Any = None) -> HMM:
-        """Counts if all positions have labels, and otherwise runs Baum-Welch. A label, or a list of them, may be None."""
+        """Counts the labels; or runs Baum-Welch if any label, any list of labels, or `y` itself is None."""
         check_choice(self.emissions, "emissions", ("auto", "symbols", "gaussian"))
         prior, warm, rng = (
             check_amount(self.prior, "prior"),

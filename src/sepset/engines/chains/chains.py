@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.engines.chains.kernels import Trellis, add_peaks, combine, exponentiate, propagate, trace_back
+from sepset.engines.chains.kernels import Trellis, add_peaks, combine, exponentiate, propagate, trace
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.simd import LANES, LOGS, MAXIMA, WEIGHTS
 from sepset.runtime.threads import each
@@ -169,7 +169,11 @@ class Chains:
                 fine.append(combine(trellis, offsets, *span, forward, backward, own, pairs, self._work(), semiring))
                 sums[sequences.start + first + span[0]] = pairs
 
-            each(stretch, list(pairwise([first, *[(first + end) // 2] * lone, end])), self._threads if lone else 1)
+            each(
+                stretch,
+                list(pairwise([first, (first + end) // 2, end] if lone else [first, end])),
+                self._threads if lone else 1,
+            )
             return all(fine)
 
         log_z += self._sum(work)
@@ -180,15 +184,35 @@ class Chains:
     def best(self) -> tuple[Floats, Ints]:
         """Viterbi: each sequence's best score, and the states of its best path."""
         scores, path = np.empty(len(self._offsets) - 1), np.empty(self._offsets[-1], np.int64)
+        if len(scores) == 1 and len(path) * self._cost > _PART_COST:
+            return self._best_from_both_ends(path), path
 
         def run(part: tuple[int, int]) -> None:
             offsets = self._offsets[part[0] : part[1] + 1]
             forward, work = np.empty((offsets[-1] - offsets[0]) * self._width), self._work()
             propagate(self._logs, offsets, False, forward, work, scores[slice(*part)], MAXIMA)
-            trace_back(self._logs, offsets, forward, 0, 0, path[offsets[0] : offsets[-1]], work, MAXIMA)
+            trace(self._logs, offsets, False, forward, 0, 0, path[offsets[0] : offsets[-1]], work, MAXIMA)
 
         each(run, self._parts, self._threads)
         return scores, path
+
+    def _best_from_both_ends(self, path: Ints) -> Floats:
+        """For one long sequence: two passes meet in the middle, and two tracebacks leave it."""
+        logs, middle, width = self._logs, len(path) // 2, self._width
+        spans = np.array([[0, middle + 1], [middle, len(path)]])
+        vectors = [np.empty((end - first) * width) for first, end in spans]
+
+        def inward(side: int) -> None:
+            propagate(logs, spans[side], bool(side), vectors[side], self._work(), np.empty(1), MAXIMA)
+
+        def outward(side: int) -> None:
+            trace(logs, spans[side], bool(side), vectors[side], 1, 0, path[slice(*spans[side])], self._work(), MAXIMA)
+
+        each(inward, (0, 1), self._threads)
+        scores: Floats = vectors[0][-width:] + logs.emissions.reshape(-1, width)[logs.rows[middle]] + vectors[1][:width]
+        path[middle] = scores.argmax()
+        each(outward, (0, 1), self._threads)
+        return scores[path[middle], None]
 
     def n_best(self, count: int) -> list[tuple[float, Ints]]:
         """For one sequence. Each further path leaves a better one at some position, and is the best before that."""
@@ -201,7 +225,7 @@ class Chains:
             cost, parent, at, state = heapq.heappop(queue)
             path = found[parent][1].copy() if found else np.empty(length, np.int64)
             path[at : at + 1] = state
-            trace_back(logs, self._offsets, forward, length - at, 0, path, work, MAXIMA)
+            trace(logs, self._offsets, False, forward, length - at, 0, path, work, MAXIMA)
             found.append((-cost, path))
             if len(found) == count:
                 break
@@ -229,7 +253,7 @@ class Chains:
             if not propagate(trellis, offsets, False, forward, scratch := self._work(), log_z, semiring):
                 return False
             for sample in range(count if log_z[0] > -np.inf else 0):
-                trace_back(trellis, offsets, forward, 0, key + sample * length, paths[sample], scratch, semiring)
+                trace(trellis, offsets, False, forward, 0, key + sample * length, paths[sample], scratch, semiring)
             return True
 
         self._sum(work)

@@ -122,6 +122,8 @@ def propagate(
             store(vectors, at + j, LANES, load(trellis.ends, backward * width + j))
         for left in range(length - 1, -1, -1):
             size = _observe(trellis, vectors, at, t, work, semiring)
+            if semiring is not None and semiring == MAXIMA:
+                size = 0.0  # Maxima need no scaling, and the next step need not wait for it.
             if semiring is None:
                 tiny = size < _LEAST_TOTAL
                 for i in range(k if trellis.floor else 0):
@@ -199,39 +201,47 @@ def combine(
             if len(pairs) and t < last:
                 ahead = splat(inverse(_observe(trellis, backward, at + width, t + 1, following, semiring), semiring))
                 matrix, share = (t + 1) * trellis.stride, splat(shares[sequence])
-                for j in range(0, width, LANES):
-                    after = times(load(following, j), ahead, semiring)
-                    for i in range(k):
+                for i in range(k):
+                    before = times(splat(times(now[i], scale, semiring)), ahead, semiring)
+                    for j in range(0, width, LANES):
                         entry = matrix + i * width + j
                         pair = times(
-                            times(after, load(trellis.transitions, entry), semiring),
-                            splat(times(now[i], scale, semiring)),
-                            semiring,
+                            times(load(following, j), load(trellis.transitions, entry), semiring), before, semiring
                         )
                         store(pairs, entry, LANES, load(pairs, entry) + share * _weights_of(pair, semiring))
     return True
 
 
 @lean_kernel
-def trace_back(
-    trellis: Trellis, offsets: Ints, forward: Floats, given: int, key: int, path: Ints, work: Floats, semiring: Any
+def trace(
+    trellis: Trellis,
+    offsets: Ints,
+    backward: bool,
+    vectors: Floats,
+    given: int,
+    key: int,
+    path: Ints,
+    work: Floats,
+    semiring: Any,
 ) -> None:
-    """From the last position to the first, the best state given the next; or for sums, a random one.
+    """Against the direction of a pass, the best state given the one just chosen; or for sums, a random one.
 
-    The last `given` states of each sequence are already in `path`.
+    The first `given` states of each sequence on that way are already in `path`.
     """
-    k, width = trellis.k, trellis.width
+    k, width, direction = trellis.k, trellis.width, 1 if backward else -1
+    matrix = trellis.transitions if backward else trellis.transposed
     for sequence in range(len(offsets) - 1):
-        last = offsets[sequence + 1] - 1
-        for t in range(last - given, offsets[sequence] - 1, -1):
-            here, row, peak, state = t - offsets[0], trellis.rows[unsigned(t)] * width, zero(semiring), 0
-            table = trellis.ends if t == last else trellis.transposed
-            at = width if t == last else (t + 1) * trellis.stride + path[unsigned(here + 1)] * width
-            for j in range(0, width, LANES):
-                own = times(load(forward, here * width + j), load(trellis.emissions, row + j), semiring)
-                store(work, j, LANES, times(own, load(table, at + j), semiring))
+        t = (offsets[sequence] if backward else offsets[sequence + 1] - 1) + (given - 1) * direction
+        state = path[t - offsets[0]] if given else 0
+        for done in range(given, offsets[sequence + 1] - offsets[sequence]):
+            t += direction
+            here, row, peak = t - offsets[0], trellis.rows[unsigned(t)] * width, zero(semiring)
+            table = matrix if done else trellis.ends
+            at = (t + 1 - backward) * trellis.stride + state * width if done else (1 - backward) * width
             for i in range(k):
-                state, peak = (i, work[i]) if work[i] > peak else (state, peak)
+                own = times(vectors[unsigned(here * width + i)], trellis.emissions[unsigned(row + i)], semiring)
+                work[i] = score = times(own, table[unsigned(at + i)], semiring)
+                state, peak = state + (i - state) * (score > peak), max(peak, score)
             if semiring is None or semiring != MAXIMA:
                 total, scale = 0.0, inverse(peak, semiring)
                 for i in range(k):

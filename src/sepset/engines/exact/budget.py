@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +17,12 @@ from sepset.model.packed import Hypergraph
 from sepset.planning.search import COST_PER_SECOND, Strategy, improve
 from sepset.planning.slicing import next_to_slice, sliced
 from sepset.planning.tree import Tree
+from sepset.runtime.cluster import Cluster
 from sepset.runtime.memory import format_bytes
 
 _LARGEST_TABLE = 2**31  # Offsets are 32-bit.
 _SLICE_COST = 150_000  # of loading a slice
+_WORTH_A_WORKER = 0.1 * COST_PER_SECOND
 _SPARSITY_COST, _SPARSITY_BYTES = 25, 16  # of finding zeros: for each term, and for each entry
 _ADVICE = (
     "Observing more variables, or asking about fewer, can make a model narrower;"
@@ -32,45 +33,55 @@ _ADVICE = (
 class Limits(NamedTuple):
     memory: int
     seconds: float
+    cluster: Cluster | None = None  # whose workers each have that memory, and share that time
+
+    @property
+    def spare(self) -> int:
+        """Entries so few that recomputing them would save nothing."""
+        return self.memory // 8 // 16
 
 
 class Fitted(NamedTuple):
     layout: Layout
     sliced: tuple[int, ...]
     n_slices: int
+    checkpoints: int
 
     @property
     def cost(self) -> float:
         return self.n_slices * (self.layout.cost + _SLICE_COST)
 
-    def slices(self, cards: Ints) -> Iterator[Ints | None]:
-        """The state of every sliced variable, and 0 for the others; or just None if there are none."""
-        variables = list(self.sliced)
-        if not variables:
-            yield None
-            return
-        for chosen in product(*map(range, cards[variables])):
-            states = np.zeros(len(cards), np.int64)
-            states[variables] = chosen
-            yield states
+    def states_of(self, index: int, cards: Ints) -> Ints | None:
+        """In that slice, the state of every sliced variable, and 0 for the others; or None if there are none."""
+        if not self.sliced:
+            return None
+        states = np.zeros(len(cards), np.int64)
+        for variable in reversed(self.sliced):
+            index, states[variable] = divmod(index, int(cards[variable]))
+        return states
 
 
 def fit(graph: Hypergraph, tree: Tree, layouts: Callable[..., Layout], limits: Limits, strategy: Strategy) -> Fitted:
     """`layouts(tree, checkpoints=, spare=)` gives the layouts to choose from."""
-    whole, n_slices = tree, 1
+    whole, n_slices, workers = tree, 1, limits.cluster.workers if limits.cluster else 1
     variables: list[int] = []
     while True:
-        seconds = n_slices * (tree.cost + _SLICE_COST) / COST_PER_SECOND
+        seconds = n_slices * (tree.cost + _SLICE_COST) / COST_PER_SECOND / workers
         if seconds > limits.seconds:
             raise _too_slow(whole, seconds, limits, bool(variables))
         largest = tree.sizes.max()
-        if largest <= _LARGEST_TABLE and 8 * largest <= limits.memory:
+        uneven = n_slices % workers > 0 and n_slices < 4 * workers and tree.cost > _WORTH_A_WORKER
+        if (
+            largest <= _LARGEST_TABLE
+            and 8 * largest <= limits.memory
+            and not (uneven and next_to_slice(tree, strategy.summed) >= 0)
+        ):
             for checkpoints in (0, 24, 8, 4, 2):
-                layout = layouts(tree, checkpoints=checkpoints, spare=limits.memory // 8 // 16)
+                layout = layouts(tree, checkpoints=checkpoints, spare=limits.spare)
                 if layout.peak_bytes <= limits.memory:
-                    fitted = Fitted(layout, tuple(variables), n_slices)
-                    if fitted.cost / COST_PER_SECOND > limits.seconds:
-                        raise _too_slow(whole, fitted.cost / COST_PER_SECOND, limits, bool(variables))
+                    fitted = Fitted(layout, tuple(variables), n_slices, checkpoints)
+                    if (seconds := fitted.cost / COST_PER_SECOND / workers) > limits.seconds:
+                        raise _too_slow(whole, seconds, limits, bool(variables))
                     return fitted
             if layout.bookkeeping > limits.memory or largest == 1:  # Slicing shrinks only the tables.
                 raise too_large("this model", layout.peak_bytes, limits)

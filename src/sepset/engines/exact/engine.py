@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from sepset.engines.exact.budget import Limits, lay_out_for_reuse, too_large, too_wide
 from sepset.engines.exact.general import General
+from sepset.engines.exact.noisy import NoisyChains
 from sepset.engines.exact.oneoff import OneOff
 from sepset.engines.exact.problem import Poser, Problem
 from sepset.engines.exact.program import lay_out
@@ -53,7 +54,10 @@ def strategy_for(options: Options, passes: int, entries: float) -> Strategy:
     allowance = 0.0
     if options.effort == "thorough":
         allowance = min(_THOROUGH_RUNS * (3 * entries + 20_000), _THOROUGH_MOST)
-    return options.strategy._replace(share=0.5 * passes, allowance=allowance)
+    # The order that is hinted at has been searched for already.
+    return options.strategy._replace(
+        share=(0.5 if options.strategy.hint is None else 0.05) * passes, allowance=allowance
+    )
 
 
 def sums_first(problem: Problem, strategy: Strategy) -> tuple[Problem, Strategy]:
@@ -71,7 +75,7 @@ class Engine:
     def __init__(self, packed: Packed, directed: bool, n_own: int) -> None:
         self.packed, self.poser = packed, Poser(packed, directed, n_own)
         self.parents_first: Ints | None = None  # The order of forward sampling, once it is needed.
-        self._hint = _sweep_of_chains(packed.graph, n_own) if directed and len(packed.at) > n_own else None
+        self._chains = NoisyChains(packed, n_own) if directed and len(packed.at) > n_own else None
         self._sizes = packed.graph.table_sizes()
         self._overhead = _overhead(len(self._sizes) + len(packed.graph.cards), float(self._sizes.sum()))
         self._general: General | None = None
@@ -145,8 +149,10 @@ class Engine:
     ) -> tuple[tuple[Problem, Tree] | None, Strategy, float]:
         """The problem, simplified if that pays, with its tree; the strategy; and the cost of all that."""
         cost = _overhead(len(problem.factors), self.entries_of(problem, options))
-        strategy = options.strategy._replace(hint=self._hint)
-        if self._hint is not None:  # The chains of absent findings must fall apart before anything is planned.
+        strategy = options.strategy
+        if self._chains is not None:  # Those of absent findings must fall apart before anything is planned.
+            problem, hint = self._chains.reordered(problem)
+            strategy = strategy._replace(hint=hint)
             if (untangled := simplify(problem, merge=strategy.stages is None)) is None:
                 return None, strategy, cost
             problem = untangled
@@ -218,14 +224,6 @@ class Engine:
 def with_entry(cache: dict[Any, Any], key: Hashable, value: Any, most: int) -> dict[Any, Any]:
     """A new cache with the latest entries. One is never changed, so other threads may go on reading it."""
     return dict([*((k, v) for k, v in cache.items() if k != key), (key, value)][-most:])
-
-
-def _sweep_of_chains(graph: Hypergraph, n_own: int) -> Ints:
-    """Stages in which each helper of a noisy node goes with the cause that follows it in its chain."""
-    stages, links = np.arange(len(graph.cards)), graph.start[:-1][np.diff(graph.start) == 3]
-    links = links[graph.variables[links + 1] >= n_own]
-    stages[graph.variables[links + 1]] = graph.variables[links]
-    return stages
 
 
 def _overhead(n_factors: int, entries: float) -> float:

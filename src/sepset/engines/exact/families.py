@@ -147,7 +147,7 @@ def one_case(
     if planned is None:
         return answer[:-1], -math.inf
     problem, tree = planned
-    layout, sliced, _ = fit(
+    layout, sliced, *_ = fit(
         problem.graph,
         tree,
         partial(lay_out, n_inputs=problem.n_probes, n_read=problem.n_probes),

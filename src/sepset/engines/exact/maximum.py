@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.budget import Limits, fit
+from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import MOST_KEPT_BYTES, NO_EVIDENCE, Engine, Options, sums_first, with_entry
 from sepset.engines.exact.general import soft_weights
 from sepset.engines.exact.problem import Problem
-from sepset.engines.exact.program import lay_out, lower
+from sepset.engines.exact.program import lay_out
 from sepset.engines.exact.run import NO_PROBE, PARENT, STALE
 from sepset.engines.exact.schedule import OP_WIDTH, STEP
 from sepset.engines.exact.simplify import simplify
+from sepset.engines.exact.slices import Sliced
 from sepset.engines.exact.traceback import NO_RANKS, Trail, best_first, descend, trail_for
 from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace
 from sepset.errors import TooExpensive
@@ -31,7 +33,6 @@ from sepset.planning.search import COST_PER_SECOND, Strategy, first_order, searc
 from sepset.planning.tree import Tree
 from sepset.runtime.jit import kernel
 from sepset.runtime.simd import LOGS, MAXIMA
-from sepset.runtime.threads import part_of
 
 # A model with up to this many entries in a first order gets one plan for all evidence.
 _GENERAL_ENTRIES = 3e8
@@ -43,16 +44,22 @@ class Best(NamedTuple):
     states: NDArray[Any]
 
 
-class Maximum:
-    """A problem with its tree, fitted to the limits. Threads may share it: each borrows a workspace."""
+class Maximum(Sliced[list[Best]]):
+    """Threads may share it: each borrows a workspace."""
 
     def __init__(self, problem: Problem, tree: Tree, answer_at: Ints, limits: Limits, strategy: Strategy) -> None:
-        self.problem, self.summing, self._threads = problem, strategy.summed is not None, strategy.threads
-        layouts = partial(lay_out, n_inputs=problem.n_probes, n_read=0, keep=True)
-        self.fitted = fit(problem.graph, tree, layouts, limits, strategy)
-        self._layout = layout = self.fitted.layout
-        self._program, self._log_loose = lower(layout, answer_at), problem.log_loose()
-        self._maximising = np.ones(len(layout.nodes), np.bool_)
+        self.summing = strategy.summed is not None
+        super().__init__(
+            problem, tree, answer_at, limits, strategy, partial(lay_out, n_inputs=problem.n_probes, n_read=0, keep=True)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"summing": self.summing}
+
+    def _lower(self) -> None:
+        super()._lower()
+        problem, layout = self.problem, self.fitted.layout
+        self._layout, self._maximising = layout, np.ones(len(layout.nodes), np.bool_)
         if self.summing:
             self._maximising = _above_probes(layout.nodes, problem.n_probes)
             ops = self._program.ops.reshape(-1, OP_WIDTH)
@@ -61,25 +68,31 @@ class Maximum:
 
     def best(self, count: int, evidence: Evidence = NO_EVIDENCE, weights: Floats = NO_WEIGHTS) -> list[Best]:
         """The best assignments of positive weight. Evidence needs a probe on every variable, and no slices."""
+        if self.fitted.sliced:
+            return self._over_all(count)
         try:
             space, trail = self._idle.pop()
         except IndexError:
             space, trail = Workspace(self._layout, self._program, MAXIMA), trail_for(self._maximising)
             space.load(self.problem)
-        if self.fitted.sliced:
-            found: list[Best] = []
-            for index, states in enumerate(self.fitted.slices(self.problem.graph.cards)):
-                space.load(self.problem, states)
-                with part_of(index, self.fitted.n_slices):
-                    found += self._solve(space, trail, count, weights)
-                found = heapq.nlargest(count, found, key=lambda best: best.log_score)
-            return found
         for variable, state in evidence.hard.items():
             space.cells[variable] = state
         found = self._solve(space, trail, count, weights)
         space.findings.fill(-1)
         self._idle.append((space, trail))
         return found
+
+    def _solver(self, size: int) -> Callable[[Ints | None], list[Best]]:
+        space, trail = Workspace(self._layout, self._program, MAXIMA), trail_for(self._maximising)
+
+        def solve(states: Ints | None) -> list[Best]:
+            space.load(self.problem, states)
+            return self._solve(space, trail, size, NO_WEIGHTS)
+
+        return solve
+
+    def _merge(self, first: list[Best], second: list[Best], size: int) -> list[Best]:
+        return heapq.nlargest(size, first + second, key=lambda best: best.log_score)
 
     def _solve(self, space: Workspace, trail: Trail, count: int, weights: Floats) -> list[Best]:
         answer = np.empty(1)
@@ -125,7 +138,7 @@ def most_probable(
 
 def general_maximum(engine: Engine, options: Options) -> Maximum | None:
     """The plan for any evidence, if the model is narrow enough to have one."""
-    if not options.strategy.free:
+    if not options.strategy.free or options.limits.cluster:
         return None
     key = options.limits, options.effort, options.strategy.threads, options.strategy.longest
     maxima = engine.maxima

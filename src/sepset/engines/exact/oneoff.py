@@ -3,73 +3,75 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.budget import Fitted, Limits, fit
+from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.problem import Problem
-from sepset.engines.exact.program import lay_out, lower
+from sepset.engines.exact.program import lay_out
 from sepset.engines.exact.run import EVERY_PROBE, NO_PROBE
+from sepset.engines.exact.slices import Sliced
 from sepset.engines.exact.workspace import Workspace
 from sepset.model.arrays import Floats, Ints
 from sepset.planning.search import Strategy
 from sepset.planning.tree import Tree
-from sepset.runtime.threads import part_of
+
+Answer: TypeAlias = tuple[Floats, float]
 
 
-class OneOff:
-    """A problem with its tree, fitted to the limits. With `keep`, it serves for samples, not posteriors."""
+class OneOff(Sliced[Answer]):
+    """With `keep`, it serves for samples, not posteriors."""
 
     def __init__(
         self, problem: Problem, tree: Tree, answer_at: Ints, limits: Limits, strategy: Strategy, keep: bool = False
     ) -> None:
-        self._problem, self._threads = problem, strategy.threads
         layouts = partial(lay_out, n_inputs=problem.n_probes, n_read=0 if keep else problem.n_probes, keep=keep)
-        self.fitted: Fitted = fit(problem.graph, tree, layouts, limits, strategy)
-        self._space = Workspace(self.fitted.layout, lower(self.fitted.layout, answer_at))
-        self._log_loose = problem.log_loose()
+        super().__init__(problem, tree, answer_at, limits._replace(cluster=None) if keep else limits, strategy, layouts)
 
-    def _run(self, states: Ints | None, probe: int, size: int) -> tuple[Floats, float]:
+    def _run(self, space: Workspace, probe: int, size: int, states: Ints | None) -> Answer:
         while True:
-            space, answer = self._space, np.zeros(size + 1)
-            if space.load(self._problem, states) and space.run(probe, answer, threads=self._threads):
+            answer = np.zeros(size + 1)
+            if space.load(self.problem, states) and space.run(probe, answer, threads=self._threads):
                 return answer, space.take_log_z(answer) + self._log_loose
             space.use_logarithms()
 
-    def posteriors(self, size: int) -> tuple[Floats, float]:
+    def _solver(self, size: int) -> Callable[[Ints | None], Answer]:
+        return partial(self._run, Workspace(self.fitted.layout, self._program), EVERY_PROBE, size)
+
+    def _merge(self, first: Answer, second: Answer, size: int) -> Answer:
+        (most, log_most), (least, log_least) = sorted((first, second), key=lambda answer: -answer[1])
+        if log_least == -math.inf:
+            return most, log_most
+        # Shares come from the difference, since a large log Z has few digits after the point.
+        ratio = math.exp(log_least - log_most)
+        return (most + ratio * least) / (1 + ratio), log_most + math.log1p(ratio)
+
+    def posteriors(self, size: int) -> Answer:
         """Every probe's posterior, in `size` entries and a last zero; and log Z."""
-        mean, log_z = np.zeros(0), -math.inf
-        for index, states in enumerate(self.fitted.slices(self._problem.graph.cards)):
-            with part_of(index, self.fitted.n_slices):
-                answer, log_weight = self._run(states, EVERY_PROBE, size)
-            if log_z == -math.inf:
-                mean, log_z = answer, log_weight
-            elif log_weight > -math.inf:
-                # Shares come from the difference, since a large log Z has few digits after the point.
-                ratio = math.exp(-abs(log_weight - log_z))
-                old, new = (1, ratio) if log_z > log_weight else (ratio, 1)
-                mean, log_z = ((old * mean + new * answer) / (1 + ratio), max(log_z, log_weight) + math.log1p(ratio))
-        return mean, log_z
+        return self._over_all(size)
 
     def samples(self, count: int, rng: np.random.Generator) -> NDArray[np.int32] | None:
         """A state of each probe for each sample; None if Z is zero."""
         from sepset.engines.exact.sampling import draw
 
+        space, cards = Workspace(self.fitted.layout, self._program), self.problem.graph.cards
+        slices = range(self.fitted.n_slices)
         log_weights = np.array(
-            [self._run(states, NO_PROBE, 0)[1] for states in self.fitted.slices(self._problem.graph.cards)]
+            [self._run(space, NO_PROBE, 0, self.fitted.states_of(index, cards))[1] for index in slices]
         )
         if log_weights.max() == -math.inf:
             return None
         weights = np.exp(log_weights - log_weights.max())
         chosen = rng.choice(len(weights), count, p=weights / weights.sum())
-        samples = np.empty((self._problem.n_probes, count), np.int32)
-        for index, states in enumerate(self.fitted.slices(self._problem.graph.cards)):
+        samples = np.empty((self.problem.n_probes, count), np.int32)
+        for index in slices:
             members = np.flatnonzero(chosen == index)
-            if len(members) and states is not None:
-                self._run(states, NO_PROBE, 0)
-            space = self._space
+            if len(members) and self.fitted.sliced:
+                self._run(space, NO_PROBE, 0, self.fitted.states_of(index, cards))
             # In parts, for Ctrl-C and the cache.
             for part in np.array_split(members, 1 + len(members) * len(samples) // 4_000_000):
                 drawn, key = np.empty((len(samples), len(part)), np.int32), int(rng.integers(2**62))

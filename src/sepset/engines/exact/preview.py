@@ -46,7 +46,7 @@ def preview(poser: Poser, observed: list[int], options: Options) -> tuple[Ints, 
     junction = junction_tree(whole, order)
     try:
         layouts = partial(lay_out, n_inputs=problem.n_probes, n_read=problem.n_probes)
-        layout, _, n_slices = fit(graph, tree, layouts, options.limits, strategy)
+        layout, _, n_slices, _ = fit(graph, tree, layouts, options.limits, strategy)
     except TooExpensive:
         return order, junction, 3 * tree.terms.sum(), int(8 * (tree.sizes.sum() + tree.sizes.max()))
     return (order, junction, n_slices * layout.tree.terms[layout.schedule.ops[STEP::OP_WIDTH]].sum(), layout.peak_bytes)

@@ -1,0 +1,74 @@
+"""Two one-thread Dask workers beside one, and what a task and a slice cost."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import sepset
+from benchmarks import networks
+from benchmarks.measure import Table, duration, timed, times
+from sepset.engines.exact.engine import NO_EVIDENCE
+from sepset.query.methods import exact_engine
+from sepset.runtime.cluster import Cluster
+
+
+def grid(side):
+    rng = np.random.default_rng(0)
+    return sepset.FactorGraph.grid(rng.normal(size=(side, side, 2)), rng.normal(size=(2, 2)))
+
+
+def nothing(shared, item):
+    return None
+
+
+def slicing_costs(model, client):
+    """The operations of the plans that so many workers would get, as the planner counts them."""
+    engine, options = exact_engine(model), sepset.Exact(max_memory="2GB")._options
+    for workers in (1, 2, 10, 100):
+        limits = options.limits._replace(cluster=Cluster.of(client)._replace(workers=workers))
+        job, _ = engine.plan(
+            engine.poser.pose(NO_EVIDENCE, engine.poser.everything[:0]),
+            engine.poser.everything[:0],
+            options._replace(limits=limits),
+        )
+        yield workers, job.fitted.n_slices, job.fitted.cost
+
+
+def two_workers(chosen):
+    """Ten million Parquet rows, and log Z of a sliced grid."""
+    import dask.dataframe as dd
+    from distributed import Client, LocalCluster
+
+    net, results, model = networks.load("alarm"), {}, grid(25)
+    frame = sepset.infer(net).sample(500_000, seed=0)
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.3)
+    with tempfile.TemporaryDirectory() as folder:
+        for part in range(20):
+            frame.to_parquet(Path(folder, f"{part}.parquet"))
+        for workers in (1, 2):
+            options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+            with LocalCluster(**options) as cluster, Client(cluster) as client:
+                method, rows = sepset.Exact(client=client, max_memory="50MB"), dd.read_parquet(folder)
+                jobs = {
+                    "10 million Parquet rows": lambda rows=rows: (
+                        sepset.predict_proba(net, rows, ["LVFAILURE"]).sum().compute().iloc[0]
+                    ),
+                    "log Z of a 25 x 25 grid, in slices of 50 MB": lambda method=method: (
+                        sepset.infer(model, {}, method).log_z
+                    ),
+                }
+                sepset.predict_proba(net, rows.partitions[:4], ["LVFAILURE"]).sum().compute()  # Loads the kernels.
+                sepset.infer(grid(18), {}, sepset.Exact(client=client, max_memory="1MB")).log_z  # noqa: B018
+                for name, job in jobs.items():
+                    results.setdefault(name, []).append(timed(job))
+                task = timed(lambda: list(Cluster.of(client).map(nothing, None, range(500), 128)))[1] / 500
+                costs = list(slicing_costs(model, client)) if workers == 2 else []
+    table = Table("Dask workers of one thread", "work", "one worker", "two", "ratio")
+    for name, ((one, slow), (two, fast)) in results.items():
+        np.testing.assert_allclose(one, two)
+        table.row(name, slow / fast, duration(slow), duration(fast), times(slow / fast))
+    print(f"\nAn empty task costs {duration(task)}.")
+    for workers, slices, cost in costs:
+        print(f"{workers} workers of 2 GB: {slices} slices of the grid, {cost / costs[0][2]:.2f}x the operations.")
+    return table.close()

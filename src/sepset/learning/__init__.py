@@ -1,0 +1,1 @@
+"""Networks from tables: their parameters, their structure, and a classifier."""

@@ -1,0 +1,123 @@
+"""A Bayesian network as a scikit-learn classifier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from sepset.errors import InputError
+from sepset.learning.parameters import fit
+from sepset.learning.structure import learn_structure, likeliest_tree, with_gaps_filled
+from sepset.model.arrays import Floats
+from sepset.model.labels import Labels
+from sepset.query.columns import encode_cells
+from sepset.query.data import read_data
+from sepset.query.frames import Frame, as_frame
+from sepset.query.options import check_choice, generator, thread_count
+from sepset.query.tables import predict_proba
+
+
+class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier of categorical features, any of which may be missing. `model_` is its network.
+
+    structure: "naive"; "tree-augmented", where features also form a tree; or "learned", by hill climbing.
+    prior: a count added to every entry of every table.
+    unknown: a value that training never showed counts as "missing", or is an error with "raise".
+    """
+
+    def __init__(
+        self,
+        structure: str = "naive",
+        *,
+        prior: float = 1.0,
+        unknown: str = "missing",
+        max_iter: int = 100,
+        seed: int | None = 0,
+    ) -> None:
+        self.structure, self.prior, self.unknown, self.max_iter, self.seed = structure, prior, unknown, max_iter, seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
+        return tags
+
+    def _features(self, X: Any, reset: bool) -> Frame:
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_frame(X)
+        X = np.array(X, object) if isinstance(X, list) else X  # NumPy would turn numbers and NaN beside text into text.
+        return as_frame(pd.DataFrame(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> BayesNetClassifier:
+        kind = "tree-augmented" if self.structure == "tan" else self.structure
+        check_choice(kind, "structure", ("naive", "tree-augmented", "learned"))
+        check_choice(self.unknown, "unknown", ("missing", "raise"))
+        if y is None:
+            raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
+        features, target, y = self._features(X, reset=True), getattr(y, "name", None), column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
+        target = target if isinstance(target, str) and target else "class"
+        while Labels(tuple(names)).matches(target):
+            target += "_"
+        self.classes_, classes = np.unique(y, return_inverse=True)
+        labels = [label if isinstance(label, str | int) else str(label) for label in self.classes_.tolist()]
+        frame = (
+            features.to_pandas().set_axis(names, axis=1).assign(**{target: pd.Categorical.from_codes(classes, labels)})
+        )
+        if sample_weight is not None:
+            sample_weight = column_or_1d(sample_weight, dtype=float)
+            check_consistent_length(y, sample_weight)
+            if not sample_weight.any():
+                raise InputError("every sample weight is zero")
+            frame, sample_weight = frame[sample_weight != 0], sample_weight[sample_weight != 0]
+        # A feature that is never observed says nothing, but must have a state.
+        frame = frame.assign(**{name: "unobserved" for name in names if frame[name].isna().all()})
+        found = fit(
+            frame, self._graph(frame, kind, sample_weight), self.prior, max_iter=self.max_iter, weights=sample_weight
+        )
+        self.model_, self.n_iter_ = found.model, found.iterations
+        return self
+
+    def _graph(self, frame: pd.DataFrame, kind: str, weights: Any) -> nx.DiGraph:
+        if kind == "learned":
+            return learn_structure(frame, weights=weights, seed=self.seed)
+        names, n, threads = Labels(tuple(frame.columns)), frame.shape[1], thread_count(None)
+        arcs, graph = np.zeros((n, n), np.bool_), nx.empty_graph(names.labels, nx.DiGraph)
+        arcs[-1, :-1] = True
+        if kind == "tree-augmented":
+            data = read_data(frame, names, weights=weights)
+            arcs = with_gaps_filled(
+                data, lambda rows, *_: likeliest_tree(rows, threads, n - 1), arcs, generator(self.seed), threads
+            )
+        graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())
+        return graph
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes), in the order of `classes_`."""
+        check_is_fitted(self)
+        features, net = self._features(X, reset=False), self.model_
+        columns, strict = {v: v for v in range(self.n_features_in_)}, self.unknown == "raise"
+        codes, _ = encode_cells(features, columns, net._names, lambda v, _: net._states[v], strict, thread_count(None))
+        probabilities: Floats = predict_proba(
+            net, np.vstack((codes, np.full(features.n_rows, -1, np.int32))).T, net.variables[-1:]
+        )
+        return probabilities
+
+    def predict(self, X: Any) -> Any:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

@@ -1,0 +1,128 @@
+"""Hill climbing over directed acyclic graphs, with tabu moves and restarts."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sepset.learning.scores import Scores
+from sepset.model.arrays import Flags, Floats, Ints
+from sepset.runtime.buffers import integers
+from sepset.runtime.jit import kernel
+from sepset.runtime.threads import report
+
+_ADD, _REMOVE, _REVERSE = range(3)
+_TENURE, _PATIENCE = 12, 40  # moves
+
+
+class Climber:
+    """Matrices are [parent, child]."""
+
+    def __init__(self, scores: Scores, arcs: Flags, required: Flags, allowed: Flags, max_parents: int) -> None:
+        self._scores, self._rules, n = scores, (required, allowed, max_parents), len(arcs)
+        self._arcs, self._own, self._gains = arcs.copy(), np.zeros(n), np.zeros((n, n))
+        self._rescore(range(n))
+        self.best, self._best_score = arcs.copy(), self._own.sum()
+        # Scores that differ by rounding alone are ties, which go to the first move.
+        self._slack = 1e-11 * abs(self._best_score) + 1e-9
+
+    def _rescore(self, children: Ints | range | list[int]) -> None:
+        for child in children:
+            parents = tuple(np.flatnonzero(self._arcs[:, child]).tolist())
+            self._own[child], self._gains[:, child] = self._scores.around(int(child), parents)
+
+    def _move(self, gains: Floats, barred: Flags) -> tuple[int, int] | None:
+        kind, parent, child = _best_move(self._arcs, gains, barred, *self._rules, self._slack)
+        if parent < 0:
+            return None
+        self._arcs[parent, child], self._arcs[child, parent] = kind == _ADD, kind == _REVERSE
+        self._rescore([child, parent][: 1 + (kind == _REVERSE)])
+        return parent, child
+
+    def climb(self) -> None:
+        """Past a peak it goes on, downhill if need be, but does not touch a pair that it has lately changed."""
+        until, step, idle, peak = np.zeros(self._arcs.shape, np.int64), 0, 0, self._own.sum()
+        free = np.zeros(self._arcs.shape, np.bool_)
+        while idle < _PATIENCE:
+            # A barred move is still taken if it leads to a new peak.
+            _, parent, child = move = _best_move(self._arcs, self._gains, free, *self._rules, self._slack)
+            gain = self._gains[parent, child] + (self._gains[child, parent] if move[0] == _REVERSE else 0)
+            rising = parent >= 0 and self._own.sum() + gain > peak + self._slack
+            if not (pair := self._move(self._gains, free if rising else until > step)):
+                return
+            step, score = step + 1, self._own.sum()
+            until[pair] = until[pair[::-1]] = step + _TENURE
+            idle, peak = (0, score) if score > peak + self._slack else (idle + 1, peak)
+            if score > self._best_score + self._slack:
+                self.best, self._best_score = self._arcs.copy(), score
+
+    def search(self, restarts: int, rng: np.random.Generator) -> Flags:
+        self.climb()
+        for done in range(restarts):
+            report("searching", done / restarts)
+            self._arcs = self.best.copy()
+            self._rescore(range(len(self._arcs)))
+            self._shake(rng)
+            self.climb()
+        return self.best
+
+    def _shake(self, rng: np.random.Generator) -> None:
+        """Turns round or removes the arcs about a few variables. Wrong turns gather where a variable has many arcs."""
+        degrees = (self._arcs | self._arcs.T).sum(axis=0) ** 2 + 1e-9
+        near = np.zeros(len(degrees), np.bool_)
+        near[rng.choice(len(degrees), 1 + len(degrees) // 12, p=degrees / degrees.sum())] = True
+        chosen = self._arcs & (near | near[:, None])
+        while chosen.any():
+            # Adding the opposite arc is given a gain, so that turning beats removing wherever it is legal.
+            gains = np.where(
+                chosen, rng.random(chosen.shape), np.where(chosen.T & (self._gains > -np.inf), 0.1, -np.inf)
+            )
+            if not (pair := self._move(gains, ~chosen)):
+                return
+            chosen[pair] = False
+
+
+@kernel
+def _best_move(
+    arcs: Flags, gains: Floats, barred: Flags, required: Flags, allowed: Flags, max_parents: int, slack: float
+) -> tuple[int, int, int]:
+    """Its kind and the arc's ends, which are -1 if no move is legal."""
+    n = len(arcs)
+    n_parents, waiting, order, count = integers(n, 0), integers(n, 0), integers(n, 0), 0
+    for a in range(n):
+        for b in range(n):
+            n_parents[b] += arcs[a, b]
+            waiting[a] += arcs[a, b]
+        order[count], count = a, count + (waiting[a] == 0)
+    # Children first: whether a path of two arcs or more leads from one variable to another.
+    far = np.zeros((n, n), np.bool_)
+    for i in range(n):
+        child = order[i]
+        for a in range(n):
+            if arcs[a, child]:
+                for b in range(n):
+                    far[a, b] |= far[child, b] | arcs[child, b]
+                waiting[a] -= 1
+                if not waiting[a]:
+                    order[count], count = a, count + 1
+    best, most = (0, -1, -1), -math.inf
+    for a in range(n):
+        for b in range(n):
+            if barred[a, b] or required[a, b]:
+                continue
+            if not arcs[a, b]:
+                legal = allowed[a, b] and n_parents[b] < max_parents and not (arcs[b, a] or far[b, a])
+                if legal and gains[a, b] > most + slack:
+                    best, most = (_ADD, a, b), gains[a, b]
+                continue
+            if gains[a, b] > most + slack:
+                best, most = (_REMOVE, a, b), gains[a, b]
+            if (
+                allowed[b, a]
+                and n_parents[a] < max_parents
+                and not far[a, b]
+                and gains[a, b] + gains[b, a] > most + slack
+            ):
+                best, most = (_REVERSE, a, b), gains[a, b] + gains[b, a]
+    return best

@@ -1,0 +1,198 @@
+"""Fitting a network's tables: by counting, and by EM where cells are missing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError, TooExpensive, warn_unconverged
+from sepset.learning.rows import Rows
+from sepset.model.arrays import Floats, log_of, starts
+from sepset.model.bayesnet import BayesNet
+from sepset.model.labels import Label, Labels, assign_states, numbered, one_or_many
+from sepset.query.data import column_names, read_data
+from sepset.query.methods import EXACT, Exact
+from sepset.query.options import check_amount, check_count, generator
+from sepset.query.structure import structure_of
+from sepset.runtime.cluster import is_lazy
+from sepset.runtime.threads import part_of, report
+
+MOST_ENTRIES = 20_000_000  # in all tables
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """What `fit` returns.
+
+    history: the log-likelihood after each round. Its last is `log_likelihood`.
+    objectives: the same plus the prior's term, Σ prior log θ. This is what EM never lets fall.
+    """
+
+    model: BayesNet
+    log_likelihood: float
+    history: tuple[float, ...]
+    objectives: tuple[float, ...]
+    iterations: int
+    converged: bool
+    _counts: Floats = field()
+
+    def __repr__(self) -> str:
+        rounds = f"{self.iterations} round{'s' * (self.iterations != 1)}{'' if self.converged else ', not converged'}"
+        return f"<Fit of {self.model!r}: log-likelihood {self.log_likelihood:.6g} after {rounds}>"
+
+    @property
+    def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
+        """For each variable that has any, the parents' states that no row can have had. Those rows are uniform."""
+        net, found = self.model, {}
+        counts = net._packed._replace(values=self._counts)
+        for v, name in enumerate(net.variables):
+            *parents, own = net._family(v)
+            if (empty := ~counts.table(v).reshape(-1, len(own)).any(axis=1)).any():
+                found[name] = [key for key, unused in zip(product(*(p.labels for p in parents)), empty) if unused]
+        return found
+
+
+def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Sequence[int]]) -> BayesNet:
+    """With uniform tables."""
+    scopes = [[*above, v] for v, above in enumerate(parents)]
+    sizes = [math.prod(len(states[u]) for u in scope) for scope in scopes]
+    if sum(sizes) > MOST_ENTRIES:
+        v = max(range(len(sizes)), key=sizes.__getitem__)
+        raise TooExpensive(
+            f"the table of {names.labels[v]!r}, with its {len(parents[v])} parents, would have"
+            f" {min(sizes[v], 1e300):.3g} entries, and all tables together may have {MOST_ENTRIES:,}; give it fewer parents"
+        )
+    return BayesNet._from_tables(
+        names, states, scopes, [np.full(size, 1 / len(own)) for size, own in zip(sizes, states)], {}
+    )
+
+
+def normalised(skeleton: BayesNet, counts: Floats) -> Floats:
+    """Each row over its total. One with no counts is uniform."""
+    packed = skeleton._packed
+    widths = np.repeat(packed.graph.cards, packed.graph.table_sizes() // packed.graph.cards)
+    totals = np.repeat(np.add.reduceat(counts, starts(widths)[:-1]), widths)
+    tables: Floats = np.divide(counts, totals, out=packed.values.copy(), where=totals > 0)
+    return tables
+
+
+def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tuple[Labels, list[list[int]]]:
+    """A graph says which variables there are. A list of edges cannot name a lone one, so there every column counts."""
+    names, parents = structure_of(structure, also=one_or_many(hidden))
+    if isinstance(structure, BayesNet) or hasattr(structure, "is_directed"):
+        return names, parents
+    columns = column_names(frame, unused)
+    named = [names.labels[names.variable(column)] if names.matches(column) else column for column in columns.labels]
+    every = Labels(tuple(dict.fromkeys([*named, *names.labels])))
+    given = {name: [every.exact[names.labels[p]] for p in above] for name, above in zip(names.labels, parents)}
+    return every, [given.get(name, []) for name in every.labels]
+
+
+def _declared(names: Labels, structure: Any, states: Any) -> list[Labels | None]:
+    if isinstance(states, Mapping):  # A number stands for that many states.
+        states = {
+            name: range(check_count(s, "a number of states")) if isinstance(s, int) else s for name, s in states.items()
+        }
+    declared = assign_states(names, states)
+    if isinstance(structure, BayesNet):
+        declared[: len(structure._states)] = [given or own for given, own in zip(declared, structure._states)]
+    return declared
+
+
+def fit(
+    frame: Any,
+    structure: Any,
+    prior: float = 1.0,
+    states: Any = None,
+    hidden: Any = (),
+    max_iter: int = 100,
+    *,
+    tol: float = 1e-6,
+    weights: Any = None,
+    ignore: Any = (),
+    restarts: int = 5,
+    seed: Any = 0,
+    method: Exact = EXACT,
+) -> Fit:
+    """The tables that best fit a frame: pandas, Polars, Arrow or Dask. No row is dropped for its empty cells.
+
+    structure: a list of edges, and then every column that is not in `ignore` is a variable; or a DiGraph or a
+        BayesNet, whose nodes are the variables.
+    prior: a count added to every entry of every table.
+    states: one list for all variables, or a mapping to lists or to numbers. By default, those in the data.
+    hidden: variables with no column. They have two states unless `states` says otherwise.
+    max_iter, tol: EM stops once a round gains less than `tol` for each row with a gap.
+    weights: each row's count, or the name of a column that holds them.
+    restarts: with hidden variables, it keeps the best of this many runs from random tables.
+    """
+    if not isinstance(method, Exact):
+        raise InputError(f"fit needs exact inference, so its method must be sepset.Exact(...), not {method!r}")
+    prior, tol, rng = check_amount(prior, "prior"), check_amount(tol, "tol"), generator(seed)
+    max_iter, restarts, lazy = check_count(max_iter, "max_iter"), check_count(restarts, "restarts"), is_lazy(frame)
+    unused = [*one_or_many(ignore), *[weights] * isinstance(weights, str)]
+    names, parents = _variables(frame._meta if lazy else frame, structure, hidden, unused)
+    if not names:
+        raise InputError("there is no variable to fit")
+    unseen, declared = [names.variable(name) for name in one_or_many(hidden)], _declared(names, structure, states)
+    if lazy or method.client is not None:
+        from sepset.learning import partitions
+    if lazy:
+        found = [each or numbered(2) for each in partitions.states_across(frame, names, declared, unseen, method)]
+    else:
+        frame = read_data(frame, names, declared, unseen, weights, method.threads)
+        found = frame.states
+    skeleton = skeleton_of(names, found, parents)
+    local = not lazy and method.client is None
+    rows = Rows(frame, skeleton) if local else partitions.SpreadRows(frame, skeleton, method, unseen, weights)
+
+    shown, with_gaps = rows.shown(skeleton, method)
+    graph, runs = skeleton._packed.graph, []
+    random = np.repeat(np.logical_or.reduceat(np.isin(graph.variables, unseen), graph.start[:-1]), graph.table_sizes())
+    for run in range(count := restarts if unseen else 1):
+        first = np.where(random, rng.gamma(2, size=len(shown)), shown + (prior or 1.0 * bool(with_gaps)))
+        with part_of(run, count):
+            runs.append(
+                _climb(
+                    rows,
+                    skeleton,
+                    method,
+                    normalised(skeleton, first),
+                    prior,
+                    max_iter * bool(with_gaps),
+                    tol * with_gaps,
+                )
+            )
+    best = max(runs, key=lambda result: result.objectives[-1])
+    if not best.converged and tol:
+        warn_unconverged(f"EM had not converged after {best.iterations} rounds; raise max_iter")
+    return best
+
+
+def _climb(
+    rows: Any, skeleton: BayesNet, method: Exact, tables: Floats, prior: float, max_iter: int, tol: float
+) -> Fit:
+    history, objectives = list[float](), list[float]()
+    for done in range(max_iter + 1):
+        counts, log_likelihood = rows.expected(skeleton, method, tables)
+        history.append(log_likelihood)
+        objectives.append(log_likelihood + (prior * float(log_of(tables).sum()) if prior else 0))
+        if converged := not max_iter or (done > 0 and 0 < tol >= objectives[-1] - objectives[-2]):
+            break
+        if done < max_iter:
+            tables = normalised(skeleton, counts + prior)
+        report("fitting", done / max_iter)
+    net = skeleton._with_values(tables)
+    return Fit(
+        net,
+        history[-1],
+        tuple(history[1:] or history),
+        tuple(objectives[1:] or objectives),
+        max(done, 1),
+        converged,
+        counts,
+    )

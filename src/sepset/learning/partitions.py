@@ -1,0 +1,91 @@
+"""A table whose parts stay on Dask workers, and whose counts are added up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.learning.rows import Counts, Rows
+from sepset.model.arrays import Floats
+from sepset.model.bayesnet import BayesNet
+from sepset.model.labels import Labels
+from sepset.query.data import Data, columns_for, read_data, states_of_column
+from sepset.query.frames import Coded, as_frame
+from sepset.query.lazy import for_worker
+from sepset.query.methods import Exact
+from sepset.runtime.cluster import Cluster, Parcel
+
+_TOO_MANY = 1000  # distinct values, past which a partition need not list them all
+
+
+def states_across(
+    frame: Any, names: Labels, declared: Sequence[Labels | None], hidden: Sequence[int], method: Exact
+) -> list[Labels | None]:
+    """Each variable's states, as declared or as found in any partition."""
+    columns = {column: v for column, v in columns_for(as_frame(frame._meta), names, hidden).items() if not declared[v]}
+    tasks = [dask.delayed(_values)(part, list(columns)) for part in frame.to_delayed()] if columns else []
+    states = list(declared)
+    for v, found in zip(columns.values(), zip(*dask.compute(*tasks, scheduler=method.client))):
+        values = list({(type(value), value): value for coded in found for value in coded.values}.values())
+        ordered = all(coded.ordered and list(coded.values) == values for coded in found)
+        states[v] = states_of_column(Coded(None, values, ordered), names.labels[v])
+    return states
+
+
+def _values(partition: Any, columns: list[int]) -> list[Coded]:
+    found = map(as_frame(partition).coded, columns)
+    return [Coded(None, coded.values[: None if coded.ordered else _TOO_MANY], coded.ordered) for coded in found]
+
+
+def _rows(part: Any, parcel: Parcel, hidden: Sequence[int], weights: str | None) -> Rows:
+    skeleton, _ = parcel.open()
+    data = (
+        part
+        if isinstance(part, Data)
+        else read_data(part, skeleton._names, skeleton._states, hidden, weights, threads=1)
+    )
+    return Rows(data, skeleton)
+
+
+def _count(rows: Rows, parcel: Parcel, tables: Floats | None) -> Counts:
+    return rows.shown(*parcel.open()) if tables is None else rows.expected(*parcel.open(), tables)
+
+
+def _added(*parts: Counts) -> Counts:
+    return Counts(np.sum([part.entries for part in parts], axis=0), sum(part.total for part in parts))
+
+
+class SpreadRows:
+    """As Rows, for a Dask frame, or for Data that is split here among a client's workers."""
+
+    def __init__(self, table: Any, skeleton: BayesNet, method: Exact, hidden: Sequence[int], weights: Any) -> None:
+        n_parts = 0 if method.client is None else 2 * Cluster.of(method.client).threads
+        if isinstance(table, Data):
+            table = table.distinct()
+            shares = [
+                table._replace(codes=table.codes[:, i::n_parts].copy(), weights=table.weights[i::n_parts].copy())
+                for i in range(n_parts)
+            ]
+            parts, weights = [dask.delayed(share, traverse=False) for share in shares], None
+        elif isinstance(weights, str | None):
+            parts = table.to_delayed()
+        else:
+            raise InputError("for a Dask frame, weights must name one of its columns")
+        parcel = Parcel((skeleton, for_worker(method))).delayed()
+        rows = [dask.delayed(_rows)(part, parcel, hidden, weights) for part in parts]
+        self._parcel, *self._rows = dask.persist(parcel, *rows, scheduler=method.client, optimize_graph=False)
+
+    def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
+        return self.expected(skeleton, method, None)
+
+    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats | None) -> Counts:
+        shared = dask.delayed(tables, traverse=False)
+        sums = [dask.delayed(_count)(rows, self._parcel, shared) for rows in self._rows]
+        while len(sums) > 1:
+            sums = [dask.delayed(_added)(*sums[i : i + 16]) for i in range(0, len(sums), 16)]
+        counts: Counts = sums[0].compute(scheduler=method.client)
+        return counts

@@ -1,0 +1,166 @@
+"""Learning which variables depend on which."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sepset.engines.counting import family_counts
+from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
+from sepset.errors import InputError, TooExpensive
+from sepset.learning.climbing import Climber
+from sepset.learning.parameters import normalised, skeleton_of
+from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
+from sepset.model.arrays import Flags, Floats
+from sepset.model.bayesnet import parents_first
+from sepset.model.labels import Labels, one_or_many
+from sepset.query.data import Data, column_names, read_data
+from sepset.query.options import check_choice, check_count, check_positive, generator, thread_count
+from sepset.query.structure import edges_of
+from sepset.runtime.cluster import is_lazy
+from sepset.runtime.jit import lean_kernel
+from sepset.runtime.threads import each, part_of
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MOST_VARIABLES = 2000
+_ROUNDS, _SWEEPS, _COMPLETED_ROWS = 6, 4, 20_000
+
+
+def learn_structure(
+    frame: Any,
+    score: str = "bic",
+    require: Any = (),
+    forbid: Any = (),
+    max_parents: int | None = None,
+    *,
+    search: str = "hill-climbing",
+    sample_size: float = 1.0,
+    restarts: int = 20,
+    weights: Any = None,
+    ignore: Any = (),
+    seed: Any = 0,
+    threads: int | None = None,
+) -> nx.DiGraph:
+    """A graph over the frame's columns that scores well. Its arrows are not causes.
+
+    score: "bic", or "bdeu" with the equivalent `sample_size`.
+    require, forbid: edges (parent, child).
+    search: "hill-climbing", with tabu moves and `restarts`; or "chow-liu", the likeliest tree.
+    """
+    import networkx as nx
+
+    if is_lazy(frame):
+        raise InputError("learn_structure works in one process: give it frame.sample(frac=...).compute()")
+    check_choice(score := score.lower() if isinstance(score, str) else score, "score", ("bic", "bdeu"))
+    check_choice(search, "search", ("hill-climbing", "chow-liu"))
+    columns = column_names(frame, [*one_or_many(ignore), *[weights] * isinstance(weights, str)])
+    if len(columns) > MOST_VARIABLES:
+        raise TooExpensive(f"the frame has {len(columns):,} columns, and the search takes {MOST_VARIABLES:,}")
+    # In one order, so that the columns' own cannot break a tie.
+    names, n = Labels(tuple(sorted(columns.labels, key=lambda name: (isinstance(name, str), name)))), len(columns)
+    data, rng, workers = (
+        read_data(frame, names, weights=weights, threads=threads),
+        generator(seed),
+        thread_count(threads),
+    )
+    if not n or not data.weights.any():
+        raise InputError("the frame has no cell to learn from")
+    limit = n if max_parents is None else check_count(max_parents, "max_parents", 0)
+    required, allowed = _constraints(data, require, forbid, limit)
+    kind, strength = BIC if score == "bic" else BDEU, check_positive(sample_size, "sample_size")
+    restarts = check_count(restarts, "restarts", 0)
+
+    def improve(complete: Data, arcs: Flags, last: bool) -> Flags:
+        if search == "chow-liu":
+            return likeliest_tree(complete, workers)
+        climber = Climber(Scores(complete, kind, strength, workers), arcs, required, allowed, limit)
+        return climber.search(restarts if last else restarts // 5, rng)
+
+    if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
+        raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
+    arcs, graph = with_gaps_filled(data, improve, required, rng, workers), nx.DiGraph()
+    graph.add_nodes_from(columns.labels)
+    graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())
+    return graph
+
+
+def _constraints(data: Data, require: Any, forbid: Any, limit: int) -> tuple[Flags, Flags]:
+    names = data.names
+    required, forbidden = matrices = np.zeros((2, len(names), len(names)), np.bool_)
+    for matrix, edges in zip(matrices, (edges_of(require, "require"), edges_of(forbid, "forbid"))):
+        for a, b in edges:
+            matrix[names.variable(a), names.variable(b)] = True
+    if len(clash := np.argwhere(required & forbidden)):
+        raise InputError(f"the edge {tuple(names.labels[v] for v in clash[0])} is both required and forbidden")
+    parents_first(scopes := [[*np.flatnonzero(column).tolist(), v] for v, column in enumerate(required.T)], names)
+    for *parents, v in scopes:
+        if len(parents) > limit:
+            raise InputError(f"{names.labels[v]!r} has {len(parents)} required parents, and max_parents is {limit}")
+        if math.prod(len(data.states[u]) for u in (*parents, v)) > MOST_ENTRIES:
+            raise TooExpensive(
+                f"with its required parents, the table of {names.labels[v]!r} has over {MOST_ENTRIES:,} entries"
+            )
+    return required, ~forbidden & ~np.eye(len(names), dtype=np.bool_)
+
+
+def likeliest_tree(data: Data, threads: int, given: int | None = None) -> Flags:
+    """Chow and Liu's (1968). With `given`, that variable is a parent of all the others, and they form the tree."""
+    scores, n = Scores(data, LIKELIHOOD, 0, threads), len(data.names)
+    arcs, outside = np.zeros((n, n), np.bool_), np.arange(n) != given
+    arcs[~outside] = outside
+    best, link = np.full(n, -np.inf), np.full(n, -1)
+    while outside.any():  # Prim's algorithm, from the first variable.
+        v = int(np.flatnonzero(outside)[best[outside].argmax()])
+        arcs[link[v], v], outside[v] = arcs[link[v], v] or link[v] >= 0, False
+        information = scores.around(v, () if given is None else (given,))[1].round(7)
+        best, link = np.maximum(best, information), np.where(information > best, v, link)
+    return arcs
+
+
+def with_gaps_filled(
+    data: Data, improve: Callable[[Data, Flags, bool], Flags], arcs: Flags, rng: np.random.Generator, threads: int
+) -> Flags:
+    """Structural EM (Friedman, 1997), with the expected counts taken from sampled completions of each row.
+
+    `improve(complete rows, arcs, is it the last round)` gives better arcs.
+    """
+    gaps = data.codes.min(axis=0) < 0
+    if not gaps.any():
+        return improve(data, arcs, True)
+    copies = int(np.clip(_COMPLETED_ROWS // gaps.sum(), 1, 10))
+    order = np.concatenate((np.flatnonzero(~gaps), np.repeat(np.flatnonzero(gaps), copies)))
+    weights = (data.weights / np.where(gaps, copies, 1))[order]
+    missing, rows = np.ascontiguousarray(data.codes.T[order] < 0), np.ascontiguousarray(data.codes.T[order])
+    codes, parts = data.codes.take(order, axis=1), np.array_split(np.arange((~gaps).sum(), len(order)), 16)
+    rows[missing] = 0
+    for done in range(_ROUNDS + 1):
+        skeleton = skeleton_of(data.names, data.states, [np.flatnonzero(column).tolist() for column in arcs.T])
+        packed = skeleton._packed
+        owners = np.repeat(np.arange(len(arcs)), np.diff(packed.graph.start))
+        for _ in range(_SWEEPS if done else 1):
+            tables = np.log(normalised(skeleton, family_counts(packed, codes, weights) + 0.3))
+            buckets = buckets_of(packed._replace(values=tables), np.arange(len(arcs)), owners, packed.graph.variables)
+            job = buckets, rows, missing, int(rng.integers(2**62))
+            each(lambda part, job=job: _redraw(*job, part, np.empty(2 * data.cards.max())), parts, threads)  # type: ignore[misc]
+            codes = np.ascontiguousarray(rows.T)
+        with part_of(done, _ROUNDS + 1):
+            arcs = improve(data._replace(codes=codes, weights=weights), arcs, done == _ROUNDS)
+    return arcs
+
+
+@lean_kernel
+def _redraw(
+    buckets: Buckets, rows: NDArray[np.int32], missing: Flags, key: int, which: NDArray[np.int64], work: Floats
+) -> None:
+    """A Gibbs sweep over the missing cells of these rows."""
+    n = len(buckets.variables)
+    for row in which:
+        for v in range(n):
+            if missing[row, v]:
+                draw(buckets, v, v + 1, rows[row], key + row * (n + 1), work, which, work[:0])

@@ -1,0 +1,39 @@
+"""Questions about a Dask frame: the same function on each partition, with the model sent to each worker once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+from sepset.model.base import Model
+from sepset.query.methods import Exact, Method, check_method
+from sepset.runtime.cluster import Cluster, Parcel
+
+
+def for_worker(method: Method) -> Method:
+    """Dask runs a task on each of a worker's threads, so a task starts none of its own."""
+    changes: dict[str, Any] = {"threads": 1, "client": None}
+    return replace(method, **{field.name: changes[field.name] for field in fields(method) if field.name in changes})
+
+
+def lazily(function: Callable[..., Any], model: Model, frame: Any, method: Method, **options: Any) -> Any:
+    check_method(method)
+    if isinstance(method, Exact) and method.client is not None:
+        Cluster.of(method.client)
+    job = function, model, options | {"method": for_worker(method)}
+    # A run on no rows checks the arguments at once, and shows the result's columns.
+    meta = _answer(frame._meta, job)
+    return frame.map_partitions(_on_partition, Parcel(job).delayed(), meta=meta, enforce_metadata=False)
+
+
+def _on_partition(partition: Any, parcel: Parcel) -> Any:
+    return _answer(partition, parcel.open())
+
+
+def _answer(partition: Any, job: tuple[Callable[..., Any], Model, dict[str, Any]]) -> Any:
+    import pandas as pd
+
+    function, model, options = job
+    result = function(model, partition, **options)
+    return result if isinstance(result, pd.DataFrame) else pd.Series(result, partition.index, name="log_probability")

@@ -1,0 +1,150 @@
+"""Dask, with a real scheduler and worker processes on loopback."""
+
+import os
+import socket
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sepset
+from sepset import Exact, InputError, infer
+from sepset.runtime.threads import watching
+from tests.harness import random_grid
+
+distributed, dd = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def cases(asia):
+    frame = infer(asia).sample(3000, seed=0).astype(str)
+    return frame.mask(np.random.default_rng(1).random(frame.shape) < 0.3).set_axis(range(10, 3010))
+
+
+def tasks_run(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+@pytest.mark.parametrize("function", [sepset.predict_proba, sepset.predict, sepset.score_samples, sepset.impute])
+def test_lazy_frames_give_the_one_machine_answers(function, client, asia, cases):
+    arguments, before = [["lung"]] * (function in (sepset.predict_proba, sepset.predict)), tasks_run(client)
+    lazy = function(asia, dd.from_pandas(cases, 5), *arguments)
+    assert tasks_run(client) == before
+    assert sum(b"_packed" in distributed.protocol.pickle.dumps(task) for task in lazy.optimize().dask.values()) == 1
+    found, expected = lazy.compute(), function(asia, cases, *arguments)
+    pd.testing.assert_frame_equal(
+        *(pd.DataFrame(np.asarray(each), cases.index).infer_objects() for each in (found, expected))
+    )
+    assert found.index.equals(cases.index)
+
+
+def test_counts_add_up_over_partitions(client, asia, cases):
+    frame, edges = (
+        cases.sort_values("lung").assign(n=np.arange(3000) % 3).reset_index(drop=True),
+        list(asia.to_networkx().edges),
+    )
+    expected = sepset.fit(frame, edges, weights="n", max_iter=3, tol=0)
+    for table, method in ((dd.from_pandas(frame, 20), Exact()), (frame, Exact(client=client))):
+        found = sepset.fit(table, edges, weights="n", max_iter=3, tol=0, method=method)
+        assert found.history == pytest.approx(expected.history) and found.model.states == expected.model.states
+
+
+def test_slices_go_to_every_worker(client):
+    model, before = random_grid(17, 17), tasks_run(client)
+    here, there = infer(model, {3: 1}), infer(model, {3: 1}, Exact(client=client, max_memory="500kB"))
+    np.testing.assert_allclose(there.marginals().to_numpy(), here.marginals().to_numpy(), rtol=1e-10)
+    assert all(count > before[worker] for worker, count in tasks_run(client).items())
+    assert there.log_z == pytest.approx(here.log_z) and there.top_k(2) == here.top_k(2)
+
+
+@contextmanager
+def killing_a_worker(client):
+    """At the first sign of progress."""
+    victims = [next(iter(client.run(os.getpid).values()))]
+    with watching(lambda stage, fraction: stage != "planning" and victims and os.kill(victims.pop(), 9)):
+        yield
+    assert not victims
+    client.wait_for_workers(2)
+
+
+def test_a_killed_worker_changes_nothing(client, asia, cases):
+    model = random_grid(19, 19)
+    with killing_a_worker(client):
+        found = infer(model, {}, Exact(client=client, max_memory="500kB")).log_z
+    assert found == pytest.approx(infer(model).log_z, rel=1e-12)
+    with killing_a_worker(client):
+        history = sepset.fit(dd.from_pandas(cases, 6), asia, max_iter=4, tol=0).history
+    assert history == pytest.approx(sepset.fit(cases, asia, max_iter=4, tol=0).history)
+
+    scored = sepset.predict_proba(asia, dd.from_pandas(cases, 40), ["lung"]).persist()
+    distributed.wait(scored, return_when="FIRST_COMPLETED")
+    os.kill(next(iter(client.run(os.getpid).values())), 9)
+    pd.testing.assert_frame_equal(scored.compute(), sepset.predict_proba(asia, cases, ["lung"]))
+    client.wait_for_workers(2)
+
+
+def test_ctrl_c_cancels_the_tasks(client):
+    def interrupt(stage, fraction):
+        if stage == "computing":
+            raise KeyboardInterrupt
+
+    with watching(interrupt), pytest.raises(KeyboardInterrupt):
+        infer(
+            random_grid(21, 21), {}, Exact(client=client, max_memory="2MB", effort="quick", max_seconds=1e9)
+        ).marginals()
+    while any(client.processing().values()):
+        time.sleep(0.05)
+    assert not any(key.startswith("_task") for key in map(str, client.who_has()))
+
+
+def test_a_bad_cell_is_our_error(client, asia, cases):
+    cases.loc[2000, "xray"] = "blurred"
+    with pytest.raises(InputError, match="row 2000, column 'xray'"):
+        sepset.predict(asia, dd.from_pandas(cases, 4), ["lung"]).compute()
+    with pytest.raises(InputError, match="looks like 'xray'"):
+        sepset.predict(asia, dd.from_pandas(cases.rename(columns={"xray": "xrays"}), 4), ["lung"])
+
+
+def test_another_version_is_refused(client, asia, cases):
+    def pretend(version):
+        __import__("sepset").__version__ = version
+
+    client.run(pretend, "0.0.1")
+    try:
+        with pytest.raises(InputError, match=r"has sepset 0\.0\.1"):
+            infer(asia, {}, Exact(client=client)).marginals()
+        with pytest.raises(InputError, match=r"has sepset 0\.0\.1"):
+            sepset.score_samples(asia, dd.from_pandas(cases, 2)).compute()
+    finally:
+        client.run(pretend, sepset.__version__)
+
+
+def test_the_commands(client, cli, cases, tmp_path):
+    cases.to_csv(tmp_path / "cases.csv", index_label="id")
+    sepset.write(random_grid(16, 16), tmp_path / "grid.uai")
+    for command in (
+        ("predict", "asia", tmp_path / "cases.csv", "-t", "lung"),
+        ("solve", tmp_path / "grid.uai", "--task", "MPE", "--max-memory", "500kB"),
+        ("fit", tmp_path / "cases.csv", "--structure", "asia", "-o", tmp_path / "net.bif"),
+    ):
+        before = sum(tasks_run(client).values())
+        assert cli(*command, "--scheduler", client.scheduler.address) == cli(*command)
+        assert sum(tasks_run(client).values()) > before
+
+
+def test_an_unreachable_scheduler(cli, monkeypatch):
+    monkeypatch.setattr("sepset.runtime.cluster._CONNECTING", 0.5)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        outcome = cli("solve", "asia", "--task", "PR", "--scheduler", f"127.0.0.1:{unused.getsockname()[1]}")
+    assert outcome.status == 2 and "cannot reach a Dask scheduler" in outcome.err

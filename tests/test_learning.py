@@ -1,0 +1,203 @@
+"""Fitting tables, learning structure, and the classifier."""
+
+import json
+import math
+from itertools import combinations, product
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import sepset
+from benchmarks.learning import bic, distance
+from sepset import CPT, BayesNet, BayesNetClassifier, InputError, fit, infer, learn_structure
+from sepset.learning import rows, scores
+from sepset.query.data import column_names, read_data
+from tests.data import needs_data, network
+from tests.harness import Enumeration, random_network, seeds
+
+
+def sampled(net, count, missing=0.0, seed=0):
+    frame = infer(net).sample(count, seed=seed)
+    return frame.mask(np.random.default_rng(seed + 1).random(frame.shape) < missing)
+
+
+def test_no_row_is_dropped():
+    frame = pd.DataFrame({"A": [0, 0, 1, 1], "B": [0, 1, 1, None]})
+    found = fit(frame, [("A", "B")], prior=0)
+    assert found.model.cpt("A").table[1] == 0.5 and found.model.states["B"] == (0, 1) and found.converged
+    assert found.model.cpt("B").table[1, 1] == pytest.approx(1, abs=1e-4)
+
+
+def test_unseen_states_and_rows():
+    found = fit(pd.DataFrame({"x": list("aab"), "y": [1, 2, 2]}), [("x", "y")], states={"x": list("abc")})
+    assert found.model.cpt("x").table == pytest.approx([1 / 2, 1 / 3, 1 / 6]) and found.unseen == {"y": [("c",)]}
+    assert found.log_likelihood == pytest.approx(math.log(1 / 4 * 1 / 3 * 1 / 4 * 2 / 3)) and found.iterations == 1
+
+
+def test_states_found_in_data():
+    cells = {"n": ["10", "9", " 9", "NA"], "word": ["b", "B", "None", "?"], "flag": [True, False, None, True]}
+    frame = pd.DataFrame(cells).assign(level=pd.Categorical(["low"] * 4, ["low", "high", "NA"]))
+    states = {"n": ("9", "10"), "word": ("b", "None"), "flag": (False, True), "level": ("low", "high", "NA")}
+    assert dict(fit(frame, []).model.states) == states
+
+
+def test_weights_count_as_repeats_in_any_kind_of_frame(asia):
+    frame, counts = sampled(asia, 200, 0.2).astype(object), np.random.default_rng(0).integers(3, size=200)
+    expected = fit(frame.loc[frame.index.repeat(counts)], asia).history
+    assert fit(frame, asia, weights=counts).history == pytest.approx(expected)
+    for kind in (pytest.importorskip("polars").from_pandas, pytest.importorskip("pyarrow").table):
+        assert fit(kind(frame.assign(n=counts)), asia, weights="n").history == pytest.approx(expected)
+
+
+@pytest.mark.kernels
+@settings(max_examples=50)
+@given(seeds)
+def test_a_round_of_em_is_enumerations_and_never_falls(seed):
+    rng = np.random.default_rng(seed)
+    net, prior = random_network(rng, 200), rng.choice([0, 0.5])
+    frame = sampled(net, 20, 0.3, seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rows, "_MOST_ENTRIES", 1e6 * (seed % 4))
+        before, after = (fit(frame, net, prior, max_iter=rounds, tol=0) for rounds in (2, 3))
+    cases = [Enumeration(before.model, row.dropna().to_dict()) for _, row in frame.iterrows()]
+    assert before.log_likelihood == pytest.approx(sum(case.log_z for case in cases), abs=1e-9)
+    assert np.diff(after.objectives).min(initial=0) > -1e-9
+    for v in net.variables:
+        counts = prior + sum(case.marginal(*net.parents[v], v) for case in cases)
+        np.testing.assert_allclose(after.model.cpt(v).table * counts.sum(-1, keepdims=True), counts, atol=1e-9)
+
+
+def test_long_rows_do_not_underflow():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(20, 1500)))
+    found = fit(frame, [("h", v) for v in frame], hidden="h", restarts=1)
+    assert found.log_likelihood == pytest.approx(sepset.score_samples(found.model, frame).sum())
+
+
+@needs_data
+@pytest.mark.parametrize(("name", "missing"), [("alarm", 0.2), ("insurance", 0)])
+def test_samples_give_back_their_tables(name, missing):
+    net = network(name)
+    found, prior = fit(sampled(net, 20_000, missing), net, 0.01).model, infer(net)
+    for v in net.variables:
+        table, counts = net.cpt(v).table, 10_000 * prior.marginal(*net.parents[v], v).to_numpy().sum(-1, keepdims=True)
+        assert (np.abs(found.cpt(v).table - table) * counts <= 5 * np.sqrt(counts * table * (1 - table)) + 5).all()
+
+
+def test_a_hidden_class_is_found():
+    net = BayesNet([CPT("h", [0.3, 0.7]), *(CPT(f"x{i}", [[0.9, 0.1], [0.2, 0.8]], ["h"]) for i in range(5))])
+    frame = sampled(net, 5000).drop(columns="h")
+    found = fit(frame, net, hidden=["h"])
+    assert sorted(found.model.cpt("h").table) == pytest.approx([0.3, 0.7], abs=0.03)
+    assert fit(frame, net, hidden=["h"]).history == found.history
+    with pytest.warns(sepset.ConvergenceWarning):
+        assert not fit(frame, net, hidden=["h"], max_iter=1).converged
+    with pytest.raises(InputError, match=r"'h' has no column.*hidden"):
+        fit(frame, net)
+
+
+def test_bad_input_is_named():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(300, 46))).add_prefix("x")
+    with pytest.raises(sepset.TooExpensive, match="'x45'"):
+        fit(frame, [(f"x{i}", "x45") for i in range(45)])
+    for call, fault in (
+        (lambda: fit(frame.assign(id=range(300)), []), "'id' has 300 distinct.*Bin it"),
+        (lambda: learn_structure(frame.assign(mass=np.linspace(0, 1, 300))), "'mass' has 300"),
+        (lambda: fit(frame, [("x0", "x1"), ("x1", "x0")]), "cycle"),
+        (lambda: fit(frame, [], states={"x3": [0]}), "row .*'x3'"),
+        (lambda: fit(frame, [], weights=[1, 2]), "weights"),
+        (lambda: learn_structure(frame, require=[("x0", "x1")], forbid=[("x0", "x1")]), "both required and forbidden"),
+        (lambda: learn_structure(frame, require=[("x0", "x1"), ("x1", "x0")]), "cycle"),
+        (lambda: learn_structure(frame, require=[("x0", "x1"), ("x2", "x1")], max_parents=1), "'x1' has 2 required"),
+    ):
+        with pytest.raises(InputError, match=fault):
+            call()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("kind", [scores.BIC, scores.BDEU])
+def test_family_scores_are_their_formulas(kind):
+    frame = pd.DataFrame(np.random.default_rng(0).integers([2, 3, 4, 2], size=(500, 4)))
+
+    def score(parents):
+        counts = np.zeros([frame[v].nunique() for v in (*parents, 0)])
+        np.add.at(counts, tuple(frame[v] for v in (*parents, 0)), 1)
+        counts, lgamma = counts.reshape(-1, 2), np.vectorize(math.lgamma)
+        if kind == scores.BIC:
+            return (counts * np.log(counts / counts.sum(1, keepdims=True))).sum() - len(counts) * math.log(500) / 2
+        a = 3 / counts.size
+        return (lgamma(counts + a) - lgamma(a)).sum() - (lgamma(counts.sum(1) + 2 * a) - lgamma(2 * a)).sum()
+
+    own, gains = scores.Scores(read_data(frame, column_names(frame)), kind, 3.0, 1).around(0, (1, 3))
+    assert [own, *(own + gains[1:])] == pytest.approx([score(each) for each in ((1, 3), (3,), (1, 2, 3), (1,))])
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("seed", range(2))
+def test_the_search_finds_the_best_of_all_graphs(seed):
+    frame, pairs = sampled(sepset.example("sprinkler"), 150, seed=seed), list(combinations("CSRW", 2))
+    graphs = [nx.DiGraph({v: [] for v in "CSRW"}) for _ in range(3**6)]
+    for graph, ways in zip(graphs, product((0, 1, -1), repeat=6)):
+        graph.add_edges_from(pair[::way] for pair, way in zip(pairs, ways) if way)
+    best = max(bic(frame, graph) for graph in graphs if nx.is_directed_acyclic_graph(graph))
+    assert bic(frame, learn_structure(frame)) == pytest.approx(best)
+
+
+@needs_data
+@pytest.mark.parametrize(("missing", "score"), [(0, "bic"), (0, "bdeu"), (0.2, "bic")])
+def test_a_known_graph_comes_back_in_any_column_order(missing, score):
+    net = network("child")
+    frame = sampled(net, 10_000, missing)
+    graph = learn_structure(frame, score)
+    assert distance(graph, net.to_networkx()) <= 4 and list(graph) == list(frame)
+    assert set(graph.edges) == set(learn_structure(frame.iloc[:, ::-1], score).edges)
+
+
+def test_constraints_hold(asia):
+    graph = learn_structure(
+        sampled(asia, 5000), require=[("xray", "asia")], forbid=[("smoke", "bronc"), ("bronc", "smoke")], max_parents=1
+    )
+    assert graph.has_edge("xray", "asia") and not nx.Graph(graph).has_edge("smoke", "bronc")
+    assert max(dict(graph.in_degree).values()) == 1
+
+
+def test_a_chow_liu_tree_is_the_maximum_spanning_tree(asia):
+    from sklearn.metrics import mutual_info_score
+
+    frame = sampled(asia, 3000)
+    whole = nx.Graph([(a, b, {"weight": mutual_info_score(frame[a], frame[b])}) for a, b in combinations(frame, 2)])
+    tree = learn_structure(frame, search="chow-liu")
+    assert nx.is_arborescence(tree)
+    assert sum(whole.edges[edge]["weight"] for edge in tree.edges) == pytest.approx(
+        nx.maximum_spanning_tree(whole).size("weight")
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sepset.ConvergenceWarning")
+@parametrize_with_checks([BayesNetClassifier(), BayesNetClassifier("tree-augmented")])
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    check(estimator)
+
+
+@pytest.mark.parametrize("structure", ["naive", "tree-augmented", "learned"])
+def test_the_classifier_takes_gaps_and_new_values(structure, asia):
+    X, y = sampled(asia, 1500, 0.15).drop(columns="bronc").astype(object), sampled(asia, 1500)["bronc"]
+    assert cross_val_score(BayesNetClassifier(structure), X, y, cv=3).mean() > 0.75
+    classifier = BayesNetClassifier(structure).fit(X, y)
+    np.testing.assert_allclose(*(classifier.predict_proba(X.assign(smoke=cell)) for cell in (None, "cigars")))
+    with pytest.raises(InputError, match="cigars"):
+        classifier.set_params(unknown="raise").predict(X.assign(smoke="cigars"))
+
+
+def test_the_command_writes_a_model_that_answers(cli, asia, tmp_path):
+    sampled(asia, 5000, 0.05).rename_axis("id").to_csv(cases := tmp_path / "cases.csv", sep=";")
+    assert "'id' has 5,000 distinct" in cli("fit", cases, "-o", tmp_path / "net.bif").err
+    for options in (("--ignore", "id", "--require", "smoke,lung"), ("--structure", "asia")):
+        assert cli("fit", cases, "-o", tmp_path / "net.bif", *options).status == 0
+        answer = json.loads(cli("query", tmp_path / "net.bif", "lung", "-e", "smoke=yes", "--format", "json").out)
+        assert answer["marginals"]["lung"]["yes"] == pytest.approx(0.1, abs=0.02)
