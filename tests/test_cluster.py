@@ -1,7 +1,9 @@
 """Dask, with a real scheduler and worker processes on loopback."""
 
 import os
+import signal
 import socket
+import threading
 import time
 from contextlib import contextmanager
 
@@ -69,9 +71,9 @@ def test_slices_go_to_every_worker(client):
 
 @contextmanager
 def killing_a_worker(client):
-    """At the first sign of progress."""
+    """Once some of the work is done."""
     victims = [next(iter(client.run(os.getpid).values()))]
-    with watching(lambda stage, fraction: stage != "planning" and victims and os.kill(victims.pop(), 9)):
+    with watching(lambda stage, fraction: stage != "planning" and fraction and victims and os.kill(victims.pop(), 9)):
         yield
     assert not victims
     client.wait_for_workers(2)
@@ -94,17 +96,17 @@ def test_a_killed_worker_changes_nothing(client, asia, cases):
 
 
 def test_ctrl_c_cancels_the_tasks(client):
-    def interrupt(stage, fraction):
-        if stage == "computing":
-            raise KeyboardInterrupt
+    def interrupt():
+        while not any("_task" in str(keys) for keys in client.processing().values()):
+            time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGINT)
 
-    with watching(interrupt), pytest.raises(KeyboardInterrupt):
-        infer(
-            random_grid(21, 21), {}, Exact(client=client, max_memory="2MB", effort="quick", max_seconds=1e9)
-        ).marginals()
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):  # Left alone, this would run for hours.
+        infer(random_grid(30, 30), {}, Exact(client=client, max_memory="50MB", max_seconds=1e12)).marginals()
     while any(client.processing().values()):
         time.sleep(0.05)
-    assert not any(key.startswith("_task") for key in map(str, client.who_has()))
+    assert client.gather(client.map(abs, [-1, -2, -3, -4])) == [1, 2, 3, 4]
 
 
 def test_a_bad_cell_is_our_error(client, asia, cases):

@@ -28,6 +28,9 @@ def test_examples(page, cli, tmp_path, monkeypatch):
             runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
             assert runner.run(test, clear_globs=False).failed == 0
             names = test.globs
+        elif language == "python":  # It needs an extra, which its first line imports.
+            pytest.importorskip(block.split()[1])
+            exec(block, {"sepset": sepset})
         elif language == "console":
             for command, shown in re.findall(r"^\$ sepset (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
                 outcome = cli(*shlex.split(command))

@@ -255,3 +255,23 @@ def test_the_layer_stands_in_for_pytorch_crf(reduction):
     assert layer.decode(emissions, mask) == peer.decode(emissions, mask)
     with pytest.raises(ValueError, match="tags must have shape"):
         layer(emissions, tags[:2])
+
+
+@pytest.mark.parametrize(
+    "oddity", [{}, {"rare": "x", "n": 2}, {"run": 0.5}, {"toss": 3}, {"near": ["a"]}, {"at": None}]
+)
+def test_many_tokens_read_as_a_few_do(oddity):
+    X = tokens(tosses(20)[0])
+    X[7][3] |= oddity
+
+    def read(sequences):
+        index = {}
+        start, features, values = encode_tokens(*sequences_of(sequences), index, grow=True)
+        names = list(index)
+        return [{names[f]: value for f, value in zip(features[a:b], values[a:b])} for a, b in pairwise(start)]
+
+    if None in oddity.values():
+        with pytest.raises(InputError, match="'at' at position 3 of sequence 7"):
+            read(X)
+    else:
+        assert read(X) == [token for x in X for token in read([x])]

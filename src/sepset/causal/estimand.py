@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -150,7 +149,7 @@ def identify(edges: Any, outcome: Any, do: Any, confounded: Any = (), hidden: An
     through = {v: parents[v] if v in unseen else () for v in range(len(names))}
     order = [v for v in parents_first([[*above, v] for v, above in enumerate(parents)], names) if v not in unseen]
     sources = {v: reach(through, parents[v]) for v in order}
-    causes: list[Iterable[int]] = [[v] for v in unseen] + [[names.variable(name) for name in pair] for pair in pairs]
+    causes = [[v] for v in unseen] + [[names.variable(name) for name in pair] for pair in pairs]
     tied = {
         pair
         for members in causes

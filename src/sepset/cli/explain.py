@@ -9,11 +9,12 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import print_csv, print_json, print_table, printable, say
+from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
+from sepset.viz.text import printable
 
 
 @with_method("max_memory", "max_seconds", "threads")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sepset.diagnosis.findings import target_of
 from sepset.engines.exact.engine import Options
-from sepset.engines.exact.families import Families, one_case
+from sepset.engines.exact.families import Gradients, one_case, plan_families
 from sepset.engines.exact.general import soft_weights
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, starts
@@ -34,9 +34,9 @@ class _Entries:
         self._state = (
             np.arange(len(self.theta)) - np.repeat(self._rows, self._widths) + np.repeat(self._first_state[:-1], sizes)
         )
-        self._plan = (
-            None if net._noisy else Families.plan(self._engine, 200, options, batch=False, most_entries=_MOST_ENTRIES)
-        )
+        most_entries = 0 if net._noisy else min(_MOST_ENTRIES, options.limits.memory / 32)
+        found = plan_families(self._engine, 100, options, most_entries) if most_entries else None
+        self._plan = found and Gradients(*found)
         # An entry that is its row's whole weight gives to the others equally.
         rest = self._of_others(self.theta)
         self._alone, self._rest = (
@@ -66,7 +66,7 @@ class _Entries:
             kept = findings[first[v] + state]
             findings[first[v] : first[v + 1]] = 0
             findings[first[v] + state] = kept
-        return self._plan.gradient(self.theta * findings[self._state]) * findings[self._state]
+        return self._plan.at(self.theta * findings[self._state]) * findings[self._state]
 
     def covaried(self, gradient: Floats) -> Floats:
         """With the rest of the row changing in proportion, so that it still sums to 1."""

@@ -13,7 +13,8 @@ from sepset.runtime.jit import kernel
 from sepset.runtime.threads import report
 
 _ADD, _REMOVE, _REVERSE = range(3)
-_TENURE, _PATIENCE = 12, 40  # moves
+_TENURE, _PATIENCE = 12, 20  # moves
+_MOST_RESTARTS, _LEAST_WORK = 100, 5e7
 
 
 class Climber:
@@ -22,6 +23,7 @@ class Climber:
     def __init__(self, scores: Scores, arcs: Flags, required: Flags, allowed: Flags, max_parents: int) -> None:
         self._scores, self._rules, n = scores, (required, allowed, max_parents), len(arcs)
         self._arcs, self._own, self._gains = arcs.copy(), np.zeros(n), np.zeros((n, n))
+        self._near = np.ones((n, n), np.bool_)  # the arcs whose gains are worked out
         self._rescore(range(n))
         self.best, self._best_score = arcs.copy(), self._own.sum()
         # Scores that differ by rounding alone are ties, which go to the first move.
@@ -30,7 +32,7 @@ class Climber:
     def _rescore(self, children: Ints | range | list[int]) -> None:
         for child in children:
             parents = tuple(np.flatnonzero(self._arcs[:, child]).tolist())
-            self._own[child], self._gains[:, child] = self._scores.around(int(child), parents)
+            self._own[child], self._gains[:, child] = self._scores.around(int(child), parents, self._near[child])
 
     def _move(self, gains: Floats, barred: Flags) -> tuple[int, int] | None:
         kind, parent, child = _best_move(self._arcs, gains, barred, *self._rules, self._slack)
@@ -40,16 +42,18 @@ class Climber:
         self._rescore([child, parent][: 1 + (kind == _REVERSE)])
         return parent, child
 
-    def climb(self) -> None:
-        """Past a peak it goes on, downhill if need be, but does not touch a pair that it has lately changed."""
+    def _climb(self, patience: int) -> None:
+        """Past a peak it goes on for some moves, downhill if need be, but leaves a pair that it has lately changed."""
         until, step, idle, peak = np.zeros(self._arcs.shape, np.int64), 0, 0, self._own.sum()
         free = np.zeros(self._arcs.shape, np.bool_)
-        while idle < _PATIENCE:
+        while True:
             # A barred move is still taken if it leads to a new peak.
             _, parent, child = move = _best_move(self._arcs, self._gains, free, *self._rules, self._slack)
             gain = self._gains[parent, child] + (self._gains[child, parent] if move[0] == _REVERSE else 0)
             rising = parent >= 0 and self._own.sum() + gain > peak + self._slack
-            if not (pair := self._move(self._gains, free if rising else until > step)):
+            if (idle >= patience and not rising) or not (
+                pair := self._move(self._gains, free if rising else until > step)
+            ):
                 return
             step, score = step + 1, self._own.sum()
             until[pair] = until[pair[::-1]] = step + _TENURE
@@ -57,14 +61,26 @@ class Climber:
             if score > self._best_score + self._slack:
                 self.best, self._best_score = self._arcs.copy(), score
 
-    def search(self, restarts: int, rng: np.random.Generator) -> Flags:
-        self.climb()
-        for done in range(restarts):
-            report("searching", done / restarts)
-            self._arcs = self.best.copy()
-            self._rescore(range(len(self._arcs)))
-            self._shake(rng)
-            self.climb()
+    def _from_best(self, anywhere: bool) -> None:
+        """Most of a move's cost is in weighing new arcs, and those that matter join variables two steps apart."""
+        links = (self.best | self.best.T).astype(np.float32)
+        self._arcs, self._near = self.best.copy(), (links + links @ links > 0) | anywhere
+        self._rescore(range(len(links)))
+
+    def search(self, restarts: int | None, rng: np.random.Generator) -> Flags:
+        """By default it restarts until it has counted half as much again as the first climb did."""
+        self._climb(0)
+        budget = self._scores.work + max(self._scores.work / 2, _LEAST_WORK) if restarts is None else math.inf
+        for done in range(1 + (count := _MOST_RESTARTS if restarts is None else restarts)):
+            report("searching", max(done / (count + 1), self._scores.work / budget))
+            self._from_best(anywhere=False)
+            if done:
+                self._shake(rng)
+            self._climb(_PATIENCE)
+            if self._scores.work > budget:
+                break
+        self._from_best(anywhere=True)
+        self._climb(0)
         return self.best
 
     def _shake(self, rng: np.random.Generator) -> None:

@@ -52,7 +52,7 @@ class Fit:
         counts = net._packed._replace(values=self._counts)
         for v, name in enumerate(net.variables):
             *parents, own = net._family(v)
-            if (empty := ~counts.table(v).reshape(-1, len(own)).any(axis=1)).any():
+            if (empty := counts.table(v).reshape(-1, len(own)).sum(axis=1) == 0).any():
                 found[name] = [key for key, unused in zip(product(*(p.labels for p in parents)), empty) if unused]
         return found
 
@@ -64,8 +64,8 @@ def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Seque
     if sum(sizes) > MOST_ENTRIES:
         v = max(range(len(sizes)), key=sizes.__getitem__)
         raise TooExpensive(
-            f"the table of {names.labels[v]!r}, with its {len(parents[v])} parents, would have"
-            f" {min(sizes[v], 1e300):.3g} entries, and all tables together may have {MOST_ENTRIES:,}; give it fewer parents"
+            f"with its {len(parents[v])} parents, {names.labels[v]!r} needs a table of {min(sizes[v], 1e300):.3g}"
+            f" entries, and all tables together may have {MOST_ENTRIES:,}; give it fewer parents"
         )
     return BayesNet._from_tables(
         names, states, scopes, [np.full(size, 1 / len(own)) for size, own in zip(sizes, states)], {}
@@ -178,7 +178,10 @@ def _climb(
 ) -> Fit:
     history, objectives = list[float](), list[float]()
     for done in range(max_iter + 1):
-        counts, log_likelihood = rows.expected(skeleton, method, tables)
+        counting = done < max_iter or not done  # After the last round, only the likelihood is wanted.
+        expected, log_likelihood = rows.expected(skeleton, method, tables, counting)
+        if counting:
+            counts = expected
         history.append(log_likelihood)
         objectives.append(log_likelihood + (prior * float(log_of(tables).sum()) if prior else 0))
         if converged := not max_iter or (done > 0 and 0 < tol >= objectives[-1] - objectives[-2]):

@@ -51,8 +51,9 @@ def _rows(part: Any, parcel: Parcel, hidden: Sequence[int], weights: str | None)
     return Rows(data, skeleton)
 
 
-def _count(rows: Rows, parcel: Parcel, tables: Floats | None) -> Counts:
-    return rows.shown(*parcel.open()) if tables is None else rows.expected(*parcel.open(), tables)
+def _count(rows: Rows, parcel: Parcel, tables: Floats | None, counting: bool) -> Counts:
+    skeleton, method = parcel.open()
+    return rows.shown(skeleton, method) if tables is None else rows.expected(skeleton, method, tables, counting)
 
 
 def _added(*parts: Counts) -> Counts:
@@ -82,9 +83,9 @@ class SpreadRows:
     def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
         return self.expected(skeleton, method, None)
 
-    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats | None) -> Counts:
+    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats | None, counting: bool = True) -> Counts:
         shared = dask.delayed(tables, traverse=False)
-        sums = [dask.delayed(_count)(rows, self._parcel, shared) for rows in self._rows]
+        sums = [dask.delayed(_count)(rows, self._parcel, shared, counting) for rows in self._rows]
         while len(sums) > 1:
             sums = [dask.delayed(_added)(*sums[i : i + 16]) for i in range(0, len(sums), 16)]
         counts: Counts = sums[0].compute(scheduler=method.client)

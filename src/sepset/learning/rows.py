@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepset.engines.counting import family_counts
 from sepset.engines.exact.cases import Cases
-from sepset.engines.exact.families import Families, one_case
+from sepset.engines.exact.expectation import Expectation
+from sepset.engines.exact.families import one_case
 from sepset.model.arrays import Floats, log_of
 from sepset.model.bayesnet import BayesNet
 from sepset.query.data import Data
@@ -16,7 +17,6 @@ from sepset.query.methods import Exact, exact_engine
 from sepset.runtime.threads import report
 
 _MOST_ENTRIES = 2e7  # in one plan for all rows
-_ROUNDS = 10  # that a plan is expected to serve
 
 
 class Counts(NamedTuple):
@@ -35,38 +35,32 @@ class Rows:
         self._complete = family_counts(skeleton._packed, data.codes, data.weights * whole)
         self._codes, self._weights = data.codes.compress(~whole, axis=1), data.weights[~whole]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plan"}
+
     def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
         """Each family's counts in the rows that show all of it; and the weight of the rows with gaps."""
         return Counts(
             self._complete + family_counts(skeleton._packed, self._codes, self._weights), float(self._weights.sum())
         )
 
-    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats) -> Counts:
-        """The E-step: expected counts, and the log-likelihood."""
-        counts, log_p = self._inferred(skeleton, method, tables) if len(self._weights) else (0, self._weights)
+    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats, counting: bool) -> Counts:
+        """The E-step: expected counts, which are meaningless unless `counting`; and the log-likelihood."""
+        counts, log_likelihood = self._inferred(skeleton, method, tables, counting) if len(self._weights) else (0, 0.0)
         seen = self._complete > 0
         return Counts(
-            self._complete + counts,
-            float((self._complete[seen] * log_of(tables[seen])).sum() + (self._weights * log_p).sum()),
+            self._complete + counts, float((self._complete[seen] * log_of(tables[seen])).sum()) + log_likelihood
         )
 
-    def _inferred(self, skeleton: BayesNet, method: Exact, tables: Floats) -> tuple[Floats, Floats]:
+    def _inferred(self, skeleton: BayesNet, method: Exact, tables: Floats, counting: bool) -> tuple[Floats, float]:
         engine, options = exact_engine(skeleton), method._options_for(skeleton)
-        if "families" not in skeleton._prepared:
-            runs = _ROUNDS * len(self._weights)
-            skeleton._prepared["families"] = Families.plan(
-                engine, runs, options, batch=True, most_entries=_MOST_ENTRIES
-            )
-        if plan := skeleton._prepared["families"]:
-            found: tuple[Floats, Floats] = plan.expected_counts(tables, self._codes, self._weights, options)
-            return found
-        cases, counts, log_p = (
-            Cases(engine.poser.everything, self._codes),
-            np.zeros(len(tables)),
-            np.empty(len(self._weights)),
-        )
-        for row, weight in enumerate(self._weights):
-            posteriors, log_p[row] = one_case(engine, cases.evidence(row), cases.variables, tables, options, False)
-            counts += weight * posteriors
-            report("counting", row / len(log_p))
-        return counts, log_p
+        if not hasattr(self, "_plan"):
+            self._plan = Expectation.plan(engine, self._codes, self._weights, options, _MOST_ENTRIES)
+        if self._plan:
+            return self._plan.counts(tables, options, counting)
+        cases, counts, log_likelihood = Cases(engine.poser.everything, self._codes), np.zeros(len(tables)), 0.0
+        for row, weight in enumerate(self._weights.tolist()):
+            posteriors, log_p = one_case(engine, cases.evidence(row), cases.variables, tables, options, False)
+            counts, log_likelihood = counts + weight * posteriors, log_likelihood + weight * log_p
+            report("counting", row / len(self._weights))
+        return counts, log_likelihood

@@ -8,23 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.arrays import Flags, Floats, Ints, starts
 from sepset.query.data import Data
-from sepset.runtime.buffers import floats
+from sepset.runtime.buffers import empty, floats, integers
 from sepset.runtime.jit import helper, kernel, unsigned
 from sepset.runtime.threads import each
 
 BIC, BDEU, LIKELIHOOD = range(3)
 MOST_ENTRIES = 1_000_000  # in a table that the search may form
+_WORTH_THREADS, _CALL_WORK = 200_000, 30_000  # in rows counted
 
 
 class _Table(NamedTuple):
-    """Complete rows. Each variable also lists the rows in which it is not in its commonest state."""
+    """Complete rows. Each variable's state, but its commonest, lists its rows from `start[first[variable] + state]`."""
 
     codes: NDArray[np.int32]
     weights: Floats
     cards: Ints
     common: Ints
+    first: Ints
     start: Ints
     rows: NDArray[np.uint32]
     kind: int
@@ -33,37 +35,60 @@ class _Table(NamedTuple):
 
 class Scores:
     def __init__(self, data: Data, kind: int, sample_size: float, threads: int) -> None:
-        data, self._cache = data.distinct(), dict[tuple[int, tuple[int, ...]], tuple[float, Floats]]()
-        common = np.array([np.bincount(column, minlength=1).argmax() for column in data.codes], np.int64)
-        rows = [np.flatnonzero(column != state).astype(np.uint32) for column, state in zip(data.codes, common)]
-        strength = {BIC: math.log(max(data.weights.sum(), 1)) / 2, BDEU: sample_size, LIKELIHOOD: 0.0}[kind]
-        self._table = _Table(
-            data.codes,
-            data.weights,
-            data.cards,
-            common,
-            starts([*map(len, rows)]),
-            np.concatenate(rows),
-            kind,
-            strength,
+        data, self._cache = data.distinct(), dict[tuple[int, tuple[int, ...]], tuple[float, Floats, Flags]]()
+        first, strength = (
+            starts(data.cards),
+            {BIC: math.log(max(data.weights.sum(), 1)) / 2, BDEU: sample_size}.get(kind, 0.0),
         )
-        self._threads = threads if sum(map(len, rows)) > 300_000 else 1
+        common, start, rows = _rows_by_state(data.codes, first)
+        self._table = _Table(data.codes, data.weights, data.cards, common, first, start, rows, kind, strength)
+        self._lengths, self._threads = np.diff(start[first]), threads
+        self.work = 0  # rows counted so far
 
-    def around(self, child: int, parents: tuple[int, ...]) -> tuple[float, Floats]:
-        """A family's score; and its gain if each variable joined or left the parents, which is -inf if out of reach."""
-        if (child, parents) not in self._cache:
-            table, gains = self._table, np.full(len(self._table.cards), -np.inf)
-            cells, counts, score = _family(table, child, np.array(parents, np.int64))
-            others = np.array([v for v in range(len(gains)) if v != child and v not in parents], np.int64)
-            shares = [others[i :: self._threads].copy() for i in range(self._threads)]
-            each(lambda share: _with_each(table, child, cells, counts, share, gains), shares, self._threads)
-            for axis, parent in enumerate(parents):
-                fewer = counts.reshape(int(table.cards[list(parents[:axis])].prod()), table.cards[parent], -1).sum(
-                    axis=1
-                )
-                gains[parent] = _score_of(table, child, fewer.ravel())
-            self._cache[child, parents] = score, gains - score
-        return self._cache[child, parents]
+    def around(self, child: int, parents: tuple[int, ...], among: Flags | bool = True) -> tuple[float, Floats]:
+        """A family's score; and its gain if each variable left the parents, or each `among` those joined them.
+
+        Any other gain is -inf, or known from before.
+        """
+        table, known = self._table, self._cache.get((child, parents))
+        score, scores, done = known or (0.0, np.full(len(table.cards), -np.inf), np.zeros(len(table.cards), np.bool_))
+        done[[child, *parents]] = True
+        if len(others := np.flatnonzero(among & ~done)) or not known:
+            cells, counts, score = _family(table, child, np.array(parents, np.int64), scores)
+            work, done[others], self._cache[child, parents] = (
+                int(self._lengths[others].sum()),
+                True,
+                (score, scores, done),
+            )
+            threads, self.work = (
+                self._threads if work > _WORTH_THREADS else 1,
+                self.work + work + 2 * len(cells) + _CALL_WORK,
+            )
+            shares = [others[i::threads].copy() for i in range(threads)]
+            each(lambda share: _with_each(table, child, cells, counts, share, scores), shares, threads)
+        return score, scores - score
+
+
+@kernel
+def _rows_by_state(codes: NDArray[np.int32], first: Ints) -> tuple[Ints, Ints, NDArray[np.uint32]]:
+    common, start = integers(len(codes), 0), integers(first[-1] + 2, 0)
+    for v in range(len(codes)):
+        counts = start[first[v] + 2 : first[v + 1] + 2]
+        for row in range(codes.shape[1]):
+            counts[unsigned(codes[v, row])] += 1
+        for state in range(len(counts)):
+            common[v] = state if counts[state] > counts[common[v]] else common[v]
+        counts[common[v]] = 0
+    for i in range(1, len(start)):
+        start[i] += start[i - 1]
+    rows = empty(start[-1], np.uint32)
+    for v in range(len(codes)):
+        for row in range(codes.shape[1]):
+            if codes[v, row] != common[v]:
+                state = unsigned(first[v] + codes[v, row] + 1)
+                rows[unsigned(start[state])] = row
+                start[state] += 1
+    return common, start, rows
 
 
 @helper
@@ -89,13 +114,8 @@ def _score(table: _Table, k: int, counts: Floats) -> float:
 
 
 @kernel
-def _score_of(table: _Table, child: int, counts: Floats) -> float:
-    return _score(table, table.cards[child], counts)
-
-
-@kernel
-def _family(table: _Table, child: int, parents: Ints) -> tuple[NDArray[np.uint32], Floats, float]:
-    """Each row's cell, the cells' counts, and their score."""
+def _family(table: _Table, child: int, parents: Ints, scores: Floats) -> tuple[NDArray[np.uint32], Floats, float]:
+    """Each row's cell, the cells' counts, and their score. `scores` gets the score without each parent."""
     cells, size = np.zeros(len(table.weights), np.uint32), 1
     for i in range(len(parents) + 1):
         v = parents[i] if i < len(parents) else child
@@ -106,6 +126,12 @@ def _family(table: _Table, child: int, parents: Ints) -> tuple[NDArray[np.uint32
     counts = floats(size, 0.0)
     for row in range(len(cells)):
         counts[cells[row]] += table.weights[row]
+    inner = size
+    for v in parents:
+        fewer, inner = floats(size // table.cards[v], 0.0), inner // table.cards[v]
+        for cell in range(size):
+            fewer[cell // (inner * table.cards[v]) * inner + cell % inner] += counts[cell]
+        scores[v] = _score(table, table.cards[child], fewer)
     return cells, counts, _score(table, table.cards[child], counts)
 
 
@@ -121,9 +147,11 @@ def _with_each(
         penalty = table.strength * (size // k) * table.cards[v] * (k - 1)
         if size * table.cards[v] > MOST_ENTRIES or (table.kind == BIC and -penalty < now):
             continue
-        split, column = floats(size * table.cards[v], 0.0), table.codes[v]
-        for row in table.rows[table.start[v] : table.start[v + 1]]:
-            split[unsigned(column[row] * size + cells[row])] += table.weights[row]
+        split = floats(size * table.cards[v], 0.0)
+        for state in range(table.cards[v]):
+            own, at = split[state * size :], table.first[v] + state
+            for i in range(unsigned(table.start[at]), unsigned(table.start[at + 1])):
+                own[cells[table.rows[i]]] += table.weights[table.rows[i]]
         # The commonest state has what the others leave.
         for cell in range(size):
             left = counts[cell]

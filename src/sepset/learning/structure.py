@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,14 +16,14 @@ from sepset.errors import InputError, TooExpensive
 from sepset.learning.climbing import Climber
 from sepset.learning.parameters import normalised, skeleton_of
 from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
-from sepset.model.arrays import Flags, Floats
+from sepset.model.arrays import Flags, Ints
 from sepset.model.bayesnet import parents_first
 from sepset.model.labels import Labels, one_or_many
 from sepset.query.data import Data, column_names, read_data
 from sepset.query.options import check_choice, check_count, check_positive, generator, thread_count
 from sepset.query.structure import edges_of
 from sepset.runtime.cluster import is_lazy
-from sepset.runtime.jit import lean_kernel
+from sepset.runtime.jit import kernel
 from sepset.runtime.threads import each, part_of
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def learn_structure(
     *,
     search: str = "hill-climbing",
     sample_size: float = 1.0,
-    restarts: int = 20,
+    restarts: int | None = None,
     weights: Any = None,
     ignore: Any = (),
     seed: Any = 0,
@@ -51,7 +52,8 @@ def learn_structure(
 
     score: "bic", or "bdeu" with the equivalent `sample_size`.
     require, forbid: edges (parent, child).
-    search: "hill-climbing", with tabu moves and `restarts`; or "chow-liu", the likeliest tree.
+    search: "hill-climbing", with tabu moves and restarts; or "chow-liu", the likeliest tree.
+    restarts: by default up to 100, for about half as much work as the first climb.
     """
     import networkx as nx
 
@@ -74,13 +76,13 @@ def learn_structure(
     limit = n if max_parents is None else check_count(max_parents, "max_parents", 0)
     required, allowed = _constraints(data, require, forbid, limit)
     kind, strength = BIC if score == "bic" else BDEU, check_positive(sample_size, "sample_size")
-    restarts = check_count(restarts, "restarts", 0)
+    restarts = None if restarts is None else check_count(restarts, "restarts", 0)
 
     def improve(complete: Data, arcs: Flags, last: bool) -> Flags:
         if search == "chow-liu":
             return likeliest_tree(complete, workers)
         climber = Climber(Scores(complete, kind, strength, workers), arcs, required, allowed, limit)
-        return climber.search(restarts if last else restarts // 5, rng)
+        return climber.search(restarts if last else 2, rng)
 
     if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
         raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
@@ -146,20 +148,21 @@ def with_gaps_filled(
         for _ in range(_SWEEPS if done else 1):
             tables = np.log(normalised(skeleton, family_counts(packed, codes, weights) + 0.3))
             buckets = buckets_of(packed._replace(values=tables), np.arange(len(arcs)), owners, packed.graph.variables)
-            job = buckets, rows, missing, int(rng.integers(2**62))
-            each(lambda part, job=job: _redraw(*job, part, np.empty(2 * data.cards.max())), parts, threads)  # type: ignore[misc]
+            each(
+                partial(_redraw, buckets, rows, missing, int(rng.integers(2**62)), int(data.cards.max())),
+                parts,
+                threads,
+            )
             codes = np.ascontiguousarray(rows.T)
         with part_of(done, _ROUNDS + 1):
             arcs = improve(data._replace(codes=codes, weights=weights), arcs, done == _ROUNDS)
     return arcs
 
 
-@lean_kernel
-def _redraw(
-    buckets: Buckets, rows: NDArray[np.int32], missing: Flags, key: int, which: NDArray[np.int64], work: Floats
-) -> None:
+@kernel
+def _redraw(buckets: Buckets, rows: NDArray[np.int32], missing: Flags, key: int, most_states: int, which: Ints) -> None:
     """A Gibbs sweep over the missing cells of these rows."""
-    n = len(buckets.variables)
+    n, work = len(buckets.variables), np.empty(2 * most_states)
     for row in which:
         for v in range(n):
             if missing[row, v]:

@@ -65,7 +65,14 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     """
     graph, n = packed.graph, len(packed.at)
     own_arities, own_at, plain = np.diff(graph.start), packed.at.copy(), np.ones(n, np.bool_)
-    tables, cards, arities, at, scopes, ends = [packed.values], [graph.cards], [own_arities], [own_at], [], {}
+    tables, cards, arities, at, scopes, ends = (
+        [packed.values],
+        [graph.cards],
+        [own_arities],
+        [own_at],
+        [],
+        dict[int, int](),
+    )
     for k in sorted({len(node.levels) for node in nodes.values()}):
         members = [v for v, node in nodes.items() if len(node.levels) == k]
         lengths, plain[members] = np.diff(graph.start)[members], False

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_LABELS = 2000
-_CELLS_AT_ONCE, _SHARES = 60_000, 8
+_CELLS_AT_ONCE, _SHARES, _COMMON = 60_000, 8, 64
 
 
 class _Field(NamedTuple):
@@ -48,10 +48,10 @@ class _Field(NamedTuple):
             weights[2].reshape(self.k, -1) + self.allowed,
         )
         emissions[:] = padded(np.zeros(self.k), self.k)
-        add_scores(tokens, first, self.single, weights[0], emissions)
+        add_scores(tokens, first, self.single, weights[0], emissions.ravel(), emissions.shape[1])
         if len(self.paired.cells):
             transitions = np.tile(transitions, (end - first, 1, 1))
-            add_scores(tokens, first, self.paired, weights[1], transitions.reshape(end - first, self.k**2))
+            add_scores(tokens, first, self.paired, weights[1], transitions.ravel(), self.k**2)
         return emissions, transitions
 
     def chains(self, tokens: Tokens, offsets: Ints, weights: list[Floats]) -> Chains:
@@ -69,9 +69,9 @@ class _Field(NamedTuple):
                 own = offsets[first : end + 1]
                 totals, marginals, pairs = self.chains(tokens, own, split).smooth(np.ones(end - first))
                 log_z[share] += totals.sum()
-                add_counts(tokens, own[0], self.single, marginals, single)
+                add_counts(tokens, own[0], self.single, marginals.ravel(), marginals.shape[1], single)
                 if len(paired):
-                    add_counts(tokens, own[0], self.paired, np.ascontiguousarray(pairs).reshape(-1, self.k**2), paired)
+                    add_counts(tokens, own[0], self.paired, pairs.ravel(), self.k**2, paired)
                 transitions += (pairs.sum(axis=0) if len(paired) else pairs).ravel()
 
         each(work, range(n_shares), threads)
@@ -155,15 +155,20 @@ class CRF(Tagger):
                 f"the label {labels[truth[broken[0]]]!r} at {where(offsets, broken[0])} breaks the BIO rules"
             )
 
-        def occurring(chosen: Any, cells: Ints, n_cells: int, every: bool) -> tuple[Support, Floats, Floats]:
+        def occurring(chosen: Any, cells: Ints, n_cells: int, every: bool) -> tuple[Support, Floats, Floats, Floats]:
             keys, values = tokens.features[chosen] * n_cells + cells[owners[chosen]], tokens.values[chosen]
             if every or len(index) * n_cells < 4 * len(keys):
                 kinds, which = np.arange(len(index) * n_cells), keys
             else:
                 kinds, which = np.unique(keys, return_inverse=True)
             seen, totals, squares = (np.bincount(which, each, len(kinds)) for each in (None, values, values**2))
-            kept = ((seen > 0) | every) & (np.abs(totals) >= check_amount(self.min_freq, "min_freq"))
-            return support_of(*np.divmod(kinds[kept], n_cells), len(index)), totals[kept], squares[kept]
+            free = ((seen > 0) | every) & (np.abs(totals) >= check_amount(self.min_freq, "min_freq"))
+            # A common feature gets all its weights, with the spare ones held at zero, since a full row fills vectors.
+            common = np.bincount(kinds // n_cells, seen) > _COMMON if n_cells <= _COMMON else np.zeros(0, np.bool_)
+            kept = np.union1d(kinds[free], (np.flatnonzero(common)[:, None] * n_cells + np.arange(n_cells)).ravel())
+            columns = np.zeros((3, len(kept)))
+            columns[:, np.searchsorted(kept, kinds[free])] = totals[free], squares[free], free[free]
+            return support_of(*np.divmod(kept, n_cells), len(index), n_cells), columns[0], columns[1], columns[2]
 
         keys, on_pairs = list(one_or_many(self.pair_features)), np.zeros(len(index), np.bool_)
         for key in keys:
@@ -175,9 +180,8 @@ class CRF(Tagger):
             np.flatnonzero(on_pairs[tokens.features] & later[owners]) if keys else owners[:0], steps, k * k, False
         )
         transitions = np.bincount(steps[later], minlength=k * k).astype(float)
-        observed, sizes = (np.concatenate((single[i], paired[i], transitions)) for i in (1, 2))
-        free = np.ones(len(observed))
-        free[-k * k :] = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
+        moving = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
+        observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
         return _Field(k, single[0], paired[0], start, allowed), observed, sizes, free
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
@@ -237,13 +241,13 @@ class CRF(Tagger):
             inside.all() and 0 < k <= MOST_LABELS and weights.shape == positions[0].shape and np.isfinite(weights).all()
         ):
             raise InputError("its weights do not match its features and labels")
-        order = np.argsort(positions[0], kind="stable")
+        order = np.lexsort(positions[::-1])
         (features, previous, labels), weights, transitions = positions[:, order], weights[order], np.zeros((k, k))
         single, paired = (features >= 0) & (previous < 0), (features >= 0) & (previous >= 0)
         transitions[previous[features < 0], labels[features < 0]] = weights[features < 0]
+        cells = np.maximum(previous, 0) * k + labels
         supports = [
-            support_of(features[each], (np.maximum(previous, 0) * k + labels)[each], len(index))
-            for each in (single, paired)
+            support_of(features[each], cells[each], len(index), n) for each, n in ((single, k), (paired, k * k))
         ]
         rules = bio_rules(self.classes_.tolist()) if document["bio"] else (np.zeros(k), np.zeros((k, k)))
         self._index, self._field = index, _Field(k, supports[0], supports[1], *rules)

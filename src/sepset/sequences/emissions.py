@@ -44,7 +44,7 @@ def distinct_values(sequences: Sequence[Any], offsets: Ints) -> tuple[Ints, list
             ):
                 return flat.astype(np.int64, copy=False), list(range(most + 1))
             return factorised(
-                np.where(flat == flat, flat, None).tolist() if flat.dtype.kind == "f" else flat.tolist(), len(flat)
+                (x if x == x else None for x in flat.tolist()) if flat.dtype.kind == "f" else flat.tolist(), len(flat)
             )
         return factorised(chain.from_iterable(sequences), offsets[-1])
     except TypeError as error:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from numbers import Real
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
-from sepset.runtime.jit import lean_kernel, unsigned
+from sepset.runtime.jit import inlined, lean_kernel, unsigned
+from sepset.runtime.simd import LANES, load, splat, store
 from sepset.sequences.tagger import factorised, where
+
+_LARGEST = 1e100
 
 
 class Tokens(NamedTuple):
@@ -29,7 +33,8 @@ class Support(NamedTuple):
     """Feature f has the weights from `start[f]` up to `start[f + 1]`. Each adds to one cell of a token's scores."""
 
     start: Ints
-    cells: NDArray[np.uint32]
+    cells: NDArray[np.uint32]  # in order
+    n_cells: int
 
 
 def _flattened(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
@@ -50,7 +55,7 @@ def _pairs(tokens: list[Any], offsets: Ints) -> tuple[Ints, Ints, list[tuple[Any
     try:
         start = starts(np.fromiter(map(len, tokens), np.int64, len(tokens)))
         codes, pairs = factorised(chain.from_iterable(map(dict.items, tokens)), start[-1])
-        if not any(type(value) is tuple for _, value in pairs):
+        if tuple not in set(map(type, map(itemgetter(1), pairs))):
             return start, codes, pairs
     except TypeError:
         pass
@@ -65,50 +70,106 @@ def _pairs(tokens: list[Any], offsets: Ints) -> tuple[Ints, Ints, list[tuple[Any
     return start, *factorised(chain.from_iterable(flat), start[-1])
 
 
-def encode_tokens(sequences: Sequence[Any], offsets: Ints, index: dict[str, int], grow: bool = False) -> Tokens:
-    """As CRFsuite reads them: {"word": "a"} is the feature "word:a" with value 1, and {"length": 3} has value 3."""
-    start, codes, pairs = _pairs(list(chain.from_iterable(sequences)), offsets)
+def _by_pair(tokens: list[Any], offsets: Ints) -> tuple[Tokens, list[str]]:
+    """With features numbered among the names that it gives."""
+    start, codes, pairs = _pairs(tokens, offsets)
     names, values = (
         [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs],
         np.ones(len(pairs)),
     )
     for i in [i for i, (_, value) in enumerate(pairs) if not isinstance(value, str)]:
         key, value = pairs[i]
-        if not isinstance(value, Real | np.bool_) or not abs(float(value)) < 1e100:
+        if not isinstance(value, Real | np.bool_) or not abs(float(value)) < _LARGEST:
             token = int(np.searchsorted(start, (codes == i).argmax(), side="right")) - 1
             raise InputError(
                 f"the feature {key!r} at {where(offsets, token)} is {value!r:.60}, not text or a finite number"
             )
         values[i] = value
-    found = [index.setdefault(name, len(index)) for name in names] if grow else [index.get(name, -1) for name in names]
-    return Tokens(start, np.array(found, np.int64).take(codes), values.take(codes))
+    return Tokens(start, codes, values.take(codes)), names
 
 
-def support_of(features: Ints, cells: Ints, n_features: int) -> Support:
-    """From pairs in order of their features."""
-    return Support(starts(np.bincount(features, minlength=n_features)), cells.astype(np.uint32))
+def _by_key(tokens: list[Any]) -> tuple[Tokens, list[str]] | None:
+    """The same, faster, for many flat dicts that have mostly the same keys and types: Arrow reads those as columns."""
+    if len(tokens) < 500 or set(map(type, tokens)) != {dict}:
+        return None
+    import pyarrow as pa
+
+    start, keys = starts(np.fromiter(map(len, tokens), np.int64, len(tokens))), set().union(*tokens)
+    if set(map(type, keys)) != {str} or len(keys) * len(tokens) > 2 * start[-1]:
+        return None
+    kinds = {key: type(next(token[key] for token in tokens if key in token)) for key in sorted(keys)}
+    fields = [(key, {str: pa.string(), bool: pa.bool_()}.get(kind, pa.float64())) for key, kind in kinds.items()]
+    try:
+        columns = pa.array(tokens, pa.struct(fields), from_pandas=False).flatten()
+    except (pa.ArrowException, TypeError, ValueError, OverflowError, AttributeError):
+        return None
+    codes, values, names = np.empty((len(tokens), len(keys)), np.int64), np.ones((len(tokens), len(keys))), list[str]()
+    for i, (key, column) in enumerate(zip(kinds, columns)):
+        if kinds[key] is str:
+            coded = column.dictionary_encode()
+            codes[:, i] = coded.indices.fill_null(-1 - len(names)).to_numpy() + len(names)
+            names += map(f"{key}:".__add__, coded.dictionary.to_numpy(zero_copy_only=False))
+        else:
+            codes[:, i], values[:, i] = (
+                np.where(column.is_valid(), len(names), -1),
+                column.cast(pa.float64()).fill_null(0),
+            )
+            names.append(key)
+    flat: list[Any] = [each.ravel() if each.size == start[-1] else each[codes >= 0] for each in (codes, values)]
+    fine = len(flat[0]) == start[-1] and flat[0].min() >= 0 and np.abs(flat[1]).max() < _LARGEST
+    return (Tokens(start, *flat), names) if fine else None
+
+
+def encode_tokens(sequences: Sequence[Any], offsets: Ints, index: dict[str, int], grow: bool = False) -> Tokens:
+    """As CRFsuite reads them: {"word": "a"} is the feature "word:a" with value 1, and {"length": 3} has value 3."""
+    tokens = list(chain.from_iterable(sequences))
+    encoded, names = _by_key(tokens) or _by_pair(tokens, offsets)
+    found = (index.setdefault(name, len(index)) for name in names) if grow else map(index.get, names, repeat(-1))
+    return encoded._replace(features=np.fromiter(found, np.int64, len(names)).take(encoded.features))
+
+
+def support_of(features: Ints, cells: Ints, n_features: int, n_cells: int) -> Support:
+    """From distinct pairs, in order."""
+    return Support(starts(np.bincount(features, minlength=n_features)), cells.astype(np.uint32), n_cells)
+
+
+@inlined
+def _add_scaled(source: Floats, at: int, scale: float, target: Floats, to: int, count: int) -> None:
+    whole = count - count % LANES
+    for j in range(0, whole, LANES):
+        store(target, to + j, LANES, load(target, to + j) + splat(scale) * load(source, at + j))
+    for j in range(whole, count):
+        target[unsigned(to + j)] += scale * source[unsigned(at + j)]
 
 
 @lean_kernel
-def add_scores(tokens: Tokens, first: int, support: Support, weights: Floats, scores: Floats) -> None:
-    """To `scores`, (tokens, cells), which begins at the token `first`."""
-    for t in range(len(scores)):
+def add_scores(tokens: Tokens, first: int, support: Support, weights: Floats, scores: Floats, width: int) -> None:
+    """To `scores`, which has `width` for each token from `first` on."""
+    for t in range(len(scores) // width):
         for i in range(tokens.start[first + t], tokens.start[first + t + 1]):
             f, value = tokens.features[unsigned(i)], tokens.values[unsigned(i)]
             if f >= 0 and value:
-                for w in range(unsigned(support.start[unsigned(f)]), unsigned(support.start[unsigned(f + 1)])):
-                    scores[t, support.cells[w]] += value * weights[w]
+                begin, end = support.start[unsigned(f)], support.start[unsigned(f + 1)]
+                if end - begin == support.n_cells:
+                    _add_scaled(weights, begin, value, scores, t * width, support.n_cells)
+                    continue
+                for w in range(unsigned(begin), unsigned(end)):
+                    scores[unsigned(t * width + support.cells[w])] += value * weights[w]
 
 
 @lean_kernel
-def add_counts(tokens: Tokens, first: int, support: Support, marginals: Floats, counts: Floats) -> None:
+def add_counts(tokens: Tokens, first: int, support: Support, marginals: Floats, width: int, counts: Floats) -> None:
     """The transpose of `add_scores`: each weight's feature, expected under these marginals."""
-    for t in range(len(marginals)):
+    for t in range(len(marginals) // width):
         for i in range(tokens.start[first + t], tokens.start[first + t + 1]):
             f, value = tokens.features[unsigned(i)], tokens.values[unsigned(i)]
             if f >= 0 and value:
-                for w in range(unsigned(support.start[unsigned(f)]), unsigned(support.start[unsigned(f + 1)])):
-                    counts[w] += value * marginals[t, support.cells[w]]
+                begin, end = support.start[unsigned(f)], support.start[unsigned(f + 1)]
+                if end - begin == support.n_cells:
+                    _add_scaled(marginals, t * width, value, counts, begin, support.n_cells)
+                    continue
+                for w in range(unsigned(begin), unsigned(end)):
+                    counts[w] += value * marginals[unsigned(t * width + support.cells[w])]
 
 
 def bio_rules(labels: Sequence[Any]) -> tuple[Floats, Floats]:

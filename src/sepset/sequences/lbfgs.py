@@ -43,7 +43,7 @@ def minimise(
                 tried *= tried * x >= 0  # No weight crosses zero in one step.
             new_value, new_gradient = objective(tried)
             new_value += l1 * np.abs(tried).sum() if l1 else 0
-            if new_value <= value + 1e-4 * min(slope @ (tried - x), 0):
+            if new_value <= value + 1e-4 * min(float(slope @ (tried - x)), 0):
                 break
         else:
             if not memory:
@@ -53,9 +53,9 @@ def minimise(
         s, y = tried - x, new_gradient - gradient
         if l1:
             y *= s != 0
-        if (agreement := s @ y) > 0:
+        if (agreement := float(s @ y)) > 0:
             memory.append((s, y, 1 / agreement))
-            scale = agreement / (y @ (y * inverse))
+            scale = agreement / float(y @ (y * inverse))
         x, value, gradient = tried, new_value, new_gradient
         history.append(float(value))
         if len(history) > _PERIOD and history[-1 - _PERIOD] - value < tol * value:

@@ -162,11 +162,13 @@ class Chains:
             if not all(fine):
                 return False
             own = np.where(log_z[sequences] > -np.inf, 1.0 if shares is None else shares[sequences], np.nan)
-            everywhere[first * trellis.stride : end * trellis.stride] = 0
+            everywhere[steps := slice(first * trellis.stride, end * trellis.stride)] = 0
 
             def stretch(span: tuple[int, int]) -> None:
                 pairs = everywhere if trellis.stride else np.zeros(size + 32)[16 : 16 + size]
                 fine.append(combine(trellis, offsets, *span, forward, backward, own, pairs, self._work(), semiring))
+                if semiring is WEIGHTS and size and not trellis.stride:
+                    pairs *= trellis.transitions
                 sums[sequences.start + first + span[0]] = pairs
 
             each(
@@ -174,6 +176,8 @@ class Chains:
                 list(pairwise([first, (first + end) // 2, end] if lone else [first, end])),
                 self._threads if lone else 1,
             )
+            if semiring is WEIGHTS and size:
+                everywhere[steps] *= trellis.transitions[steps]
             return all(fine)
 
         log_z += self._sum(work)
@@ -241,7 +245,7 @@ class Chains:
             losses[t, path[:at]] = np.inf
             for entry in np.argsort(losses, axis=None, kind="stable")[: count - len(found)].tolist():
                 if (loss := losses.item(entry)) < math.inf:
-                    heapq.heappush(queue, (cost + loss, len(found) - 1, *divmod(entry, self._width)))
+                    heapq.heappush(queue, (cost + loss, len(found) - 1, entry // self._width, entry % self._width))
         return found
 
     def samples(self, count: int, rng: np.random.Generator) -> Ints | None:

@@ -178,7 +178,7 @@ def combine(
     """Turns the forward vectors from `first` up to `end` into marginals. With no `backward`, they are filtered.
 
     Unless `pairs` is empty, it adds to that each pair of neighbours' marginal, times its sequence's share.
-    A sequence whose share is NaN is passed over.
+    On weights, the caller must still multiply those by the transitions. A share of NaN skips its sequence.
     """
     k, width, now, following = trellis.k, trellis.width, work, work[trellis.width :]
     for sequence in range(len(shares)):
@@ -203,12 +203,12 @@ def combine(
                 matrix, share = (t + 1) * trellis.stride, splat(shares[sequence])
                 for i in range(k):
                     before = times(splat(times(now[i], scale, semiring)), ahead, semiring)
+                    before = before * share if semiring is None else before
                     for j in range(0, width, LANES):
-                        entry = matrix + i * width + j
-                        pair = times(
-                            times(load(following, j), load(trellis.transitions, entry), semiring), before, semiring
-                        )
-                        store(pairs, entry, LANES, load(pairs, entry) + share * _weights_of(pair, semiring))
+                        entry, pair = matrix + i * width + j, times(load(following, j), before, semiring)
+                        if semiring is not None:
+                            pair = share * exp(pair + load(trellis.transitions, entry))
+                        store(pairs, entry, LANES, load(pairs, entry) + pair)
     return True
 
 

@@ -56,12 +56,21 @@ def gathered_last(problem: Problem, gathered: Ints) -> tuple[Problem, int]:
     return problem._replace(factors=factors, graph=graph), int(holding[plain].sum())
 
 
-def batch_layout(problem: Problem, tree: Tree, n_gathered: int, n_read: int, memory: int, allowance: float) -> Layout:
+def batch_layout(
+    problem: Problem,
+    tree: Tree,
+    n_gathered: int,
+    n_read: int,
+    memory: int,
+    allowance: float,
+    most_rows: int = _MOST_ROWS,
+) -> Layout:
     """With as many rows in a block as suit the cache."""
     layouts = partial(lay_out, n_inputs=problem.n_probes + n_gathered, n_read=n_read)
     # Zeros are found in one slice of a table, so they would not hold for the slices that rows gather.
     narrow = lay_out_for_reuse(problem, tree, partial(layouts, rows=LANES), memory, 0 if n_gathered else allowance)
-    rows = min(_MOST_ROWS, LANES * 2 ** int(math.log2(max(1, _CACHE_ENTRIES / narrow.schedule.extent))))
+    vectors = min(_CACHE_ENTRIES / narrow.schedule.extent, min(most_rows, _MOST_ROWS) / LANES)
+    rows = LANES * 2 ** int(math.log2(max(1, vectors)))
     wide = narrow if rows == LANES else layouts(tree, rows=rows, sparsity=narrow.sparsity)
     return wide if wide.peak_bytes <= memory else narrow
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.engines.exact.batch import Batch, Codes, batch_layout, gathered_last
 from sepset.engines.exact.budget import too_many_rows
-from sepset.engines.exact.engine import Engine, Options, with_entry
+from sepset.engines.exact.engine import MOST_BATCHES, Engine, Options, with_entry
 from sepset.engines.exact.program import Layout
 from sepset.engines.exact.simplify import simplify
 from sepset.errors import TooExpensive
@@ -25,7 +25,6 @@ _GATHER_COST = 30  # of a gathered leaf, as entries of a clique
 _CHEAP_ROW = 3e6  # No row planned by itself costs much less.
 _SHARE_COST = 2e7  # of the rows that a thread takes at once
 _MOST_SHARE = 4000  # rows' worth of planning
-_MOST_PLANS = 4
 
 
 class Cases(NamedTuple):
@@ -55,7 +54,7 @@ def score_cases(engine: Engine, cases: Cases, targets: list[int], options: Optio
     plans = engine.batches if options.strategy.stages is None else {}
     batch = plans[key] if key in plans else _plan(engine, cases, sometimes, always, targets, scale, options)
     if options.strategy.stages is None:
-        engine.batches = with_entry(plans, key, batch, _MOST_PLANS)
+        engine.batches = with_entry(plans, key, batch, MOST_BATCHES)
     if batch is None:
         return score_singly(
             partial(engine.marginals, asked=targets, options=options), cases, engine.poser.first_state, targets
@@ -65,11 +64,11 @@ def score_cases(engine: Engine, cases: Cases, targets: list[int], options: Optio
     return answers
 
 
-def share_rows(work: Callable[[int, int], None], n_rows: int, layout: Layout, options: Options, least: int = 1) -> None:
-    """Calls `work(first, end)` for stretches of at least some rows, on as many threads as there is memory for."""
+def share_rows(work: Callable[[int, int], None], n_rows: int, layout: Layout, options: Options) -> None:
+    """Calls `work(first, end)` for stretches of rows, on as many threads as there is memory for."""
     if (seconds := layout.cost * n_rows / layout.rows / COST_PER_SECOND) > options.limits.seconds:
         raise too_many_rows(n_rows, seconds, options.limits)
-    share = layout.rows * math.ceil(max(_SHARE_COST / layout.cost, least / layout.rows))
+    share = layout.rows * math.ceil(_SHARE_COST / layout.cost)
 
     def stretch(first: int) -> None:
         work(first, min(first + share, n_rows))

@@ -81,6 +81,7 @@ class Sliced(Generic[T]):
         # Enough tasks to keep every worker busy, and none so long that losing it would cost much.
         count = min(n, cluster.workers * max(_TASKS_A_WORKER, int(self.fitted.cost / _TASK_COST / cluster.workers)))
         groups = [(range(first, end), size) for first, end in pairwise(n * i // count for i in range(count + 1))]
+        report("computing", 0)
         with closing(cluster.map(_on_worker, self, groups, 64 * cluster.workers)) as results:
             merged: T = next(results)
             for done, found in enumerate(results, 2):
