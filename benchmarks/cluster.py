@@ -47,7 +47,12 @@ def two_workers(chosen):
         for part in range(20):
             frame.to_parquet(Path(folder, f"{part}.parquet"))
         for workers in (1, 2):
-            options = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+            options = {
+                "n_workers": workers,
+                "threads_per_worker": 1,
+                "dashboard_address": "127.0.0.1:0",
+                "host": "127.0.0.1",
+            }
             with LocalCluster(**options) as cluster, Client(cluster) as client:
                 method, rows = sepset.Exact(client=client, max_memory="50MB"), dd.read_parquet(folder)
                 jobs = {

@@ -1,5 +1,7 @@
 """HMMs beside hmmlearn, the CRF beside sklearn-crfsuite, and the layer beside pytorch-crf."""
 
+import logging
+
 import numpy as np
 
 import sepset
@@ -13,6 +15,7 @@ def hmm_pair(k, rng, gaussian=False):
     """The same random model, in sepset and in hmmlearn, ready to train from there."""
     from hmmlearn import hmm
 
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     start, transition = rng.dirichlet([2] * k), rng.dirichlet([2] * k, k)
     options = {"implementation": "scaling", "init_params": "", "n_iter": ROUNDS, "tol": -np.inf}
     if gaussian:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 import sepset
 from sepset import (
@@ -78,6 +78,7 @@ def test_memory_and_rounds_tighten_the_bound():
 
 
 @given(seeds)
+@example(1559)  # Its proposal misses the one mode that matters, with even weights.
 def test_importance_sampling_is_within_its_errors(seed):
     model, evidence, rng = any_case(seed)
     forward = isinstance(model, BayesNet) and rng.random() < 0.5

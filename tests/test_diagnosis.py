@@ -38,6 +38,7 @@ def test_the_width_is_at_most_the_number_present(clinic):
     assert len(net.parents[widest[7]]) > 80
     posterior = infer(net, findings, sepset.Exact(max_seconds=0.5))
     assert posterior.marginals(diseases).exact and posterior.log_z > -math.inf
+    assert (infer(net, patient(net, diseases)[1]).sample(3).shape) == (3, 4600)
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,13 @@ def test_states_found_in_data():
     assert dict(fit(frame, []).model.states) == states
 
 
+def test_binned_measurements_are_states():
+    frame = pd.DataFrame({"age": pd.cut([5, 30, 40], [0, 18, 99])})
+    net = fit(frame, [], prior=0).model
+    assert net.states["age"] == ("(0, 18]", "(18, 99]")
+    assert np.exp(sepset.score_samples(net, frame)) == pytest.approx([1 / 3, 2 / 3, 2 / 3])
+
+
 def test_weights_count_as_repeats_in_any_kind_of_frame(asia):
     frame, counts = sampled(asia, 200, 0.2).astype(object), np.random.default_rng(0).integers(3, size=200)
     expected = fit(frame.loc[frame.index.repeat(counts)], asia).history

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -92,7 +93,7 @@ def test_baum_welch_finds_the_tables(share):
 def test_gaussian_states_far_from_zero_and_with_gaps():
     rng, states = np.random.default_rng(0), np.repeat([0, 1, 2, 0, 2, 1], 100)
     x = np.where(rng.random(600) < 0.1, np.nan, 1e9 + 100 * states + rng.normal(size=600))
-    for hmm in (HMM(3).fit([x]), HMM().fit([x], [states])):
+    for hmm in (HMM(3).fit([x]), HMM().fit([pd.DataFrame({"x": x})], [states])):
         np.testing.assert_allclose(np.sort(hmm.means_[:, 0]) - 1e9, [0, 100, 200], atol=0.3)
         np.testing.assert_allclose(hmm.variances_, 1, atol=0.3)
 

@@ -95,14 +95,10 @@ def text(formula: Formula, names: Sequence[str], taken: frozenset[int]) -> str:
             return f"P({listed(of)}{' | ' * bool(given)}{listed(given)})"
         case Product(factors):
             ordered = sorted(factors, key=lambda factor: isinstance(factor, Sum))
-            shown = [text(factor, names, taken) for factor in ordered]
-            # A sum reaches to the end of its product.
+            # A sum reaches to the end of its product, so only the last factor can do without brackets.
+            shown = [(text(factor, names, taken), isinstance(factor, Probability)) for factor in ordered]
             return (
-                " ".join(
-                    f"[{s}]" if isinstance(f, Ratio) or (isinstance(f, Sum) and f is not ordered[-1]) else s
-                    for f, s in zip(ordered, shown)
-                )
-                or "1"
+                " ".join(s if plain or i == len(shown) - 1 else f"[{s}]" for i, (s, plain) in enumerate(shown)) or "1"
             )
         case Sum(over, term):
             names = [name + "'" * (v in over & taken) for v, name in enumerate(names)]

@@ -68,6 +68,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
         features, target, y = self._features(X, reset=True), getattr(y, "name", None), column_or_1d(y, warn=True)
         check_consistent_length(X, y)
+        if y.dtype == object and pd.isna(y).any():
+            raise InputError(f"y is NaN or None in row {pd.isna(y).argmax()}; sepset.fit takes rows with no class")
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.buffers import integers
 from sepset.runtime.jit import kernel
 from sepset.runtime.threads import report
+
+_Move: TypeAlias = tuple[int, int, int]  # its kind, and the arc's parent and child
 
 _ADD, _REMOVE, _REVERSE = range(3)
 _TENURE, _PATIENCE = 12, 20  # moves
@@ -34,29 +37,29 @@ class Climber:
             parents = tuple(np.flatnonzero(self._arcs[:, child]).tolist())
             self._own[child], self._gains[:, child] = self._scores.around(int(child), parents, self._near[child])
 
-    def _move(self, gains: Floats, barred: Flags) -> tuple[int, int] | None:
-        kind, parent, child = _best_move(self._arcs, gains, barred, *self._rules, self._slack)
-        if parent < 0:
-            return None
+    def _choose(self, gains: Floats, barred: Flags) -> _Move | None:
+        self._scores.work += 2 * gains.size
+        move = _best_move(self._arcs, gains, barred, *self._rules, self._slack)
+        return move if move[1] >= 0 else None
+
+    def _make(self, kind: int, parent: int, child: int) -> None:
         self._arcs[parent, child], self._arcs[child, parent] = kind == _ADD, kind == _REVERSE
         self._rescore([child, parent][: 1 + (kind == _REVERSE)])
-        return parent, child
 
     def _climb(self, patience: int) -> None:
         """Past a peak it goes on for some moves, downhill if need be, but leaves a pair that it has lately changed."""
         until, step, idle, peak = np.zeros(self._arcs.shape, np.int64), 0, 0, self._own.sum()
         free = np.zeros(self._arcs.shape, np.bool_)
-        while True:
-            # A barred move is still taken if it leads to a new peak.
-            _, parent, child = move = _best_move(self._arcs, self._gains, free, *self._rules, self._slack)
-            gain = self._gains[parent, child] + (self._gains[child, parent] if move[0] == _REVERSE else 0)
-            rising = parent >= 0 and self._own.sum() + gain > peak + self._slack
-            if (idle >= patience and not rising) or not (
-                pair := self._move(self._gains, free if rising else until > step)
-            ):
-                return
+        while move := self._choose(self._gains, free):
+            kind, parent, child = move
+            gain = self._gains[parent, child] + (self._gains[child, parent] if kind == _REVERSE else 0)
+            if self._own.sum() + gain <= peak + self._slack:  # Only a move to a new peak may break the bar.
+                move = self._choose(self._gains, until > step) if until[parent, child] > step else move
+                if idle >= patience or move is None:
+                    return
+            self._make(*move)
             step, score = step + 1, self._own.sum()
-            until[pair] = until[pair[::-1]] = step + _TENURE
+            until[move[1], move[2]] = until[move[2], move[1]] = step + _TENURE
             idle, peak = (0, score) if score > peak + self._slack else (idle + 1, peak)
             if score > self._best_score + self._slack:
                 self.best, self._best_score = self._arcs.copy(), score
@@ -94,9 +97,10 @@ class Climber:
             gains = np.where(
                 chosen, rng.random(chosen.shape), np.where(chosen.T & (self._gains > -np.inf), 0.1, -np.inf)
             )
-            if not (pair := self._move(gains, ~chosen)):
+            if not (move := self._choose(gains, ~chosen)):
                 return
-            chosen[pair] = False
+            self._make(*move)
+            chosen[move[1:]] = False
 
 
 @kernel

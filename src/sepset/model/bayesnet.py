@@ -19,7 +19,7 @@ from sepset.model.labels import Label, Labels, assign_states, numbered
 from sepset.model.noisy import Influences, NoisyNode, NoisyOr, as_chains
 from sepset.model.packed import Packed, pack
 
-Node: TypeAlias = CPT | NoisyNode
+AnyNode: TypeAlias = CPT | NoisyNode
 
 
 class BadNode(InputError):
@@ -39,7 +39,7 @@ class BayesNet(Model):
 
     _directed = True
 
-    def __init__(self, nodes: Iterable[Node], states: Any = None) -> None:
+    def __init__(self, nodes: Iterable[AnyNode], states: Any = None) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
         names = _names_of(nodes)
         labels = [_checked_states(node, declared) for node, declared in zip(nodes, assign_states(names, states))]
@@ -126,7 +126,7 @@ class BayesNet(Model):
         shape = tuple(map(len, self._family(index)))
         return CPT._of(self.variables[index], self._parents_at(index), shape, self._rows(index))
 
-    def node(self, variable: Any) -> Node:
+    def node(self, variable: Any) -> AnyNode:
         """A variable's node as it was given: its CPT, NoisyOr or NoisyMax."""
         return self._compact.get(self._names.variable(variable)) or self.cpt(variable)
 
@@ -161,7 +161,7 @@ class BayesNet(Model):
         return as_chains(self._packed, self._noisy) if self._noisy else self._packed
 
 
-def _names_of(nodes: Sequence[Node]) -> Labels:
+def _names_of(nodes: Sequence[AnyNode]) -> Labels:
     seen: dict[Label, None] = {}
     for node in nodes:
         if not isinstance(node, CPT | NoisyNode):
@@ -172,14 +172,14 @@ def _names_of(nodes: Sequence[Node]) -> Labels:
     return Labels(tuple(seen))
 
 
-def _checked_states(node: Node, declared: Labels | None) -> Labels:
+def _checked_states(node: AnyNode, declared: Labels | None) -> Labels:
     default = numbered(node._shape[-1]) if isinstance(node, CPT) else node._default_states()
     if declared is not None and len(declared) != len(default):
         raise InputError(f"{node.variable!r} has {len(declared)} states, but its rows have {len(default)} entries")
     return declared or default
 
 
-def _parents_of(node: Node, names: Labels) -> list[int]:
+def _parents_of(node: AnyNode, names: Labels) -> list[int]:
     try:
         parents = [names.variable(parent) for parent in node.parents]
     except InputError as error:

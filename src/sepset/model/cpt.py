@@ -48,7 +48,22 @@ def describe_bad_row(variable: Label, key: Any, row: Floats) -> str:
     return f"{'the row' if key in ((), []) else f'row {key!r}'} of the table of {variable!r} {fault}: {shown}"
 
 
-class CPT:
+class Node:
+    """A variable of a network, with its distribution given its parents."""
+
+    _variable: Label
+    _parents: tuple[Label, ...]
+
+    @property
+    def variable(self) -> Label:
+        return self._variable
+
+    @property
+    def parents(self) -> tuple[Label, ...]:
+        return self._parents
+
+
+class CPT(Node):
     """The distribution of a variable for each combination of its parents' states.
 
     `table` has an axis for each parent, in the order given, and then one for the variable. It may
@@ -87,14 +102,6 @@ class CPT:
 
     def __repr__(self) -> str:
         return f"<CPT of {self._variable!r} given {list(self._parents)}>"
-
-    @property
-    def variable(self) -> Label:
-        return self._variable
-
-    @property
-    def parents(self) -> tuple[Label, ...]:
-        return self._parents
 
     @property
     def table(self) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats, Ints, as_floats, starts
-from sepset.model.cpt import CPT
+from sepset.model.cpt import CPT, Node
 from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
 from sepset.model.packed import LINEAR, Hypergraph, Packed
 from sepset.runtime.memory import format_bytes
@@ -100,7 +100,7 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     return Packed(unfolded, np.full(len(unfolded.cards), LINEAR), np.concatenate(at), np.concatenate(tables, axis=None))
 
 
-class NoisyNode:
+class NoisyNode(Node):
     """What NoisyOr and NoisyMax share."""
 
     def __init__(self, variable: Any, causes: Any) -> None:
@@ -111,14 +111,6 @@ class NoisyNode:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._variable!r} with {len(self._parents)} causes>"
-
-    @property
-    def variable(self) -> Label:
-        return self._variable
-
-    @property
-    def parents(self) -> tuple[Label, ...]:
-        return self._parents
 
     def _default_states(self) -> Labels:
         raise NotImplementedError

@@ -53,13 +53,16 @@ def estimate(model: Model, evidence: Evidence, method: Method, asked: list[int] 
         found = sampler.run(method._sweeps) if sampler else IMPOSSIBLE
     elif isinstance(method, ImportanceSampling):
         weigher, bounds = _importance(model, evidence, method)
+        if weigher and bounds[0] < bounds[1]:
+            weigher.least_log_z = min(max(bounds[0], _lower_bound(model, evidence)), bounds[1])
+            bounds = weigher.least_log_z, bounds[1]
         found = (weigher and weigher.run(method.samples)) or _nothing_found(model, evidence, method, weigher is None)
         found = found._replace(log_z_bounds=bounds)
     elif isinstance(method, Anytime):
         from sepset.engines.search.sums import TimedSums
 
         network, options = partial(message_network, model), Exact(max_memory=method.max_memory, threads=method.threads)
-        timed = TimedSums(exact_engine(model), network, evidence, method.seconds, options._options)
+        timed = TimedSums(exact_engine(model), network, evidence, method.seconds, options._options_for(model))
         found = timed.exactly(asked) or timed.approximately()
     else:
         raise method._refusal("probabilities")
@@ -95,7 +98,7 @@ def _within_probability(found: Estimate, evidence: Evidence) -> Estimate:
 def _nothing_found(model: Model, evidence: Evidence, method: Method, proven: bool = False) -> Estimate:
     """The evidence is impossible if a quick test shows that. Otherwise the method has failed."""
     try:
-        quick = Exact(max_seconds=1.0, effort="quick")._options
+        quick = Exact(max_seconds=1.0, effort="quick")._options_for(model)
         if proven or exact_engine(model).marginals(evidence, [], quick)[1] == -math.inf:
             return IMPOSSIBLE
     except TooExpensive:
@@ -119,16 +122,19 @@ def _core(model: Model, evidence: Evidence, threads: int | None, whole: bool = F
     return Core(exact_engine(model), evidence, Exact(threads=threads)._options, whole)
 
 
-def _memory(core: Core, max_memory: int | str | None, scale: int) -> float:
-    return scale * core.modest_memory if max_memory is None else parse_bytes(max_memory, "max_memory")
+def _memory(core: Core, max_memory: int | str | None, default: float) -> float:
+    return core.memory_for(default) if max_memory is None else parse_bytes(max_memory, "max_memory")
+
+
+def _lower_bound(model: Model, evidence: Evidence) -> float:
+    from sepset.engines.propagation.meanfield import quick_lower_bound
+
+    return quick_lower_bound(message_network(model, tables=True), evidence)
 
 
 def _mini_buckets(model: Model, evidence: Evidence, method: MiniBucket) -> Estimate:
-    from sepset.engines.propagation.loopy import Settings
-    from sepset.engines.propagation.meanfield import mean_field
-
     def bound(core: Core) -> Estimate:
-        return core.bound(_memory(core, method.max_memory, 8), method.max_iter, method.tol)
+        return core.bound(_memory(core, method.max_memory, 64e6), method.max_iter, method.tol)
 
     core = _core(model, evidence, method.threads, whole=True)
     found = bound(core)
@@ -138,8 +144,7 @@ def _mini_buckets(model: Model, evidence: Evidence, method: MiniBucket) -> Estim
     if len(core.forward.core) < len(model.variables):  # Barren nodes are needed for their marginals, but loosen bounds.
         pruned = bound(_core(model, evidence, method.threads))
         lower, upper = max(lower, pruned.log_z_bounds[0]), min(upper, pruned.log_z_bounds[1])
-    if field := mean_field(message_network(model, tables=True), evidence, Settings(tol=1e-4, max_iter=100)):
-        lower = max(lower, field.log_z)
+    lower = max(lower, _lower_bound(model, evidence))
     return found._replace(log_z=upper, log_z_bounds=(min(lower, upper), upper))
 
 
@@ -163,7 +168,7 @@ def _importance(
 
     if method.proposal == "mini-bucket":
         core = _core(model, evidence, method.threads)
-        bound = core.bound(_memory(core, method.max_memory, 2), 15, 0.01)
+        bound = core.bound(_memory(core, method.max_memory, 16e6), 15, 0.01)
         return core.importance(method.seed) if bound.log_z > -math.inf else None, bound.log_z_bounds
     if not model._directed:
         raise InputError('likelihood weighting needs a BayesNet; use proposal="mini-bucket"')
@@ -216,6 +221,10 @@ def describe_unconverged(method: Method, found: Estimate) -> str:
         return (
             f"the chains have not mixed (R-hat {found.r_hat:.3g}, effective sample size {found.ess:.0f}), so the"
             " result may be far off; draw more samples, or use Anytime"
+        )
+    if found.ess is not None and found.log_z < found.log_z_bounds[0]:
+        return (
+            "the samples have missed most of the weight, which is known to be larger; raise max_memory, or use Anytime"
         )
     if found.ess is not None:
         return (

@@ -92,7 +92,8 @@ class PandasFrame(Frame):
 
         cells = self.table.iloc[:, column].array
         if isinstance(cells, pd.Categorical):
-            return Coded(cells.codes, cells.categories.tolist(), True)
+            bins = isinstance(cells.categories, pd.IntervalIndex)  # As pandas.cut makes; their text is their label.
+            return Coded(cells.codes, list(map(str, cells.categories)) if bins else cells.categories.tolist(), True)
         if isinstance(cells, pd.arrays.ArrowExtensionArray):
             return _coded_arrow(cells.__arrow_array__())
         codes, values = cells.factorize()
@@ -135,8 +136,8 @@ def as_frame(table: Any) -> Frame:
         if module in sys.modules and isinstance(table, tuple(getattr(sys.modules[module], kind) for kind in kinds)):
             return frame(table)
     raise InputError(
-        "the cases must be a pandas or Polars DataFrame, an Arrow table, or an integer array of state positions,"
-        f" not a {type(table).__name__}"
+        "the cases must be a pandas or Polars DataFrame, or an Arrow table (or, only to score, an integer array of"
+        f" state positions), not a {type(table).__name__}"
     )
 
 

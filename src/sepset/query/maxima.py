@@ -78,10 +78,9 @@ def _max_product(model: Model, evidence: Evidence, method: LoopyBP) -> list[Assi
     from sepset.engines.propagation.loopy import max_product
 
     network, n = message_network(model, maximising=True), len(model._names)
-    run = max_product(network, evidence, method._settings())
-    if run is None:
+    if (found := max_product(network, evidence, method._settings())) is None:
         return []
-    states = run.best_states()
+    run, states = found
     score, bound = network.log_score(states, evidence), network.log_most(evidence)
     if helpers := len(states) > n:  # Those of noisy nodes were maximised over, but the score must sum them.
         everything = evidence._replace(hard=dict(enumerate(states[:n].tolist())))

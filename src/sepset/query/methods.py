@@ -123,6 +123,8 @@ class Exact(_Method):
     def _options_for(self, model: Model) -> Options:
         # A cluster is looked at anew for each question, since its workers come and go.
         options = (self if self.client is None else replace(self))._options
+        if isinstance(model, BayesNet) and model._noisy:
+            options = exact_engine(model).bounded(options)
         if not isinstance(self.order, tuple):
             return options
         listed = positions(model, self.order, "the order")
@@ -284,14 +286,14 @@ def exact_engine(model: Model) -> Engine:
 
 
 def message_network(model: Model, *, tables: bool = False, maximising: bool = False) -> Network:
-    """Parity checks keep their own rule, unless `tables` are asked for.
+    """A parity check has its own rule, or with `tables` a table.
 
-    A noisy node's helpers must be summed, so for `maximising` it has a table, unless that is large.
+    Then, and for `maximising`, so has a noisy node unless it is wide: its helpers are only right for sums.
     """
     from sepset.engines.propagation.wiring import Network
 
     checks = not (tables or model._directed) and bool((model._packed.kinds == PARITY).any())
-    noisy = model if maximising and isinstance(model, BayesNet) and model._noisy else None
+    noisy = model if (tables or maximising) and isinstance(model, BayesNet) and model._noisy else None
     key = "checks" if checks else "noisy" if noisy else "messages"
     if key not in model._prepared:
         packed = model._packed if checks else noisy._tabulated(4096) if noisy else model._unfolded()

@@ -194,7 +194,7 @@ class Posterior:
 
     def _draw(self, count: int, seed: Any) -> tuple[Any, bool]:
         from sepset.engines.exact.budget import too_large
-        from sepset.engines.sampling.forward import prior_samples
+        from sepset.engines.sampling.forward import exact_samples
 
         model, evidence, method = self._model, self._evidence, self._method
         sampler = method if isinstance(method, Gibbs | ImportanceSampling) else None
@@ -203,9 +203,7 @@ class Posterior:
         if (needed := 4 * count * len(model.variables)) > max(options.limits.memory, 2**24):
             raise too_large(f"a table of {count:,} samples", needed, options.limits)
         rng = generator(sampler.seed if sampler and seed is None else seed)
-        if prior:
-            return prior_samples(exact_engine(model), count, rng, options.strategy.threads), True
-        if sampler:
+        if sampler and not prior:
             states, found = approximate_samples(model, evidence, sampler, count, int(rng.integers(2**62)))
             if found.log_z != -math.inf:
                 self._warn(found)
@@ -213,7 +211,7 @@ class Posterior:
         elif chain := as_chains(model, evidence, method):
             if (paths := chain.samples(count, rng)) is not None:
                 return paths.T, True
-        elif (exact := exact_engine(model).samples(evidence, count, rng, options)) is not None:
+        elif (exact := exact_samples(exact_engine(model), evidence, count, rng, options)) is not None:
             return exact, True
         raise self._impossible()
 

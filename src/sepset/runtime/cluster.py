@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from sepset.errors import InputError, needs_extra
@@ -96,8 +97,7 @@ class Cluster(NamedTuple):
 
         def survey(dask_worker: Any) -> tuple[str, int]:  # Sent whole, so that it runs where sepset is missing.
             try:
-                import sepset
-                from sepset.runtime import memory
+                sepset, memory = map(import_module, ("sepset", "sepset.runtime.memory"))
             except ImportError:
                 return "missing", 0
             return sepset.__version__, min(

@@ -81,7 +81,7 @@ class _Field(NamedTuple):
 class CRF(Tagger):
     """A linear-chain conditional random field. A token is a dict of features, as sklearn-crfsuite takes.
 
-    It minimises the negative log-likelihood plus c1 Σ|w| + c2 Σw², by L-BFGS.
+    It minimises the negative log-likelihood plus c1 Σ|w| + c2 Σw², by L-BFGS, the one `algorithm`.
 
     all_possible_states, all_possible_transitions: also give weights to what never occurs together in training.
     min_freq: a feature gets no weight on a label that it occurs with fewer times.
@@ -96,6 +96,7 @@ class CRF(Tagger):
         c2: float = 0.1,
         max_iterations: int = 100,
         *,
+        algorithm: str = "lbfgs",
         all_possible_states: bool = False,
         all_possible_transitions: bool = False,
         min_freq: float = 0,
@@ -106,7 +107,12 @@ class CRF(Tagger):
     ) -> None:
         self.c1, self.c2, self.max_iterations, self.min_freq, self.tol = c1, c2, max_iterations, min_freq, tol
         self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
-        self.pair_features, self.constraints, self.threads = pair_features, constraints, threads
+        self.pair_features, self.constraints, self.threads, self.algorithm = (
+            pair_features,
+            constraints,
+            threads,
+            algorithm,
+        )
 
     def _rules(self, labels: Sequence[Any]) -> tuple[Floats, Floats]:
         if self.constraints is None:
@@ -115,6 +121,7 @@ class CRF(Tagger):
         return bio_rules(labels)
 
     def fit(self, X: Any, y: Any) -> CRF:
+        check_choice(self.algorithm, "algorithm", ["lbfgs"])
         c1, c2, tol = (check_amount(getattr(self, name), name) for name in ("c1", "c2", "tol"))
         rounds, threads = check_count(self.max_iterations, "max_iterations"), thread_count(self.threads)
         sequences, offsets = sequences_of(X)

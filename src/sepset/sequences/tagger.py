@@ -44,6 +44,8 @@ def sequences_of(given: Any, what: str = "X") -> tuple[Sequence[Any], Ints]:
     try:
         if sequences and isinstance(sequences[0], Mapping):
             raise TypeError
+        if sequences and hasattr(sequences[0], "columns"):  # A frame's rows are the observations.
+            sequences = [np.asarray(frame) for frame in sequences]
         return sequences, starts(np.fromiter(map(len, sequences), np.int64, len(sequences)))
     except TypeError:
         raise InputError(f"{what} must be a list of sequences; for just one, put it in a list") from None

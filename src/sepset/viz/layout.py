@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import TypeAlias
 
 import networkx as nx
@@ -35,9 +35,11 @@ def ranks_by_distance(n: int, edges: Sequence[Edge], from_centre: bool) -> list[
     graph, ranks = nx.empty_graph(n), [0] * n
     graph.add_edges_from(edges)
     for part in nx.connected_components(graph):
-        members = graph.subgraph(part)
-        root = min((nx.center if from_centre else nx.periphery)(members))
-        for v, distance in nx.single_source_shortest_path_length(members, root).items():
+        # Two searches find the ends of a long path: in a tree, the longest.
+        far = list(nx.single_source_shortest_path_length(graph, min(part)))[-1]
+        path = nx.shortest_path(graph, far, list(nx.single_source_shortest_path_length(graph, far))[-1])
+        root = path[len(path) // 2] if from_centre else min(path[0], path[-1])
+        for v, distance in nx.single_source_shortest_path_length(graph, root).items():
             ranks[v] = distance
     return ranks
 
@@ -79,15 +81,15 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
         top, bottom = sorted(edge, key=ranks.__getitem__)
         between = range(ranks[top] + 1, ranks[bottom])
         chains.append([top, *range(len(ranks), len(ranks) + len(between)), bottom] * (ranks[top] < ranks[bottom]))
-        ranks, breadths = (
-            ranks + list(between) if between else ranks,
-            breadths + [0.0] * len(between) if between else breadths,
-        )
+        ranks += between
+        breadths += [0.0] * len(between)
     above, below = ([list[int]() for _ in ranks] for _ in range(2))
     for a, b in (pair for chain in chains for pair in pairwise(chain)):
         below[a].append(b)
         above[b].append(a)
-    layers = [[v for v, rank in enumerate(ranks) if rank == level] for level in sorted(set(ranks))]
+    layers = [
+        list(members) for _, members in groupby(sorted(range(len(ranks)), key=ranks.__getitem__), ranks.__getitem__)
+    ]
     layers, x, real = _ordered(layers, above, below), np.zeros(len(ranks)), np.arange(len(ranks)) < len(sizes)
     room = np.where(real, np.add(breadths, _GAP), _EDGE_GAP)
 

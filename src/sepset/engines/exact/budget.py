@@ -121,6 +121,8 @@ def _time_advice(limits: Limits) -> str:
 
 
 def too_wide(strategy: Strategy) -> TooExpensive:
+    if strategy.most_work < math.inf:
+        return TooExpensive(f"no elimination order narrow enough for exact inference was found. {_ADVICE}.")
     return TooExpensive(
         f"exact inference needs over {format_bytes(8 * strategy.widest)} of memory in every elimination"
         f" order that was tried. {_ADVICE}."

@@ -55,9 +55,11 @@ def strategy_for(options: Options, passes: int, entries: float) -> Strategy:
     if options.effort == "thorough":
         allowance = min(_THOROUGH_RUNS * (3 * entries + 20_000), _THOROUGH_MOST)
     # The order that is hinted at has been searched for already.
-    return options.strategy._replace(
-        share=(0.5 if options.strategy.hint is None else 0.05) * passes, allowance=allowance
-    )
+    share = (0.5 if options.strategy.hint is None else 0.05) * passes
+    workers = (
+        options.limits.cluster.workers if options.limits.cluster else 1
+    )  # They share the work, but not the search.
+    return options.strategy._replace(share=share / workers, allowance=allowance)
 
 
 def sums_first(problem: Problem, strategy: Strategy) -> tuple[Problem, Strategy]:
@@ -86,6 +88,13 @@ class Engine:
         self.batches: dict[Hashable, Any] = {}  # Plans for tables of cases.
         self.maxima: dict[Hashable, Any] = {}  # Plans for most probable explanations.
         self._lock = threading.Lock()
+
+    def bounded(self, options: Options) -> Options:
+        """Thousands of chains can take a greedy order long to get nowhere, so there it gives up sooner."""
+        if self._chains is None:
+            return options
+        most_work = min(options.strategy.most_work, 1e7 + 200.0 * len(self.packed.graph.variables))
+        return options._replace(strategy=options.strategy._replace(most_work=most_work))
 
     def marginals(self, evidence: Evidence, asked: list[int] | None, options: Options) -> tuple[Floats, float]:
         """Log Z, and a vector with the asked variables' posteriors, by default all, each at its first state."""
@@ -127,10 +136,9 @@ class Engine:
         return job.posteriors(size) if job else (np.zeros(size), -math.inf)
 
     def samples(
-        self, evidence: Evidence, count: int, rng: np.random.Generator, options: Options
+        self, evidence: Evidence, variables: Ints, count: int, rng: np.random.Generator, options: Options
     ) -> NDArray[np.int32] | None:
         """(variables, samples) states, or None if the evidence is impossible."""
-        variables = self.poser.everything
         job, _ = self.plan(self.poser.pose(evidence, variables), variables, options, keep=True)
         return job.samples(count, rng) if job else None
 

@@ -74,7 +74,7 @@ def _decode(
             ratio = llr[frame, v]
             priors[2 * v], priors[2 * v + 1], bits[frame, v] = min(ratio, 0.0), min(-ratio, 0.0), ratio < 0
         done, residual, met[frame] = 0, 1.0, _meets_checks(wiring, bits[frame])
-        if not met[frame] and math.isnan(start(wiring, state, priors, semiring, width)):
+        if not met[frame] and math.isnan(start(wiring, state, priors, 0, len(order), semiring, width)):
             continue
         while not met[frame] and done < max_iter and residual < CONTRADICTION:
             residual, done = sweep(wiring, state, order, False, work, semiring, width), done + 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,10 @@ from sepset.engines.propagation.wiring import Network, breadth_first
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
-from sepset.runtime.threads import each, report
+from sepset.runtime.threads import each, mapped, report
 
 _SLOTS_A_THREAD = 30_000
+_ATTEMPTS = 5
 
 
 class Settings(NamedTuple):
@@ -49,7 +51,9 @@ def new_state(network: Network, semiring: Any, damping: float = 0.0, parallel: b
 class Propagation:
     """One run. `residual` is CONTRADICTION if nothing is possible, or NEEDS_LOGS if weights could underflow."""
 
-    def __init__(self, network: Network, evidence: Evidence, settings: Settings, semiring: Any) -> None:
+    def __init__(
+        self, network: Network, evidence: Evidence, settings: Settings, semiring: Any, noise: Any = 0.0
+    ) -> None:
         self._network, self._settings = network, settings
         # Small models share the general kernels, and so spare their users some compiling.
         self._kind = semiring, network.width if semiring is WEIGHTS and len(network.wiring.links) > 2000 else None
@@ -58,7 +62,10 @@ class Propagation:
         parallel = settings.schedule == "parallel" and not self.is_tree
         self.state = new_state(network, semiring, 0.0 if self.is_tree else settings.damping, parallel)
         self._work, self.rounds = np.empty(network.scratch_size), 0
-        self._log_scale = network.log_scale + start(network.wiring, self.state, priors, *self._kind)
+        priors += noise
+        self._log_scale = network.log_scale + self._total(
+            lambda span: start(network.wiring, self.state, priors, *span, *self._kind)
+        )
         smallest = self.state.priors.min(initial=1, where=self.state.priors > 0) if semiring is WEIGHTS else 0
         if smallest * math.exp(network.most_links * network.least_message) > network.floor:
             self.state = self.state._replace(floor=0.0)
@@ -72,6 +79,11 @@ class Propagation:
                 self.residual = self._sweep(self._order, False)
         else:
             self._iterate()
+
+    def _total(self, work: Callable[[tuple[int, int]], float]) -> float:
+        """Over stretches of the variables, which do not depend on the threads."""
+        n, count = len(self._free), 8 if len(self.state.messages) > 8 * _SLOTS_A_THREAD else 1
+        return sum(mapped(work, pairwise(n * i // count for i in range(count + 1)), self._settings.threads))
 
     def _sweep(self, order: Ints, backward: bool, work: Floats | None = None) -> float:
         work = self._work if work is None else work
@@ -134,7 +146,8 @@ class Propagation:
     def log_z(self) -> float:
         if self.residual == CONTRADICTION:
             return -math.inf
-        return self._log_scale + bethe(self._network.wiring, self.state, self._free, self._work, *self._kind)
+        given = self._network.wiring, self.state, self._free
+        return self._log_scale + self._total(lambda span: bethe(*given, *span, np.empty_like(self._work), *self._kind))
 
     def best_states(self) -> Ints:
         """After max-product. It uses up the cavities."""
@@ -156,7 +169,17 @@ def sum_product(network: Network, evidence: Evidence, settings: Settings) -> Est
     return Estimate(run.state.beliefs, log_z, converged=run.converged, iterations=run.rounds, residual=run.residual)
 
 
-def max_product(network: Network, evidence: Evidence, settings: Settings) -> Propagation | None:
-    """None if nothing is possible."""
-    run = Propagation(network, evidence, settings, MAXIMA)
-    return None if run.log_z() == -math.inf else run
+def max_product(network: Network, evidence: Evidence, settings: Settings) -> tuple[Propagation, Ints] | None:
+    """The run and its assignment, which may still have no weight. None if nothing is possible."""
+    run, rng = Propagation(network, evidence, settings, MAXIMA), np.random.default_rng(0)
+    if run.log_z() == -math.inf:
+        return None
+    states, brief = run.best_states(), settings._replace(max_iter=min(settings.max_iter, 50))
+    for attempt in range(1, _ATTEMPTS):
+        if network.log_score(states, evidence) > -math.inf:
+            break
+        # On loops, ties can lead into a zero. A little noise settles them, and each time in another way.
+        states = Propagation(
+            network, evidence, brief, MAXIMA, 0.01 * attempt * rng.random(len(network.unary))
+        ).best_states()
+    return run, states

@@ -7,6 +7,8 @@ the table and beliefs for the cavities. The chance of meeting one of its zeros i
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,15 @@ from sepset.runtime.simd import WEIGHTS
 from sepset.runtime.threads import report
 
 
+class _Field(NamedTuple):
+    logs: Floats  # the tables, with 0 for each zero's logarithm
+    zeros: Floats  # 1 at each zero; empty if there is none
+    priors: Floats
+    beliefs: Floats
+    copies: Floats  # of the beliefs, in each link's slot
+    work: Floats
+
+
 def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Estimate | None:
     """None if it finds no marginals that avoid every zero. The network must have no parity check."""
     wiring, (priors, _) = network.wiring, network.priors(evidence)
@@ -33,13 +44,13 @@ def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Esti
     # Equal beliefs can be a saddle, so a little noise breaks the symmetry.
     beliefs = np.exp(priors - np.repeat(peaks, cards)) * np.random.default_rng(0).uniform(1, 1.01, len(priors))
     if zeros.any():  # Broad beliefs would meet zeros whatever each variable did.
-        if (run := max_product(network, evidence, settings._replace(max_iter=20))) is None:
+        if (found := max_product(network, evidence, settings._replace(max_iter=20))) is None:
             return IMPOSSIBLE
         beliefs = np.zeros(len(priors))
-        beliefs[first + run.best_states()] = 1
+        beliefs[first + found[1]] = 1
     beliefs /= np.repeat(np.add.reduceat(beliefs, first), cards) if len(first) else 1
     copies, work = np.empty(wiring.first_slot[-1]), np.empty(network.scratch_size)
-    arguments = wiring, *tables, priors, beliefs, copies, work
+    arguments = wiring, _Field(*tables, priors, beliefs, copies, work)
     _spread(wiring, beliefs, copies, 0, len(cards))
     for rounds in range(1, settings.max_iter + 1):
         residual = _ascend(*arguments, WEIGHTS)
@@ -53,6 +64,13 @@ def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Esti
     return Estimate(beliefs, bound, (bound, math.inf), converged=converged, iterations=rounds, residual=residual)
 
 
+def quick_lower_bound(network: Network, evidence: Evidence, going: Callable[[], bool] | None = None) -> float:
+    """On log Z: the better of mean field from broad beliefs, and the weight of max-product's assignment."""
+    field = mean_field(network, evidence, Settings(tol=1e-4, max_iter=100, going=going))
+    best = max_product(network, evidence, Settings(damping=0.3, tol=1e-4, max_iter=20, going=going))
+    return max(field.log_z if field else -math.inf, network.log_score(best[1], evidence) if best else -math.inf)
+
+
 @lean_kernel
 def _spread(wiring: Wiring, beliefs: Floats, copies: Floats, first: int, end: int) -> None:
     """Copies these variables' beliefs to each of their links."""
@@ -64,17 +82,9 @@ def _spread(wiring: Wiring, beliefs: Floats, copies: Floats, first: int, end: in
 
 
 @lean_kernel
-def _ascend(
-    wiring: Wiring,
-    logs: Floats,
-    zeros: Floats,
-    priors: Floats,
-    beliefs: Floats,
-    copies: Floats,
-    work: Floats,
-    semiring: None,
-) -> float:
+def _ascend(wiring: Wiring, field: _Field, semiring: None) -> float:
     """Updates each variable in turn, among the states that are least likely to meet a zero."""
+    logs, zeros, priors, beliefs, copies, work = field
     residual = 0.0
     for v in range(len(wiring.graph.cards)):
         k, own = wiring.graph.cards[v], wiring.first_state[v]
@@ -105,17 +115,9 @@ def _ascend(
 
 
 @lean_kernel
-def _lower_bound(
-    wiring: Wiring,
-    logs: Floats,
-    zeros: Floats,
-    priors: Floats,
-    beliefs: Floats,
-    copies: Floats,
-    work: Floats,
-    semiring: None,
-) -> float:
+def _lower_bound(wiring: Wiring, field: _Field, semiring: None) -> float:
     """The expected log weight, plus the entropy."""
+    logs, zeros, priors, beliefs, copies, work = field
     bound = 0.0
     for v in range(len(wiring.graph.cards)):
         k, own = wiring.graph.cards[v], wiring.first_state[v]

@@ -128,10 +128,10 @@ def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, wid
 
 
 @lean_kernel
-def start(wiring: Wiring, state: State, log_priors: Floats, semiring: Any, width: Any) -> float:
-    """Sets the priors, with uniform messages. Returns the log of the priors' scales; NaN if they need logarithms."""
+def start(wiring: Wiring, state: State, log_priors: Floats, first: int, end: int, semiring: Any, width: Any) -> float:
+    """Sets these variables' priors, with uniform messages. Returns their log scale; NaN if they need logarithms."""
     log_scale, priors = 0.0, state.priors
-    for v in range(len(wiring.graph.cards)):
+    for v in range(first, end):
         k, own, peak = wiring.graph.cards[v] if width is None else len(width), wiring.first_state[v], -math.inf
         for s in range(own, own + k):
             peak = max(peak, log_priors[unsigned(s)])
@@ -198,10 +198,12 @@ def visit_by_residual(
 
 
 @lean_kernel
-def bethe(wiring: Wiring, state: State, free: Flags, work: Floats, semiring: Any, width: Any) -> float:
-    """log Z, but for scales: the log totals of the factors' and the variables' beliefs, less those of the links."""
+def bethe(
+    wiring: Wiring, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Any, width: Any
+) -> float:
+    """These variables' part of log Z: the log totals of factors' and variables' beliefs, less those of links."""
     log_z, pending, messages, cavities = 0.0, one(semiring), state.messages, state.cavities
-    for v in range(len(free)):
+    for v in range(first, end):
         k, first_link = wiring.graph.cards[v] if width is None else len(width), wiring.first_link[v]
         product, vector = vector_of(work[len(work) - k :], width), vector_of(work[:k], width)
         for s in range(k):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.engine import Engine
+from sepset.engines.exact.engine import Engine, Options
 from sepset.engines.exact.general import soft_weights
 from sepset.engines.exact.problem import ancestors
 from sepset.model.arrays import Floats, Ints, log_of
@@ -61,15 +61,23 @@ class Forward:
         return states[: len(self.first_state) - 1], log_weights
 
 
-def prior_samples(engine: Engine, count: int, rng: np.random.Generator, threads: int) -> States:
-    forward = Forward(engine, Evidence({}, {}))
+def exact_samples(
+    engine: Engine, evidence: Evidence, count: int, rng: np.random.Generator, options: Options
+) -> States | None:
+    """Only the core needs elimination, so the rest may be of any width. None if the evidence is impossible."""
+    forward, core = Forward(engine, evidence), np.empty((0, count), np.int32)
+    if len(forward.core) or not engine.poser.directed:
+        drawn = engine.samples(evidence, forward.core, count, rng, options)
+        if drawn is None or len(drawn) == len(engine.poser.everything):
+            return drawn
+        core = drawn
     samples, firsts = np.empty((len(forward.first_state) - 1, count), np.int32), range(0, count, forward.size)
 
     def fill(part: tuple[int, int]) -> None:
-        columns = samples[:, part[0] : part[0] + forward.size]
-        columns[:] = forward.complete(np.empty((columns.shape[1], 0), np.int32), part[1])[0]
+        columns = slice(part[0], part[0] + forward.size)
+        samples[:, columns] = forward.complete(core[:, columns].T, part[1])[0]
 
-    each(fill, list(zip(firsts, rng.integers(2**62, size=len(firsts)).tolist())), threads)
+    each(fill, list(zip(firsts, rng.integers(2**62, size=len(firsts)).tolist())), options.strategy.threads)
     return samples
 
 

@@ -69,6 +69,7 @@ class ImportanceSampler:
     def __init__(self, forward: Forward, proposal: Proposal | None, seed: int | None, threads: int) -> None:
         self._forward, self._proposal, self._threads = forward, proposal, threads
         self._rng, self.count, self._scale = np.random.default_rng(seed), 0, -math.inf
+        self.least_log_z = -math.inf  # An estimate well below this has missed a mode, however even its weights.
         self._totals = np.zeros((2, forward.first_state[-1] + 1))
 
     def _batch(self, job: tuple[int, int, int]) -> tuple[States, Floats]:
@@ -111,14 +112,11 @@ class ImportanceSampler:
         p, ess = np.minimum(weights / total, 1), float(total**2 / total_square)
         # The delta method, and no less than one more effective sample could change.
         variances = (squares * (1 - p) ** 2 + np.maximum(total_square - squares, 0) * p**2) / total**2 + 1 / ess**2
+        log_z, error = self._scale + math.log(total / self.count), math.sqrt(max(1 / ess - 1 / self.count, 0))
+        plausible = self.least_log_z < log_z + 5 * error + 1e-3 + 1e-9 * abs(log_z)
+        converged = plausible and ess >= min(LEAST_ESS, 0.9 * self.count)
         return Estimate(
-            p,
-            self._scale + math.log(total / self.count),
-            converged=ess >= min(LEAST_ESS, 0.9 * self.count),
-            iterations=self.count,
-            ess=ess,
-            errors=np.sqrt(variances),
-            log_z_error=math.sqrt(max(1 / ess - 1 / self.count, 0)),
+            p, log_z, converged=converged, iterations=self.count, ess=ess, errors=np.sqrt(variances), log_z_error=error
         )
 
     def resample(self, count: int, pool: int) -> tuple[States, float] | None:

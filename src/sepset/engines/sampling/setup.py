@@ -16,7 +16,7 @@ from sepset.engines.sampling.gibbs import GibbsSampler, dispersed_starts, feasib
 from sepset.engines.sampling.importance import ImportanceSampler, Proposal
 from sepset.model.evidence import Evidence
 
-_LEAST_MEMORY, _BYTES_A_FACTOR = 8e6, 2000
+_FOR_STARTS, _BYTES_A_FACTOR = 8e6, 2000
 
 
 class Core:
@@ -27,11 +27,10 @@ class Core:
         self.reduced = reduce(engine, evidence, engine.poser.everything if whole else self.forward.core, options)
         self._proposal: Proposal | None = None
 
-    @property
-    def modest_memory(self) -> float:
-        """For mini-buckets that cost little beside the rest of the work."""
+    def memory_for(self, tables: float) -> float:
+        """What mini-buckets need to have that many bytes of tables, beside those that a large model needs anyway."""
         logs = self.reduced and self.reduced.logs
-        return _LEAST_MEMORY + (_BYTES_A_FACTOR * len(logs.at) + 16 * logs.values.nbytes if logs else 0)
+        return tables + (_BYTES_A_FACTOR * len(logs.at) + 16 * logs.values.nbytes if logs else 0)
 
     def bound(self, memory: float, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
         """By weighted mini-buckets, which then serve as the proposal."""
@@ -58,7 +57,7 @@ class Core:
             starts = dispersed_starts(self.reduced, rng, max(2, chains))
         else:
             if self._proposal is None:
-                self.bound(self.modest_memory, 10, 0.01)
+                self.bound(self.memory_for(_FOR_STARTS), 10, 0.01)
             if self._proposal is None or not len(starts := feasible_starts(self._proposal, rng, self.forward.size)):
                 return None
         return GibbsSampler(self.reduced, self.forward, starts, rng.spawn(chains), self._threads, most_entries)

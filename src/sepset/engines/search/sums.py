@@ -18,7 +18,7 @@ from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
 from sepset.engines.exact.engine import Engine, Options
 from sepset.engines.exact.reduced import reduce
 from sepset.engines.propagation.loopy import Settings, sum_product
-from sepset.engines.propagation.meanfield import mean_field
+from sepset.engines.propagation.meanfield import quick_lower_bound
 from sepset.engines.propagation.wiring import Network
 from sepset.engines.sampling.setup import Core
 from sepset.engines.search.clock import Clock
@@ -83,14 +83,13 @@ class TimedSums:
             first = self._engine.poser.first_state
             covered = np.repeat(np.add.reduceat(bound.marginals, first[:-1]) > 0, np.diff(first))
             best = best._replace(marginals=np.where(covered, bound.marginals, best.marginals), log_z=bound.log_z)
-        settings = Settings(tol=1e-4, max_iter=100, going=self._until(0.02))
-        field = mean_field(self._network(tables=True), self._evidence, settings)
-        sampled, weighed = self._sampled(core)
+        lower = quick_lower_bound(self._network(tables=True), self._evidence, self._until(0.03))
+        sampled, weighed = self._sampled(core, max(lower, bound.log_z_bounds[0]))
         best = _combined(best, sampled) if sampled else best
         if weighed and weighed.converged:
             best = best._replace(log_z=weighed.log_z, log_z_error=weighed.log_z_error)
         upper = bound.log_z_bounds[1]
-        lower = min(max(bound.log_z_bounds[0], field.log_z if field else -math.inf), upper)
+        lower = min(max(bound.log_z_bounds[0], lower), upper)
         return best._replace(log_z=min(max(best.log_z, lower), upper), log_z_bounds=(lower, upper))
 
     def _compensated(self, best: Estimate) -> Estimate:
@@ -109,9 +108,10 @@ class TimedSums:
                 break
         return best
 
-    def _sampled(self, core: Core) -> tuple[Estimate | None, Estimate | None]:
+    def _sampled(self, core: Core, least_log_z: float) -> tuple[Estimate | None, Estimate | None]:
         """Tries both samplers, and gives the rest to the more precise. Returns its estimate, and that by weights."""
         importance = core.importance(0)
+        importance.least_log_z = least_log_z
         weighed = importance.run(2**62, self._until(0.15))
         began, gibbs, chained = self._clock.used(), core.gibbs(_CHAINS, 0), None
         if gibbs and self._clock.used() + 5 * (self._clock.used() - began) < 0.9:
