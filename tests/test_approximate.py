@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 
 import sepset
 from sepset import (
@@ -78,7 +78,6 @@ def test_memory_and_rounds_tighten_the_bound():
 
 
 @given(seeds)
-@example(1559)  # Its proposal misses the one mode that matters, with even weights.
 def test_importance_sampling_is_within_its_errors(seed):
     model, evidence, rng = any_case(seed)
     forward = isinstance(model, BayesNet) and rng.random() < 0.5
@@ -130,6 +129,13 @@ def test_rare_evidence_defeats_likelihood_weighting_and_it_says_so():
     with pytest.warns(sepset.ConvergenceWarning, match="worth only"):
         infer(net, evidence, ImportanceSampling(proposal="likelihood-weighting")).marginals()
     assert infer(net, evidence, ImportanceSampling()).log_z == pytest.approx(30 * math.log(0.5))
+
+
+def test_even_weights_that_miss_the_mode_are_not_trusted():
+    net = BayesNet([CPT("rare", [1 - 1e-9, 1e-9]), CPT("sign", [[1 - 1e-15, 1e-15], [0, 1]], ["rare"])])
+    with pytest.warns(sepset.ConvergenceWarning, match="missed most"):
+        info = infer(net, {"sign": 1}, ImportanceSampling(proposal="likelihood-weighting")).info
+    assert info.ess == pytest.approx(10_000) and not info.converged
 
 
 def test_prior_samples_need_no_elimination():
