@@ -1,6 +1,7 @@
 """Two one-thread Dask workers beside one, and what a task and a slice cost."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def nothing(shared, item):
 
 def slicing_costs(model, client):
     """The operations of the plans that so many workers would get, as the planner counts them."""
-    engine, options = exact_engine(model), sepset.Exact(max_memory="2GB")._options
+    engine, options = exact_engine(model), sepset.Exact(max_memory="8GB")._options
     for workers in (1, 2, 10, 100):
         limits = options.limits._replace(cluster=Cluster.of(client)._replace(workers=workers))
         job, _ = engine.plan(
@@ -40,7 +41,7 @@ def two_workers(chosen):
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
-    net, results, model = networks.load("alarm"), {}, grid(25)
+    net, results = networks.load("alarm"), {}
     frame = sepset.infer(net).sample(500_000, seed=0)
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.3)
     with tempfile.TemporaryDirectory() as folder:
@@ -58,22 +59,24 @@ def two_workers(chosen):
                 jobs = {
                     "10 million Parquet rows": lambda rows=rows: (
                         sepset.predict_proba(net, rows, ["LVFAILURE"]).sum().compute().iloc[0]
-                    ),
-                    "log Z of a 25 x 25 grid, in slices of 50 MB": lambda method=method: (
-                        sepset.infer(model, {}, method).log_z
-                    ),
+                    )
                 }
+                for side in (25, 27):
+                    posterior = sepset.infer(grid(side), {}, method)
+                    jobs[f"log Z of a {side} x {side} grid, in slices of 50 MB"] = partial(getattr, posterior, "log_z")
                 sepset.predict_proba(net, rows.partitions[:4], ["LVFAILURE"]).sum().compute()  # Loads the kernels.
                 sepset.infer(grid(18), {}, sepset.Exact(client=client, max_memory="1MB")).log_z  # noqa: B018
                 for name, job in jobs.items():
                     results.setdefault(name, []).append(timed(job))
                 task = timed(lambda: list(Cluster.of(client).map(nothing, None, range(500), 128)))[1] / 500
-                costs = list(slicing_costs(model, client)) if workers == 2 else []
+                costs = list(slicing_costs(grid(27), client)) if workers == 2 else []
     table = Table("Dask workers of one thread", "work", "one worker", "two", "ratio")
     for name, ((one, slow), (two, fast)) in results.items():
         np.testing.assert_allclose(one, two)
         table.row(name, slow / fast, duration(slow), duration(fast), times(slow / fast))
     print(f"\nAn empty task costs {duration(task)}.")
     for workers, slices, cost in costs:
-        print(f"{workers} workers of 2 GB: {slices} slices of the grid, {cost / costs[0][2]:.2f}x the operations.")
+        print(
+            f"{workers} workers of 8 GB: {slices} slices of the larger grid, {cost / costs[0][2]:.2f}x the operations."
+        )
     return table.close()

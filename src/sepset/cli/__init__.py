@@ -38,7 +38,7 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version and exit."),
 ) -> None:
-    """Exact probabilities from Bayesian networks and other discrete graphical models."""
+    """Probabilities and explanations from Bayesian networks and other discrete graphical models."""
 
 
 def main(arguments: list[str] | None = None) -> None:

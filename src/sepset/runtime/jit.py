@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +23,14 @@ signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_compiling = event.TimingListener()
+event.register("numba:compile", _compiling)
+
+
+def seconds_compiling() -> float:
+    """So far in this process. Loading from the cache does not count."""
+    return float(_compiling.duration) if _compiling.done else 0.0
 
 
 def kernel(function: F, *, allocates: bool = True) -> F:

@@ -88,13 +88,16 @@ def _by_pair(tokens: list[Any], offsets: Ints) -> tuple[Tokens, list[str]]:
     return Tokens(start, codes, values.take(codes)), names
 
 
-def _by_key(tokens: list[Any]) -> tuple[Tokens, list[str]] | None:
-    """The same, faster, for many flat dicts that have mostly the same keys and types: Arrow reads those as columns."""
+def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | None:
+    """The same, faster, for many flat dicts that have mostly the same keys and types: Arrow reads those as columns.
+
+    It takes the keys from every `step`-th token, and looks at them all only if that proves to miss some.
+    """
     if len(tokens) < 500 or set(map(type, tokens)) != {dict}:
         return None
     import pyarrow as pa
 
-    start, keys = starts(np.fromiter(map(len, tokens), np.int64, len(tokens))), set().union(*tokens)
+    start, keys = starts(np.fromiter(map(len, tokens), np.int64, len(tokens))), set().union(*tokens[::step])
     if set(map(type, keys)) != {str} or len(keys) * len(tokens) > 2 * start[-1]:
         return None
     kinds = {key: type(next(token[key] for token in tokens if key in token)) for key in sorted(keys)}
@@ -115,9 +118,10 @@ def _by_key(tokens: list[Any]) -> tuple[Tokens, list[str]] | None:
                 column.cast(pa.float64()).fill_null(0),
             )
             names.append(key)
+    if sum(len(column) - column.null_count for column in columns) < start[-1]:
+        return _by_key(tokens, 1) if step > 1 else None
     flat: list[Any] = [each.ravel() if each.size == start[-1] else each[codes >= 0] for each in (codes, values)]
-    fine = len(flat[0]) == start[-1] and flat[0].min() >= 0 and np.abs(flat[1]).max() < _LARGEST
-    return (Tokens(start, *flat), names) if fine else None
+    return (Tokens(start, *flat), names) if np.abs(flat[1]).max() < _LARGEST else None
 
 
 def encode_tokens(sequences: Sequence[Any], offsets: Ints, index: dict[str, int], grow: bool = False) -> Tokens:

@@ -56,10 +56,7 @@ def strategy_for(options: Options, passes: int, entries: float) -> Strategy:
         allowance = min(_THOROUGH_RUNS * (3 * entries + 20_000), _THOROUGH_MOST)
     # The order that is hinted at has been searched for already.
     share = (0.5 if options.strategy.hint is None else 0.05) * passes
-    workers = (
-        options.limits.cluster.workers if options.limits.cluster else 1
-    )  # They share the work, but not the search.
-    return options.strategy._replace(share=share / workers, allowance=allowance)
+    return options.strategy._replace(share=share, allowance=allowance)
 
 
 def sums_first(problem: Problem, strategy: Strategy) -> tuple[Problem, Strategy]:

@@ -10,6 +10,7 @@ from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import Options
 from sepset.errors import TooExpensive
 from sepset.planning.search import COST_PER_SECOND
+from sepset.runtime.jit import seconds_compiling
 from sepset.runtime.threads import watching
 
 _FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
@@ -20,13 +21,13 @@ class _OutOfTime(Exception):
 
 
 class Clock:
-    """Times are shares of the whole."""
+    """Times are shares of the whole. It stands still for compiling, which would otherwise leave a first run no time."""
 
     def __init__(self, seconds: float, options: Options) -> None:
-        self._began, self.seconds, self._options = time.monotonic(), seconds, options
+        self._began, self.seconds, self._options = time.monotonic() - seconds_compiling(), seconds, options
 
     def used(self) -> float:
-        return (time.monotonic() - self._began) / self.seconds
+        return (time.monotonic() - seconds_compiling() - self._began) / self.seconds
 
     def planning(self, n_factors: int) -> float:
         """What planning a model would take."""
