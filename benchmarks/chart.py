@@ -11,6 +11,14 @@ TITLES = {
     "tables": "A table of cases\nagainst the faster row loop",
     "mpe": "Exact MPE\nagainst the faster of pyAgrum and toulbar2",
     "cut": "Graph cut\nagainst PyMaxflow",
+    "loopy": "Loopy belief propagation\nagainst PGMax",
+    "ldpc": "LDPC decoding\nagainst ldpc",
+    "clinic": "Noisy-OR diagnosis\nagainst Quickscore",
+    "hmm": "HMMs\nagainst hmmlearn",
+    "tagging": "CRF tagger\nagainst sklearn-crfsuite",
+    "layer": "CRF layer\nagainst pytorch-crf",
+    "em": "EM\nagainst pyAgrum",
+    "structure": "Structure learning\nagainst pyAgrum",
 }
 
 

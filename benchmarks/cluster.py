@@ -19,6 +19,10 @@ def grid(side):
     return sepset.FactorGraph.grid(rng.normal(size=(side, side, 2)), rng.normal(size=(2, 2)))
 
 
+def log_z(model, method):
+    return sepset.infer(model, {}, method).log_z
+
+
 def nothing(shared, item):
     return None
 
@@ -62,10 +66,13 @@ def two_workers(chosen):
                     )
                 }
                 for side in (25, 27):
-                    posterior = sepset.infer(grid(side), {}, method)
-                    jobs[f"log Z of a {side} x {side} grid, in slices of 50 MB"] = partial(getattr, posterior, "log_z")
+                    job = partial(log_z, grid(side), method)
+                    jobs |= {
+                        f"log Z of a {side} x {side} grid, in slices of 50 MB": job,
+                        f"the same {side} x {side} again, with its tree kept": job,
+                    }
                 sepset.predict_proba(net, rows.partitions[:4], ["LVFAILURE"]).sum().compute()  # Loads the kernels.
-                sepset.infer(grid(18), {}, sepset.Exact(client=client, max_memory="1MB")).log_z  # noqa: B018
+                log_z(grid(18), sepset.Exact(client=client, max_memory="1MB"))
                 for name, job in jobs.items():
                     results.setdefault(name, []).append(timed(job))
                 task = timed(lambda: list(Cluster.of(client).map(nothing, None, range(500), 128)))[1] / 500
