@@ -95,15 +95,18 @@ def test_a_killed_worker_changes_nothing(client, asia, cases):
     client.wait_for_workers(2)
 
 
-def test_ctrl_c_cancels_the_tasks(client):
+def test_ctrl_c_cancels_the_tasks(client, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt():
         while not any("_task" in str(keys) for keys in client.processing().values()):
             time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGINT)
 
     threading.Thread(target=interrupt, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):  # Left alone, this would run for hours.
-        infer(random_grid(30, 30), {}, Exact(client=client, max_memory="50MB", max_seconds=1e12)).marginals()
+    with pytest.raises(KeyboardInterrupt):  # Left alone, this would run for minutes.
+        infer(random_grid(24, 24), {}, Exact(client=client, max_memory="20MB", max_seconds=1e12)).marginals()
     while any(client.processing().values()):
         time.sleep(0.05)
     assert client.gather(client.map(abs, [-1, -2, -3, -4])) == [1, 2, 3, 4]

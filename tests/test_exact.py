@@ -90,7 +90,7 @@ def test_recomputing_and_slicing(shape, limit, slices, strength):
     with mock.patch.object(OneOff, "posteriors", autospec=True, side_effect=OneOff.posteriors) as spy:
         assert_close(tight.marginals().to_numpy(), free.marginals().to_numpy())
     assert tight.log_z == pytest.approx(free.log_z, rel=1e-13)
-    layout, sliced, _ = spy.call_args_list[0].args[0].fitted
+    layout, sliced, _, _ = spy.call_args_list[0].args[0].fitted
     assert layout.peak_bytes <= limit
     assert bool(sliced) == slices
     assert (layout.schedule.ops[ROLE::OP_WIDTH] == OUT).sum() > layout.schedule.n_forward  # Some ran twice.
