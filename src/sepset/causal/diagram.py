@@ -56,9 +56,9 @@ class Diagram:
                 tried |= set(new)
         return sorted(found, key=len)
 
-    def effect(self, y: Nodes, x: Nodes) -> Formula:
-        """P(y | do(x))."""
-        if sets := self.adjustments(y, x):
+    def effect(self, y: Nodes, x: Nodes, sets: list[Nodes]) -> Formula:
+        """P(y | do(x)), by the first of its `adjustments` if it has any."""
+        if sets:
             return total(sets[0], product([*[Probability(sets[0])] * bool(sets[0]), Probability(y, x | sets[0])]))
         formula = self._identify(y, x, None, frozenset(self._order))
         # The algorithm may fix variables whose states make no difference, and then any mean over them will do.

@@ -162,6 +162,7 @@ def identify(edges: Any, outcome: Any, do: Any, confounded: Any = (), hidden: An
     def labels(nodes: Nodes | list[int]) -> tuple[Label, ...]:
         return tuple(names.labels[v] for v in nodes)
 
-    formula, sets = diagram.effect(frozenset(y), frozenset(x)), diagram.adjustments(frozenset(y), frozenset(x))
+    sets = diagram.adjustments(frozenset(y), frozenset(x))
+    formula = diagram.effect(frozenset(y), frozenset(x), sets)
     shown = text(formula, list(map(str, names.labels)), free_in(formula) | {*x})
     return Estimand(shown, labels(y), labels(x), tuple(frozenset(labels(each)) for each in sets), names, formula)
