@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Annotated, Any
 
 import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import print_csv, print_json, print_table, say
+from sepset.cli.output import null_if_infinite, print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
@@ -51,17 +50,13 @@ def explain(
     if format == args.Format.csv:
         print_csv([list(frames["findings"]), *frames["findings"].itertuples(index=False)])
     elif format == args.Format.json:
-        records = {
-            key: [{k: _plain(v) for k, v in row.items()} for row in f.to_dict("records")] for key, f in frames.items()
+        records = {  # `certain` says where a share was infinite
+            key: [{k: null_if_infinite(v) for k, v in row.items()} for row in f.to_dict("records")]
+            for key, f in frames.items()
         }
         print_json({**shares.attrs, "conflict": clash.measure, "worst": clash.worst, **records})
     else:
         _report(model, f"{name}={state}", shares, clash, frames)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no infinity; `certain` says where one was."""
-    return None if isinstance(value, float) and math.isinf(value) else value
 
 
 def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:

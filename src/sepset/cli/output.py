@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -42,6 +43,11 @@ def print_table(rows: Iterable[Sequence[Any]]) -> None:
 def print_csv(rows: Iterable[Sequence[Any]]) -> None:
     shown = printable if sys.stdout.isatty() else lambda value: value
     csv.writer(sys.stdout, lineterminator="\n").writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
+
+
+def null_if_infinite(value: Any) -> Any:
+    """JSON has no infinity."""
+    return None if isinstance(value, float) and math.isinf(value) else value
 
 
 def print_json(value: Any) -> None:

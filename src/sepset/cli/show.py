@@ -9,7 +9,7 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import elimination_order, with_method
-from sepset.cli.output import print_csv, print_json, say
+from sepset.cli.output import null_if_infinite, print_csv, print_json, say
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
@@ -56,7 +56,7 @@ def trace(
 
 
 def _table(name: str, factor: Any) -> dict[str, Any]:
-    logs = [None if log == -float("inf") else log for log in factor._logs().ravel().tolist()]
+    logs = [null_if_infinite(log) for log in factor._logs().ravel().tolist()]
     return {
         "name": name,
         "variables": factor.variables,

@@ -222,11 +222,14 @@ def describe_unconverged(method: Method, found: Estimate) -> str:
             f"the chains have not mixed (R-hat {found.r_hat:.3g}, effective sample size {found.ess:.0f}), so the"
             " result may be far off; draw more samples, or use Anytime"
         )
-    if found.ess is not None and found.ess >= 100 and found.log_z < found.log_z_bounds[0]:
-        return (
-            "the samples have missed most of the weight, which is known to be larger; raise max_memory, or use Anytime"
-        )
     if found.ess is not None:
+        from sepset.engines.sampling.importance import LEAST_ESS
+
+        if found.ess >= LEAST_ESS and found.log_z < found.log_z_bounds[0]:
+            return (
+                "the samples have missed most of the weight, which is known to be larger;"
+                " raise max_memory, or use Anytime"
+            )
         return (
             f"the weights are worth only {found.ess:.3g} independent samples, so the result may be far off;"
             " draw more samples, or raise max_memory"

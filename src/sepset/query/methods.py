@@ -43,6 +43,9 @@ class _Method:
     def _refusal(self, question: str, others: str = "Exact") -> InputError:
         return InputError(f"{type(self).__name__} gives {self._answers} only; for {question}, use {others}")
 
+    def _no_log_z(self) -> InputError:
+        return self._refusal("log Z", "ImportanceSampling, MiniBucket or Anytime")
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name in _CHECKS and not (value is None and name in _OPTIONAL):

@@ -140,7 +140,7 @@ class Posterior:
         if self._log_z is None:
             self._log_z = self._weigh(self._evidence)
         if math.isnan(self._log_z):
-            raise self._method._refusal("log Z", "ImportanceSampling, MiniBucket or Anytime")
+            raise self._method._no_log_z()
         return self._log_z
 
     @property

@@ -185,7 +185,7 @@ class Scored(Encoded):
         def answer(evidence: Evidence) -> tuple[Floats, float]:
             found = estimate(self._model, evidence, method, self._targets)
             if math.isnan(found.log_z) and not self._targets:
-                raise method._refusal("log Z", "ImportanceSampling, MiniBucket or Anytime")
+                raise method._no_log_z()
             self.exact, self.unconverged = self.exact and found.exact, self.unconverged + (not found.converged)
             return found.marginals, found.log_z
 
