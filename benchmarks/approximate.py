@@ -39,7 +39,9 @@ def pgmax_grid(side, states):
     if "PGMAX_PYTHON" not in os.environ:
         return {"failed": "PGMAX_PYTHON is not set"}
     with tempfile.TemporaryDirectory() as folder:
-        given, result, (unary, pairwise) = Path(folder, "given.npz"), Path(folder, "result.npz"), images(side, states)
+        given = Path(folder, "given.npz")
+        result = Path(folder, "result.npz")
+        unary, pairwise = images(side, states)
         np.savez(given, unary=unary, pairwise=pairwise, rounds=50, damping=0.5)
         script = Path(__file__).with_name("pgmax_peer.py")
         subprocess.run([os.environ["PGMAX_PYTHON"], script, given, result], check=True, capture_output=True)

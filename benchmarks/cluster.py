@@ -59,7 +59,8 @@ def two_workers(chosen):
                 "host": "127.0.0.1",
             }
             with LocalCluster(**options) as cluster, Client(cluster) as client:
-                method, rows = sepset.Exact(client=client, max_memory="50MB"), dd.read_parquet(folder)
+                method = sepset.Exact(client=client, max_memory="50MB")
+                rows = dd.read_parquet(folder)
                 jobs = {
                     "10 million Parquet rows": lambda rows=rows: (
                         sepset.predict_proba(net, rows, ["LVFAILURE"]).sum().compute().iloc[0]

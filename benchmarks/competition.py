@@ -80,7 +80,8 @@ def ours_marginals(name):
 
     (marginals, found), time = timed(solve)
     flat = np.concatenate([each.to_numpy() for each in marginals.values()])
-    published, log10_z = np.concatenate(published_marginals(name)), published_log10_z(name)
+    published = np.concatenate(published_marginals(name))
+    log10_z = published_log10_z(name)
     return {"time": time, "MAR": np.abs(flat - published).max(), "PR": abs(found / math.log(10) / log10_z - 1)}
 
 

@@ -74,7 +74,8 @@ def clinic(chosen):
     table = Table("Diagnosis", "present", "their links", "sepset", "memory", "Quickscore", "its largest error", "ratio")
     for kind in chosen or [*(f"patient {seed}" for seed in range(5)), "the widest findings"]:
         mine, theirs = isolated(ours, kind), isolated(peer, kind)
-        gain, error = theirs["time"] / mine["time"], np.abs(mine["answer"] - theirs["answer"]).max()
+        gain = theirs["time"] / mine["time"]
+        error = np.abs(mine["answer"] - theirs["answer"]).max()
         table.row(
             kind, gain, str(mine["links"]), cell(mine), cell(mine, "memory"), cell(theirs), f"{error:.0e}", times(gain)
         )

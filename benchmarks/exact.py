@@ -102,10 +102,8 @@ def prepared(chosen):
     """All marginals after one thorough query, beside pyAgrum."""
     table = Table("All marginals, prepared", "network", "preparing", "sepset", "memory", "pyAgrum", "memory", "ratio")
     for name in networks.names(chosen):
-        ours, peer = (
-            isolated(ours_prepared, name, cases_for(name)),
-            best_route(pyagrum_prepared, name, cases_for(name)),
-        )
+        ours = isolated(ours_prepared, name, cases_for(name))
+        peer = best_route(pyagrum_prepared, name, cases_for(name))
         gain = ratio(ours, peer)
         cells = cell(ours, "prepare"), cell(ours), cell(ours, "memory"), cell(peer), cell(peer, "memory")
         table.row(name, gain, *cells, times(gain))
@@ -118,7 +116,8 @@ def circuit(chosen):
     table = Table("All marginals, beside a circuit", "network", "preparing", "sepset", "compiling", "circuit", "ratio")
     preparing = compiling = 0.0
     for name in networks.names(chosen):
-        ours, peer = (isolated(ours_prepared, name, cases_for(name)), isolated(circuit_prepared, name, cases_for(name)))
+        ours = isolated(ours_prepared, name, cases_for(name))
+        peer = isolated(circuit_prepared, name, cases_for(name))
         if peer.get("prepare", 0) > 60:
             peer = {"failed": "over 60 s to compile"}
         if gain := ratio(ours, peer):
@@ -154,7 +153,8 @@ def cold(chosen):
     with tempfile.TemporaryDirectory() as folder:
         for name in networks.names(chosen):
             arguments = networks.unzipped(name, Path(folder)), cases_for(name)[0][0]
-            ours, peer = isolated(ours_cold, *arguments), best_route(pyagrum_cold, *arguments)
+            ours = isolated(ours_cold, *arguments)
+            peer = best_route(pyagrum_cold, *arguments)
             gain = ratio(ours, peer, 1e-4)  # pyAgrum reads in single precision, and does not rescale rows.
             cells = cell(ours, "reading"), cell(ours), cell(ours, "memory"), cell(peer), cell(peer, "memory")
             table.row(name, gain, *cells, times(gain))

@@ -117,7 +117,8 @@ def exact(chosen):
 
 def noisy_image(side, noise):
     """Log scores for background and foreground, from blobs under Gaussian noise."""
-    rng, (y, x) = np.random.default_rng(0), np.mgrid[:side, :side] / side
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:side, :side] / side
     image = (np.sin(9 * x + 3 * y * y) + np.cos(13 * y * x + 5 * y) > 0) + rng.normal(0, noise, (side, side))
     return -np.stack((image**2, (image - 1) ** 2), axis=-1) / (2 * noise**2)
 
@@ -143,7 +144,8 @@ def cut(_):
             graph.maxflow()
             return graph.get_grid_segments(nodes).ravel()
 
-        (mine, time), (peer, peer_time) = fastest(ours, 9), fastest(theirs, 9)
+        mine, time = fastest(ours, 9)
+        peer, peer_time = fastest(theirs, 9)
         assert np.array_equal(mine, peer)
         name = f"{side} x {side}, noise {noise:g}, coupling {strength:g}"
         table.row(name, peer_time / time, duration(time), duration(peer_time), times(peer_time / time))
@@ -193,10 +195,8 @@ def anytime(chosen):
 def marginal_map(chosen):
     """Marginal MAP of the same models in 10 s, beside the best known scores."""
     load_kernels()
-    table, reached = (
-        Table("Marginal MAP in 10 seconds, as log10", "model", "best known", "sepset", "which is", "time"),
-        0,
-    )
+    table = Table("Marginal MAP in 10 seconds, as log10", "model", "best known", "sepset", "which is", "time")
+    reached = 0
     known = best_known("MMAP", chosen)
     for name, best in known.items():
         model, evidence = hard_model("MMAP", name)

@@ -139,6 +139,7 @@ class Table:
 
     def close(self):
         if self.ratios:
-            mean, least = (statistics.geometric_mean(self.ratios.values()), min(self.ratios, key=self.ratios.get))
+            mean = statistics.geometric_mean(self.ratios.values())
+            least = min(self.ratios, key=self.ratios.get)
             print(f"\nGeometric mean {times(mean)}; least {times(self.ratios[least])}, on {least}.", flush=True)
         return self.ratios

@@ -11,7 +11,8 @@ import numpy as np
 from pgmax import fgraph, fgroup, infer, vgroup
 
 given = np.load(sys.argv[1])
-(height, width, states), pairwise = given["unary"].shape[1:], given["pairwise"]
+height, width, states = given["unary"].shape[1:]
+pairwise = given["pairwise"]
 began = time.perf_counter()
 pixels = vgroup.NDVarArray(num_states=states, shape=(height, width))
 graph = fgraph.FactorGraph(variable_groups=pixels)

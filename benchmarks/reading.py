@@ -18,10 +18,8 @@ def beside_pyagrum(chosen):
             bif, net = networks.unzipped(name, Path(folder)), Path(folder, f"{name}.net")
             gum.saveBN(sepset.to_pyagrum(networks.load(name)), str(net), allowModificationWhenSaving=True)
             for path in (bif, net):
-                (model, ours), (peer, theirs) = (
-                    fastest(lambda p=path: sepset.read(p)),
-                    fastest(lambda p=path: gum.loadBN(str(p))),
-                )
+                model, ours = fastest(lambda p=path: sepset.read(p))
+                peer, theirs = fastest(lambda p=path: gum.loadBN(str(p)))
                 assert abs(model._packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.names())) < 0.1
                 size = f"{path.stat().st_size / 1e6:.1f} MB"
                 table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))

@@ -20,17 +20,13 @@ def hmm_pair(k, rng, gaussian=False):
     options = {"implementation": "scaling", "init_params": "", "n_iter": ROUNDS, "tol": -np.inf}
     if gaussian:
         means, variances = rng.normal(size=(k, 3)), rng.uniform(0.5, 2, (k, 3))
-        ours, peer = (
-            sepset.HMM.from_gaussians(start, transition, means, variances),
-            hmm.GaussianHMM(k, covars_prior=0, **options),
-        )
+        ours = sepset.HMM.from_gaussians(start, transition, means, variances)
+        peer = hmm.GaussianHMM(k, covars_prior=0, **options)
         peer.means_, peer.covars_ = means, variances
     else:
         emission = rng.dirichlet([2] * 20, k)
-        ours, peer = (
-            sepset.HMM.from_tables(start, transition, emission),
-            hmm.CategoricalHMM(k, n_features=20, **options),
-        )
+        ours = sepset.HMM.from_tables(start, transition, emission)
+        peer = hmm.CategoricalHMM(k, n_features=20, **options)
         peer.emissionprob_ = emission
     peer.startprob_, peer.transmat_ = start, transition
     return ours.set_params(warm_start=True, max_iter=ROUNDS, tol=0), peer
@@ -40,14 +36,13 @@ def hmm_row(k, total, length, gaussian):
     rng = np.random.default_rng(k)
     ours, peer = hmm_pair(k, rng, gaussian)
     flat = rng.normal(size=(total, 3)) if gaussian else rng.integers(20, size=(total, 1))
-    X, lengths = np.split(flat if gaussian else flat[:, 0], total // length), [length] * (total // length)
+    X = np.split(flat if gaussian else flat[:, 0], total // length)
+    lengths = [length] * (total // length)
     hmm_pair(k, rng, gaussian)[0].fit([X[0][:9]]).predict([X[0][:9]])
     results = []
     for mine, theirs in ((ours.predict_proba, peer.predict_proba), (ours.predict, peer.predict)):
-        (answer, time), (expected, peer_time) = (
-            fastest(lambda f=mine: f(X), 7, 0.3),
-            fastest(lambda f=theirs: f(flat, lengths), 3, 0.3),
-        )
+        answer, time = fastest(lambda f=mine: f(X), 7, 0.3)
+        expected, peer_time = fastest(lambda f=theirs: f(flat, lengths), 3, 0.3)
         # Paths that tie may differ.
         assert np.isclose(np.concatenate(answer), expected, rtol=0, atol=1e-8).mean() > (
             0.95 if expected.ndim == 1 else 1 - 1e-12
@@ -64,7 +59,8 @@ def hmm(chosen):
     table = Table("HMMs", "states", "sequences", *(name for task in tasks for name in (task, "ratio")))
     for k, total, gaussian in ((2, 200_000, 0), (8, 200_000, 0), (32, 40_000, 0), (256, 2000, 0), (6, 100_000, 1)):
         for length in (total, 20):
-            results, name = hmm_row(k, total, length, gaussian), f"{k}{', Gaussian' * gaussian}"
+            results = hmm_row(k, total, length, gaussian)
+            name = f"{k}{', Gaussian' * gaussian}"
             table.ratios |= {f"{task}, {name} x {length}": peer / ours for task, (ours, peer) in zip(tasks, results)}
             cells = [text for ours, peer in results for text in (duration(ours), times(peer / ours))]
             table.row(name, None, f"{total // length:,} x {length:,}", *cells)
@@ -111,10 +107,13 @@ def layer(chosen):
     table = Table("The CRF layer", "batch x length x tags", "forward and backward", "ratio", "decoding", "ratio")
     for batch, length, k in ((8, 20, 5), (32, 50, 9), (64, 128, 17), (16, 200, 80)):
         torch.manual_seed(0)
-        ours, peer = sepset.nn.CRF(k, batch_first=True), torchcrf.CRF(k, batch_first=True)
+        ours = sepset.nn.CRF(k, batch_first=True)
+        peer = torchcrf.CRF(k, batch_first=True)
         ours.load_state_dict(peer.state_dict())
-        emissions, tags = torch.randn(batch, length, k, requires_grad=True), torch.randint(k, (batch, length))
-        mask, cells = torch.arange(length) < torch.randint(length // 2, length + 1, (batch, 1)), []
+        emissions = torch.randn(batch, length, k, requires_grad=True)
+        tags = torch.randint(k, (batch, length))
+        mask = torch.arange(length) < torch.randint(length // 2, length + 1, (batch, 1))
+        cells = []
         tasks = {
             "training": lambda crf, e=emissions, t=tags, m=mask: torch.autograd.grad(
                 crf(e, t, m), (e, crf.transitions)

@@ -65,7 +65,8 @@ def pyagrum_loop(name, engine, threads):
 
 def circuit_loop(name):
     net, rows, target = rows_of(name)
-    (circuit, indicators), results = networks.to_circuit(net), []
+    circuit, indicators = networks.to_circuit(net)
+    results = []
     for program, _ in circuit_programs(circuit, [circuit.rvs[net.variables.index(target)]]):
 
         def marginal(row, program=program):

@@ -67,7 +67,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         bio_labels: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
-        self.num_tags, self.batch_first = check_count(num_tags, "the number of tags"), batch_first
+        self.num_tags = check_count(num_tags, "the number of tags")
+        self.batch_first = batch_first
         self.start_transitions = torch.nn.Parameter(torch.empty(num_tags))
         self.end_transitions = torch.nn.Parameter(torch.empty(num_tags))
         self.transitions = torch.nn.Parameter(torch.empty(num_tags, num_tags))
@@ -114,16 +115,16 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         """The log-likelihood of the tags. `reduction` is "none", "sum", "mean" or "token_mean"."""
         check_choice(reduction, "reduction", ("none", "sum", "mean", "token_mean"))
         kept, offsets, scores = self._packed(emissions, mask, tags)
-        path, (rows, transitions, start, end) = self._by_sequence(tags)[kept].long(), scores
+        path = self._by_sequence(tags)[kept].long()
+        rows, transitions, start, end = scores
         if len(path) and not 0 <= path.min() <= path.max() < self.num_tags:
             raise InputError(f"each tag that the mask keeps must be from 0 to {self.num_tags - 1}")
         lengths, k = np.diff(offsets), self.num_tags
-        owners, used = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths)), lengths > 0
+        owners = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths))
+        used = lengths > 0
         # The start is one more row of transitions, from a tag that stands before each sequence.
-        before, lasts = (
-            path.roll(1).index_fill(0, torch.from_numpy(offsets[:-1][used]), k),
-            torch.from_numpy(offsets[1:][used] - 1),
-        )
+        before = path.roll(1).index_fill(0, torch.from_numpy(offsets[:-1][used]), k)
+        lasts = torch.from_numpy(offsets[1:][used] - 1)
         terms = rows.gather(1, path[:, None])[:, 0] + torch.cat((transitions.reshape(-1), start)).index_select(
             0, before * k + path
         )

@@ -73,7 +73,8 @@ class Estimand:
         point = strata.effect(data.weights)
         if np.isnan(point).any():
             raise InputError(f"the effect cannot be estimated: no row has {strata.first_empty()}")
-        n, chances = max(1, round(data.weights.sum())), data.weights / data.weights.sum()
+        n = max(1, round(data.weights.sum()))
+        chances = data.weights / data.weights.sum()
         draws = np.array(
             [
                 strata.effect(rng.multinomial(n, chances).astype(float))

@@ -30,16 +30,15 @@ def explain(
     import sepset
 
     model = args.open_model(model_name)
-    posterior, (name, state) = (
-        infer(model, args.gather_evidence(model, findings), method),
-        args.split_finding(model, target),
-    )
+    posterior = infer(model, args.gather_evidence(model, findings), method)
+    name, state = args.split_finding(model, target)
     try:
         costs = {test: float(price) for test, price in (args.split_finding(model, text) for text in cost or ())}
     except ValueError as error:
         raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
     with progress():
-        shares, clash = sepset.explain(posterior, name, state), sepset.conflict(posterior)
+        shares = sepset.explain(posterior, name, state)
+        clash = sepset.conflict(posterior)
         frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
         try:
             frames["next_tests"] = sepset.next_tests(posterior, name, costs).head(top).reset_index()

@@ -43,7 +43,8 @@ def fit(
         raise InputError("--hidden needs --structure, to say where the hidden variables stand")
     if structure is not None and (require or forbid or max_parents is not None):
         raise InputError("--require, --forbid and --max-parents guide a search, and with --structure there is none")
-    frame, graph = read_cases(cases), None if structure is None else args.open_model(structure)
+    frame = read_cases(cases)
+    graph = None if structure is None else args.open_model(structure)
     with progress():
         if graph is None:
             required, forbidden = ([edge.split(",") for edge in edges or ()] for edges in (require, forbid))

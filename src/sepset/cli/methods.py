@@ -85,7 +85,8 @@ def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
     """Gives a command these options, by default all, in place of its last parameter, `method`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        signature, options = inspect.signature(command, eval_str=True), names or tuple(_OPTIONS)
+        signature = inspect.signature(command, eval_str=True)
+        options = names or tuple(_OPTIONS)
         parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "method"]
         for name in options:
             kind, metavar, text = _OPTIONS[name]

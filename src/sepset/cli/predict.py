@@ -101,12 +101,10 @@ def predict(
             if repeated := set(others.column_names) & set(result.column_names):
                 raise InputError(f"{cases} already has a column called {min(repeated)!r}")
             write([*others.column_names, *result.column_names], [*others.columns, *result.columns])
-            done, failed, exact, unconverged = (
-                done + len(result),
-                failed + n_failed,
-                exact and all_exact,
-                unconverged + n_unconverged,
-            )
+            done = done + len(result)
+            failed = failed + n_failed
+            exact = exact and all_exact
+            unconverged = unconverged + n_unconverged
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
     if source.blank_rows:

@@ -35,7 +35,8 @@ def trace(
     from sepset import textbook
 
     model = args.open_model(model_name)
-    evidence, listed = args.gather_evidence(model, findings), elimination_order(order)
+    evidence = args.gather_evidence(model, findings)
+    listed = elimination_order(order)
     found = textbook.trace(model, evidence, algorithm.lower(), variable, listed, damping=damping, max_iter=max_iter)
     if output is not None:
         found.to_html(output)

@@ -35,7 +35,8 @@ def explaining(posterior: Posterior, variables: Any) -> Iterator[Assignment]:
 
 
 def describe_approximation(info: Info) -> str:
-    facts, (lower, upper) = ["approximate"], info.log_z_bounds
+    facts = ["approximate"]
+    lower, upper = info.log_z_bounds
     if info.standard_errors is not None:
         facts.append(f"standard errors up to {info.standard_errors.to_numpy().max(initial=0):.2g}")
     if lower < upper and (lower > -math.inf or upper < math.inf):

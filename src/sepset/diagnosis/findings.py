@@ -42,7 +42,9 @@ def _findings(posterior: Posterior) -> list[int]:
 
 def _log_weights(posterior: Posterior, findings: list[int], subsets: Flags, target: int | None = None) -> Floats:
     """(subsets, states of the target): log Z with that subset of the findings, and the target in that state."""
-    engine, options, evidence = exact_engine(posterior.model), posterior._options(), posterior._evidence
+    engine = exact_engine(posterior.model)
+    options = posterior._options()
+    evidence = posterior._evidence
     k = 1 if target is None else int(engine.poser.cards[target])
     variables = list(dict.fromkeys([*findings, *[target] * (target is not None)]))
     codes = np.full((len(variables), len(subsets), k), -1, np.int32)
@@ -79,7 +81,8 @@ def explain(
     and `error` is the standard error. `without` is the state's probability without that finding. One that
     can make the state certain or impossible is marked `certain`, and has an infinite share.
     """
-    (target, chosen), findings = target_of(posterior, variable, state), _findings(posterior)
+    target, chosen = target_of(posterior, variable, state)
+    findings = _findings(posterior)
     n, exact = len(findings), permutations is None and len(findings) <= MOST_EXACT
     if exact:
         subsets = np.arange(2**n)[:, None] >> np.arange(n) & 1 == 1
@@ -101,7 +104,8 @@ def explain(
         paths = log_odds[: len(subsets)].reshape(len(places), n + 1)
         gains = np.take_along_axis(_gains(paths[:, :-1], paths[:, 1:]), places, axis=1)
         pairs = np.mean(np.split(np.where(np.isinf(gains), 0, gains), 2), axis=0)
-        shares, errors = gains.mean(axis=0), pairs.std(axis=0, ddof=1) / math.sqrt(len(pairs))
+        shares = gains.mean(axis=0)
+        errors = pairs.std(axis=0, ddof=1) / math.sqrt(len(pairs))
     columns = {"share": shares, "error": errors, "without": probabilities[len(subsets) :], "certain": np.isinf(shares)}
     frame = _frame(posterior, columns, np.argsort(-np.abs(shares), kind="stable"))
     frame.attrs.update(prior=float(probabilities[0]), posterior=float(probabilities[len(subsets) - 1]), exact=exact)

@@ -26,9 +26,12 @@ class _Entries:
     """What is the same for every question about one network."""
 
     def __init__(self, net: BayesNet, options: Options) -> None:
-        packed, self._engine, self._first_state = net._packed, exact_engine(net), net._first_state
+        packed = net._packed
+        self._engine = exact_engine(net)
+        self._first_state = net._first_state
         self._tables = np.array([v for v in range(len(packed.at)) if v not in net._noisy], np.int64)
-        self.theta, sizes = packed.values, np.diff(packed.at, append=len(packed.values))
+        self.theta = packed.values
+        sizes = np.diff(packed.at, append=len(packed.values))
         self._widths = np.repeat(packed.graph.cards, sizes // packed.graph.cards)
         self._rows = starts(self._widths)[:-1]
         self._state = (
@@ -39,10 +42,8 @@ class _Entries:
         self._plan = found and Gradients(*found)
         # An entry that is its row's whole weight gives to the others equally.
         rest = self._of_others(self.theta)
-        self._alone, self._rest = (
-            rest == 0,
-            np.where(rest > 0, rest, np.maximum(np.repeat(self._widths, self._widths) - 1, 1)),
-        )
+        self._alone = rest == 0
+        self._rest = np.where(rest > 0, rest, np.maximum(np.repeat(self._widths, self._widths) - 1, 1))
         keys = [
             (net.variables[v], key[:-1], key[-1])
             for v in self._tables
@@ -82,7 +83,9 @@ def sensitivity(posterior: Posterior, variable: Any, state: Any) -> pd.DataFrame
     A row has the entry's `variable`, its parents' labels (`given`), its `state` and its `probability`. The rest of
     the entry's row is rescaled in proportion. Noisy nodes have no table, and so no rows.
     """
-    (target, chosen), net, options = target_of(posterior, variable, state), posterior.model, posterior._options("this")
+    target, chosen = target_of(posterior, variable, state)
+    net = posterior.model
+    options = posterior._options("this")
     if not isinstance(net, BayesNet):
         raise InputError("sensitivity needs a BayesNet, since it is about the entries of CPTs")
     if (key := f"entries in {options.limits.memory}") not in net._prepared:

@@ -21,7 +21,10 @@ def distinct_rows(codes: NDArray[np.int32], weights: Floats) -> tuple[Ints, Floa
             hashes[row] = (hashes[row] + codes[v, row] + 2) * 0x2545F4914F6CDD1D
     while 1 << bits < 2 * n_rows:
         bits += 1
-    slots, rows, totals, count = integers(1 << bits, -1), integers(n_rows, 0), floats(n_rows, 0.0), 0
+    slots = integers(1 << bits, -1)
+    rows = integers(n_rows, 0)
+    totals = floats(n_rows, 0.0)
+    count = 0
     for row in range(n_rows):
         at = hashes[row] >> (64 - bits) & (len(slots) - 1)
         while weights[row]:
@@ -41,7 +44,9 @@ def distinct_rows(codes: NDArray[np.int32], weights: Floats) -> tuple[Ints, Floa
 @kernel
 def family_counts(packed: Packed, codes: NDArray[np.int32], weights: Floats) -> Floats:
     """For each entry of each table, the weight of the rows that show all of it."""
-    graph, counts, cells = packed.graph, floats(len(packed.values), 0.0), integers(len(weights), 0)
+    graph = packed.graph
+    counts = floats(len(packed.values), 0.0)
+    cells = integers(len(weights), 0)
     for f in range(len(packed.at)):
         for row in range(len(cells)):
             cells[row] = 0

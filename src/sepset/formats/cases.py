@@ -64,7 +64,8 @@ class CaseFile:
         with pa.OSFile(self.path) as file:
             schema = pq.read_schema(file)
             text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-            source, done = pq.ParquetFile(file, read_dictionary=text, buffer_size=_BLOCK_BYTES, pre_buffer=False), 0
+            source = pq.ParquetFile(file, read_dictionary=text, buffer_size=_BLOCK_BYTES, pre_buffer=False)
+            done = 0
             for batch in source.iter_batches(max(1024, _BLOCK_CELLS // max(1, len(schema)))):
                 done += len(batch)
                 self.fraction_read = done / source.metadata.num_rows

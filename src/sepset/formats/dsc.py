@@ -21,7 +21,8 @@ def read(source: Source) -> Model:
 
 
 def write(model: Model) -> Iterator[str]:
-    net, spelt = as_network(model, "dsc"), spell(model, "dsc", r"[\w.\-]+", QUOTABLE)
+    net = as_network(model, "dsc")
+    spelt = spell(model, "dsc", r"[\w.\-]+", QUOTABLE)
     yield 'belief network "unknown"\n'
     for name, states in zip(*spelt):
         listed = ", ".join(f'"{state}"' for state in states)

@@ -69,7 +69,8 @@ def _reversed_axes(table: Floats, shape: list[int]) -> Floats:
 
 
 def write(model: Model) -> Iterator[str]:
-    cards, factors = model._packed.graph.cards, list(weights(model, "fg", cover=True))
+    cards = model._packed.graph.cards
+    factors = list(weights(model, "fg", cover=True))
     yield f"{len(factors)}\n"
     for scope, table in factors:
         shape = cards[scope].tolist()

@@ -38,7 +38,8 @@ def drop_comments(source: Source) -> None:
 
 def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
     expected = f"a 'network', {dialect.variable!r} or 'probability' block"
-    builder, blocks = NetworkBuilder(source), list(SYNTAX.blocks(source, expected, start))
+    builder = NetworkBuilder(source)
+    blocks = list(SYNTAX.blocks(source, expected, start))
     # Large networks repeat their parts, so each distinct body is parsed once.
     states: dict[str, list[str]] = {}
     tables: dict[Any, tuple[Floats, Any]] = {}

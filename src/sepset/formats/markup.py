@@ -71,7 +71,8 @@ def parse(source: Source) -> Element:
         raise lines.error(parser.CurrentLineNumber, f"the entity {name!r} is refused: a model has no need of any")
 
     parser.buffer_text = parser.specified_attributes = True
-    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: open_elements.pop()
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = lambda text: open_elements[-1].parts.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     # The text is already decoded, and old JavaBayes files spell the declaration in a way that XML forbids.

@@ -131,7 +131,8 @@ def write(model: Model) -> Iterator[str]:
             entry.update(parents=model._parents_at(v), **_distribution(model, v))
     else:
         packed = model._packed
-        tabled, numbers = np.flatnonzero(packed.kinds != PARITY), np.full(len(packed.at), -1)
+        tabled = np.flatnonzero(packed.kinds != PARITY)
+        numbers = np.full(len(packed.at), -1)
         _, first, numbers[tabled] = np.unique(packed.at[tabled], return_index=True, return_inverse=True)
         sections["tables"] = [
             {

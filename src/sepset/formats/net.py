@@ -94,7 +94,8 @@ def _row_position(block: Block, width: int, row: int) -> int:
 
 
 def write(model: Model) -> Iterator[str]:
-    net, spelt = as_network(model, "net"), spell(model, "net", IDENTIFIER, r'[^"\\\n\r\x00\ud800-\udfff]+')
+    net = as_network(model, "net")
+    spelt = spell(model, "net", IDENTIFIER, r'[^"\\\n\r\x00\ud800-\udfff]+')
     yield "net\n{\n}\n"
     for name, states in zip(*spelt):
         listed = " ".join(f'"{state}"' for state in states)

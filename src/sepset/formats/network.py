@@ -139,7 +139,8 @@ class NetworkBuilder:
         try:
             return BayesNet._from_tables(Labels(tuple(self.index)), self.states, scopes, tables, self._compact)
         except BadNode as error:
-            at, row_at = (max(self._families[v][1] for v in error.variables), self._tables[error.variables[0]][1])
+            at = max(self._families[v][1] for v in error.variables)
+            row_at = self._tables[error.variables[0]][1]
             raise self.source.error(row_at(error.row) if row_at and error.row is not None else at, error) from None
 
 

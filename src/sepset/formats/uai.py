@@ -79,7 +79,8 @@ def _as_network(packed: Packed, scopes: list[list[int]]) -> BayesNet | None:
 
 
 def write(model: Model) -> Iterator[str]:
-    cards, factors = model._packed.graph.cards.tolist(), list(weights(model, "uai"))
+    cards = model._packed.graph.cards.tolist()
+    factors = list(weights(model, "uai"))
     yield f"{'BAYES' if model._directed else 'MARKOV'}\n{len(cards)}\n{' '.join(map(str, cards))}\n{len(factors)}\n"
     yield from (" ".join(map(str, [len(scope), *scope])) + "\n" for scope, _ in factors)
     yield from (f"\n{len(table)}\n{numbers(table)}\n" for _, table in factors)

@@ -33,7 +33,8 @@ def read(source: Source) -> Model:
         for node in slices.children:
             raise root.source.unsupported(node.line, "temporal", _id(node))
     for node in nodes:
-        name, parents = _id(node), node.one("parents").text.split() if node.all("parents") else []
+        name = _id(node)
+        parents = node.one("parents").text.split() if node.all("parents") else []
         family = builder.family(name, parents, node.line, compact=node.tag == "noisymax")
         if node.tag == "noisymax":
             builder.define_compact(_noisy_max(node, parents, family))
@@ -51,7 +52,8 @@ def _id(element: Element) -> str:
 
 
 def _deterministic(results: Element, name: str, family: tuple[Labels, ...]) -> Floats:
-    labels, rows = results.text.split(), int(np.prod([len(states) for states in family[:-1]]))
+    labels = results.text.split()
+    rows = int(np.prod([len(states) for states in family[:-1]]))
     if len(labels) != rows:
         raise results.error(f"{name!r} has {len(labels)} resulting states, but needs {rows}")
     table = np.zeros((rows, len(family[-1])))
@@ -64,7 +66,9 @@ def _deterministic(results: Element, name: str, family: tuple[Labels, ...]) -> F
 
 def _noisy_max(node: Element, parents: list[str], family: tuple[Labels, ...]) -> NoisyMax:
     """A row for each parent's states in the order of `strengths`, then the leak. The last state is off."""
-    name, counts, width = _id(node), [len(states) for states in family[:-1]], len(family[-1])
+    name = _id(node)
+    counts = [len(states) for states in family[:-1]]
+    width = len(family[-1])
     strengths = node.one("strengths").numbers() if parents else np.empty(0)
     values = node.one("parameters").numbers()
     if len(strengths) != sum(counts) or len(values) != (sum(counts) + 1) * width:
@@ -82,7 +86,8 @@ def _noisy_max(node: Element, parents: list[str], family: tuple[Labels, ...]) ->
 
 
 def write(model: Model) -> Iterator[str]:
-    net, spelt = as_network(model, "xdsl"), spell(model, "xdsl", IDENTIFIER, r"\w+")
+    net = as_network(model, "xdsl")
+    spelt = spell(model, "xdsl", IDENTIFIER, r"\w+")
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown" numsamples="10000">\n<nodes>\n'
     for v in net._parents_first():  # GeNIe reads a node only after its parents.
         parents = " ".join(spelt.names[parent] for parent in net._packed.graph.scope(v)[:-1])

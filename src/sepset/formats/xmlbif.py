@@ -29,7 +29,8 @@ def read(source: Source) -> Model:
                 raise network.source.unsupported(variable.line, kind.lower(), name)
         builder.declare(name, [state.text for state in variable.all("outcome", "value")], variable.line)
     for definition in network.all("definition", "probability"):
-        name, parents = definition.one("for").text, [parent.text for parent in definition.all("given")]
+        name = definition.one("for").text
+        parents = [parent.text for parent in definition.all("given")]
         family = builder.family(name, parents, definition.line)
         if definition.all("entry", "default"):
             builder.define(name, _entries(definition, name, parents, family))

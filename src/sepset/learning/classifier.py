@@ -66,7 +66,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_choice(self.unknown, "unknown", ("missing", "raise"))
         if y is None:
             raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
-        features, target, y = self._features(X, reset=True), getattr(y, "name", None), column_or_1d(y, warn=True)
+        features = self._features(X, reset=True)
+        target = getattr(y, "name", None)
+        y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)
         if y.dtype == object and pd.isna(y).any():
             raise InputError(f"y is NaN or None in row {pd.isna(y).argmax()}; sepset.fit takes rows with no class")
@@ -98,8 +100,11 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _graph(self, frame: pd.DataFrame, kind: str, weights: Any) -> nx.DiGraph:
         if kind == "learned":
             return learn_structure(frame, weights=weights, seed=self.seed)
-        names, n, threads = Labels(tuple(frame.columns)), frame.shape[1], thread_count(None)
-        arcs, graph = np.zeros((n, n), np.bool_), nx.empty_graph(names.labels, nx.DiGraph)
+        names = Labels(tuple(frame.columns))
+        n = frame.shape[1]
+        threads = thread_count(None)
+        arcs = np.zeros((n, n), np.bool_)
+        graph = nx.empty_graph(names.labels, nx.DiGraph)
         arcs[-1, :-1] = True
         if kind == "tree-augmented":
             data = read_data(frame, names, weights=weights)
@@ -113,7 +118,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """(rows, classes), in the order of `classes_`."""
         check_is_fitted(self)
         features, net = self._features(X, reset=False), self.model_
-        columns, strict = {v: v for v in range(self.n_features_in_)}, self.unknown == "raise"
+        columns = {v: v for v in range(self.n_features_in_)}
+        strict = self.unknown == "raise"
         codes, _ = encode_cells(features, columns, net._names, lambda v, _: net._states[v], strict, thread_count(None))
         probabilities: Floats = predict_proba(
             net, np.vstack((codes, np.full(features.n_rows, -1, np.int32))).T, net.variables[-1:]

@@ -24,8 +24,12 @@ class Climber:
     """Matrices are [parent, child]."""
 
     def __init__(self, scores: Scores, arcs: Flags, required: Flags, allowed: Flags, max_parents: int) -> None:
-        self._scores, self._rules, n = scores, (required, allowed, max_parents), len(arcs)
-        self._arcs, self._own, self._gains = arcs.copy(), np.zeros(n), np.zeros((n, n))
+        self._scores = scores
+        self._rules = required, allowed, max_parents
+        n = len(arcs)
+        self._arcs = arcs.copy()
+        self._own = np.zeros(n)
+        self._gains = np.zeros((n, n))
         self._near = np.ones((n, n), np.bool_)  # the arcs whose gains are worked out
         self._rescore(range(n))
         self.best, self._best_score = arcs.copy(), self._own.sum()
@@ -48,7 +52,10 @@ class Climber:
 
     def _climb(self, patience: int) -> None:
         """Past a peak it goes on for some moves, downhill if need be, but leaves a pair that it has lately changed."""
-        until, step, idle, peak = np.zeros(self._arcs.shape, np.int64), 0, 0, self._own.sum()
+        until = np.zeros(self._arcs.shape, np.int64)
+        step = 0
+        idle = 0
+        peak = self._own.sum()
         free = np.zeros(self._arcs.shape, np.bool_)
         while move := self._choose(self._gains, free):
             kind, parent, child = move
@@ -67,7 +74,8 @@ class Climber:
     def _from_best(self, anywhere: bool) -> None:
         """Most of a move's cost is in weighing new arcs, and those that matter join variables two steps apart."""
         links = (self.best | self.best.T).astype(np.float32)
-        self._arcs, self._near = self.best.copy(), (links + links @ links > 0) | anywhere
+        self._arcs = self.best.copy()
+        self._near = (links + links @ links > 0) | anywhere
         self._rescore(range(len(links)))
 
     def search(self, restarts: int | None, rng: np.random.Generator) -> Flags:
@@ -109,7 +117,10 @@ def _best_move(
 ) -> tuple[int, int, int]:
     """Its kind and the arc's ends, which are -1 if no move is legal."""
     n = len(arcs)
-    n_parents, waiting, order, count = integers(n, 0), integers(n, 0), integers(n, 0), 0
+    n_parents = integers(n, 0)
+    waiting = integers(n, 0)
+    order = integers(n, 0)
+    count = 0
     for a in range(n):
         for b in range(n):
             n_parents[b] += arcs[a, b]

@@ -132,13 +132,18 @@ def fit(
     """
     if not isinstance(method, Exact):
         raise InputError(f"fit needs exact inference, so its method must be sepset.Exact(...), not {method!r}")
-    prior, tol, rng = check_amount(prior, "prior"), check_amount(tol, "tol"), generator(seed)
-    max_iter, restarts, lazy = check_count(max_iter, "max_iter"), check_count(restarts, "restarts"), is_lazy(frame)
+    prior = check_amount(prior, "prior")
+    tol = check_amount(tol, "tol")
+    rng = generator(seed)
+    max_iter = check_count(max_iter, "max_iter")
+    restarts = check_count(restarts, "restarts")
+    lazy = is_lazy(frame)
     unused = [*one_or_many(ignore), *[weights] * isinstance(weights, str)]
     names, parents = _variables(frame._meta if lazy else frame, structure, hidden, unused)
     if not names:
         raise InputError("there is no variable to fit")
-    unseen, declared = [names.variable(name) for name in one_or_many(hidden)], _declared(names, structure, states)
+    unseen = [names.variable(name) for name in one_or_many(hidden)]
+    declared = _declared(names, structure, states)
     if lazy or method.client is not None:
         from sepset.learning import partitions
     if lazy:

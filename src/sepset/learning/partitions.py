@@ -71,7 +71,8 @@ class SpreadRows:
                 table._replace(codes=table.codes[:, i::n_parts].copy(), weights=table.weights[i::n_parts].copy())
                 for i in range(n_parts)
             ]
-            parts, weights = [dask.delayed(share, traverse=False) for share in shares], None
+            parts = [dask.delayed(share, traverse=False) for share in shares]
+            weights = None
         elif isinstance(weights, str | None):
             parts = table.to_delayed()
         else:

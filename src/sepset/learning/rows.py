@@ -33,7 +33,8 @@ class Rows:
         data = data.distinct()
         whole = data.codes.min(axis=0, initial=0) >= 0
         self._complete = family_counts(skeleton._packed, data.codes, data.weights * whole)
-        self._codes, self._weights = data.codes.compress(~whole, axis=1), data.weights[~whole]
+        self._codes = data.codes.compress(~whole, axis=1)
+        self._weights = data.weights[~whole]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plan"}
@@ -58,7 +59,9 @@ class Rows:
             self._plan = Expectation.plan(engine, self._codes, self._weights, options, _MOST_ENTRIES)
         if self._plan:
             return self._plan.counts(tables, options, counting)
-        cases, counts, log_likelihood = Cases(engine.poser.everything, self._codes), np.zeros(len(tables)), 0.0
+        cases = Cases(engine.poser.everything, self._codes)
+        counts = np.zeros(len(tables))
+        log_likelihood = 0.0
         for row, weight in enumerate(self._weights.tolist()):
             posteriors, log_p = one_case(engine, cases.evidence(row), cases.variables, tables, options, False)
             counts, log_likelihood = counts + weight * posteriors, log_likelihood + weight * log_p

@@ -35,11 +35,10 @@ class _Table(NamedTuple):
 
 class Scores:
     def __init__(self, data: Data, kind: int, sample_size: float, threads: int) -> None:
-        data, self._cache = data.distinct(), dict[tuple[int, tuple[int, ...]], tuple[float, Floats, Flags]]()
-        first, strength = (
-            starts(data.cards),
-            {BIC: math.log(max(data.weights.sum(), 1)) / 2, BDEU: sample_size}.get(kind, 0.0),
-        )
+        data = data.distinct()
+        self._cache = dict[tuple[int, tuple[int, ...]], tuple[float, Floats, Flags]]()
+        first = starts(data.cards)
+        strength = {BIC: math.log(max(data.weights.sum(), 1)) / 2, BDEU: sample_size}.get(kind, 0.0)
         common, start, rows = _rows_by_state(data.codes, first)
         self._table = _Table(data.codes, data.weights, data.cards, common, first, start, rows, kind, strength)
         self._lengths, self._threads = np.diff(start[first]), threads
@@ -60,10 +59,8 @@ class Scores:
                 True,
                 (score, scores, done),
             )
-            threads, self.work = (
-                self._threads if work > _WORTH_THREADS else 1,
-                self.work + work + 2 * len(cells) + _CALL_WORK,
-            )
+            threads = self._threads if work > _WORTH_THREADS else 1
+            self.work = self.work + work + 2 * len(cells) + _CALL_WORK
             shares = [others[i::threads].copy() for i in range(threads)]
             each(lambda share: _with_each(table, child, cells, counts, share, scores), shares, threads)
         return score, scores - score

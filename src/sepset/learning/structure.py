@@ -65,17 +65,17 @@ def learn_structure(
     if len(columns) > MOST_VARIABLES:
         raise TooExpensive(f"the frame has {len(columns):,} columns, and the search takes {MOST_VARIABLES:,}")
     # In one order, so that the columns' own cannot break a tie.
-    names, n = Labels(tuple(sorted(columns.labels, key=lambda name: (isinstance(name, str), name)))), len(columns)
-    data, rng, workers = (
-        read_data(frame, names, weights=weights, threads=threads),
-        generator(seed),
-        thread_count(threads),
-    )
+    names = Labels(tuple(sorted(columns.labels, key=lambda name: (isinstance(name, str), name))))
+    n = len(columns)
+    data = read_data(frame, names, weights=weights, threads=threads)
+    rng = generator(seed)
+    workers = thread_count(threads)
     if not n or not data.weights.any():
         raise InputError("the frame has no cell to learn from")
     limit = n if max_parents is None else check_count(max_parents, "max_parents", 0)
     required, allowed = _constraints(data, require, forbid, limit)
-    kind, strength = BIC if score == "bic" else BDEU, check_positive(sample_size, "sample_size")
+    kind = BIC if score == "bic" else BDEU
+    strength = check_positive(sample_size, "sample_size")
     restarts = None if restarts is None else check_count(restarts, "restarts", 0)
 
     def improve(complete: Data, arcs: Flags, last: bool) -> Flags:
@@ -86,7 +86,8 @@ def learn_structure(
 
     if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
         raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
-    arcs, graph = with_gaps_filled(data, improve, required, rng, workers), nx.DiGraph()
+    arcs = with_gaps_filled(data, improve, required, rng, workers)
+    graph = nx.DiGraph()
     graph.add_nodes_from(columns.labels)
     graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())
     return graph
@@ -139,7 +140,8 @@ def with_gaps_filled(
     order = np.concatenate((np.flatnonzero(~gaps), np.repeat(np.flatnonzero(gaps), copies)))
     weights = (data.weights / np.where(gaps, copies, 1))[order]
     missing, rows = np.ascontiguousarray(data.codes.T[order] < 0), np.ascontiguousarray(data.codes.T[order])
-    codes, parts = data.codes.take(order, axis=1), np.array_split(np.arange((~gaps).sum(), len(order)), 16)
+    codes = data.codes.take(order, axis=1)
+    parts = np.array_split(np.arange((~gaps).sum(), len(order)), 16)
     rows[missing] = 0
     for done in range(_ROUNDS + 1):
         skeleton = skeleton_of(data.names, data.states, [np.flatnonzero(column).tolist() for column in arcs.T])

@@ -36,7 +36,8 @@ class Chain(FactorGraph):
         unary = as_weights(log_emissions, "log_emissions", log=True, empty=True)
         if unary.ndim != 2 or not unary.shape[1]:
             raise InputError(f"log_emissions has shape {unary.shape}; it must be (positions, states)")
-        (n, k), tables = unary.shape, as_weights(log_transitions, "log_transitions", log=True, empty=True)
+        n, k = unary.shape
+        tables = as_weights(log_transitions, "log_transitions", log=True, empty=True)
         if tables.shape not in ((k, k), steps := (max(n - 1, 0), k, k)):
             raise InputError(f"log_transitions has shape {tables.shape}; it must be {(k, k)} or {steps}")
         for given, what, row in ((log_start, "log_start", unary[:1]), (log_end, "log_end", unary[-1:])):

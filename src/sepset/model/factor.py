@@ -41,7 +41,10 @@ class Factor:
     def _set(
         self, names: Labels, declared: Sequence[Labels | None], shape: Sequence[int], values: Floats, log: bool
     ) -> None:
-        self._names, self._declared, self._shape, self._log = names, tuple(declared), tuple(shape), log
+        self._names = names
+        self._declared = tuple(declared)
+        self._shape = tuple(shape)
+        self._log = log
         # One-state variables get no axis, so there may be more of them than NumPy has axes.
         self._values = np.asarray(values).reshape([size for size in shape if size > 1])
 

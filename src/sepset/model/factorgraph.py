@@ -90,7 +90,10 @@ class FactorGraph(Model):
 
     def _set_arrays(self, pairwise: Pairwise) -> None:
         n, k = pairwise.unary.shape
-        self._names, self._states, self._prepared, self._pairwise = Labels(range(n)), [numbered(k)] * n, {}, pairwise
+        self._names = Labels(range(n))
+        self._states = [numbered(k)] * n
+        self._prepared = {}
+        self._pairwise = pairwise
 
     @cached_property
     def _packed(self) -> Packed:  # type: ignore[override]
@@ -111,9 +114,11 @@ class FactorGraph(Model):
         table = as_weights(log_pairwise, "log_pairwise", log=True)
         if table.shape != (k, k):
             raise InputError(f"log_pairwise has shape {table.shape}; it must be {(k, k)}")
-        pixel, across = np.arange(height * width, dtype=np.uint32).reshape(height, width), height * (width - 1)
+        pixel = np.arange(height * width, dtype=np.uint32).reshape(height, width)
+        across = height * (width - 1)
         edges = np.empty((across + (height - 1) * width, 2), np.uint32)
-        edges[:across, 0], edges[:across, 1] = pixel[:, :-1].ravel(), pixel[:, 1:].ravel()
+        edges[:across, 0] = pixel[:, :-1].ravel()
+        edges[:across, 1] = pixel[:, 1:].ravel()
         edges[across:, 0], edges[across:, 1] = pixel[:-1].ravel(), pixel[1:].ravel()
         return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]))
 

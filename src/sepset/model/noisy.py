@@ -64,30 +64,31 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     The node itself names the last helper's level by its own states.
     """
     graph, n = packed.graph, len(packed.at)
-    own_arities, own_at, plain = np.diff(graph.start), packed.at.copy(), np.ones(n, np.bool_)
-    tables, cards, arities, at, scopes, ends = (
-        [packed.values],
-        [graph.cards],
-        [own_arities],
-        [own_at],
-        [],
-        dict[int, int](),
-    )
+    own_arities = np.diff(graph.start)
+    own_at = packed.at.copy()
+    plain = np.ones(n, np.bool_)
+    tables = [packed.values]
+    cards = [graph.cards]
+    arities = [own_arities]
+    at = [own_at]
+    scopes = []
+    ends = dict[int, int]()
     for k in sorted({len(node.levels) for node in nodes.values()}):
         members = [v for v, node in nodes.items() if len(node.levels) == k]
         lengths, plain[members] = np.diff(graph.start)[members], False
-        owner, first, helpers = (
-            np.repeat(members, lengths),
-            starts(lengths),
-            sum(map(len, cards)) + np.arange(lengths.sum()),
-        )
+        owner = np.repeat(members, lengths)
+        first = starts(lengths)
+        helpers = sum(map(len, cards)) + np.arange(lengths.sum())
         place = np.arange(len(owner)) - np.repeat(first[:-1], lengths)
         causes, linked = graph.variables[graph.start[owner] + place - 1], place > 0
         rows = np.concatenate([np.empty((0, k)), *(each for v in members for each in nodes[v].rows)])
-        naming, leaks = np.eye(k)[[nodes[v].levels for v in members]], np.array([nodes[v].leak for v in members])
-        base, helper_at = sum(table.size for table in tables), np.empty(len(owner), np.int64)
+        naming = np.eye(k)[[nodes[v].levels for v in members]]
+        leaks = np.array([nodes[v].leak for v in members])
+        base = sum(table.size for table in tables)
+        helper_at = np.empty(len(owner), np.int64)
         tables += [naming, leaks, strongest(rows, np.eye(k))]
-        own_at[members], own_arities[members] = base + k * k * np.arange(len(members)), 2
+        own_at[members] = base + k * k * np.arange(len(members))
+        own_arities[members] = 2
         helper_at[~linked] = base + naming.size + k * np.arange(len(members))
         helper_at[linked] = base + naming.size + leaks.size + k * k * starts(graph.cards[causes[linked]])[:-1]
         ends |= dict(zip(members, helpers[first[1:] - 1].tolist()))

@@ -49,14 +49,16 @@ def as_pairwise(packed: Packed) -> tuple[Pairwise, Ints, float]:
 
     def logs(factors: Ints, entries: Ints) -> Floats:
         shape = (-1,) + (1,) * (entries.ndim - 1)
-        values, linear = packed.values[packed.at[factors].reshape(shape) + entries], packed.kinds[factors] != LOG
+        values = packed.values[packed.at[factors].reshape(shape) + entries]
+        linear = packed.kinds[factors] != LOG
         return np.where(linear.reshape(shape), log_of(np.abs(values)), values)
 
     def clipped(variables: Ints) -> Ints:
         return np.minimum(states, graph.cards[variables, None] - 1)
 
     constants, singles, pairs = (np.flatnonzero(arities == arity) for arity in range(3))
-    unary, owners = np.where(states < graph.cards[:, None], 0, -np.inf), graph.variables[graph.start[singles]]
+    unary = np.where(states < graph.cards[:, None], 0, -np.inf)
+    owners = graph.variables[graph.start[singles]]
     np.add.at(unary, owners, logs(singles, clipped(owners)))
     first, second = graph.variables[graph.start[pairs]], graph.variables[graph.start[pairs] + 1]
     entries = (clipped(first) * graph.cards[second, None])[:, :, None] + clipped(second)[:, None]

@@ -36,7 +36,8 @@ def with_tables(packed: Packed, helpers: bool) -> Packed:
     checks = np.flatnonzero(packed.kinds == PARITY)
     if not len(checks):
         return packed
-    cards, scopes = packed.graph.cards.tolist(), [packed.graph.scope(f) for f in range(len(packed.at))]
+    cards = packed.graph.cards.tolist()
+    scopes = [packed.graph.scope(f) for f in range(len(packed.at))]
     for f in checks:
         if helpers and len(scopes[f]) > _WIDEST_TABLE:
             so_far, *middle, before_last, last = scopes[f]

@@ -65,7 +65,9 @@ class Annealer:
 def _sweep(state: _State, betas: Floats, entry_cost: float, draw: int) -> None:
     children, scopes, sizes, terms, cards = state
     n_leaves, most_axes = (len(sizes) + 1) // 2, scopes.shape[1] - 1
-    in_a, in_b, in_top = integers(len(cards), -1), integers(len(cards), -1), integers(len(cards), -1)
+    in_a = integers(len(cards), -1)
+    in_b = integers(len(cards), -1)
+    in_top = integers(len(cards), -1)
     fresh = integers(2 * most_axes + 1, 0)
     for beta in betas:
         for top in range(n_leaves, len(sizes)):

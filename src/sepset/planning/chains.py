@@ -20,7 +20,8 @@ _MOST_WORK = 3_000_000
 
 def rank_causes(chains: Ints, causes: Ints, n_variables: int) -> Ints:
     """From each link's chain and cause: a stage for every variable, which is last if it is no cause."""
-    chain, (named, cause) = np.unique(chains, return_inverse=True)[1], np.unique(causes, return_inverse=True)
+    chain = np.unique(chains, return_inverse=True)[1]
+    named, cause = np.unique(causes, return_inverse=True)
     n, stages = chain.max(initial=-1) + 1, np.full(n_variables, len(named))
     shared = np.bincount(cause)[cause] > 1
     opens = np.argsort(np.argsort(-np.bincount(chain[shared], minlength=n), kind="stable"))
@@ -59,7 +60,10 @@ def _log_cost(chain: Ints, cause: Ints, opens: Ints, taken: Ints, closes: Ints, 
 def _improve(chain: Ints, cause: Ints, opens: Ints, n_causes: int, moves: int) -> None:
     """Anneals the step at which each chain opens, by swaps."""
     n = len(opens)
-    taken, closes, links, closing = integers(n_causes, 0), integers(n, 0), integers(n, 0), integers(n, 0)
+    taken = integers(n_causes, 0)
+    closes = integers(n, 0)
+    links = integers(n, 0)
+    closing = integers(n, 0)
     cost = _log_cost(chain, cause, opens, taken, closes, links, closing)
     for move in range(moves):
         a, b = int(n * uniform(3 * move)), int(n * uniform(3 * move + 1))

@@ -35,7 +35,10 @@ def smallest_order(graph: Hypergraph, orders: list[Ints], budget: float) -> Ints
         best = min(best, chain.tree().order, key=entries)
 
     # Then greedy passes, each free to reorder one stretch of the best order.
-    rng, least, spent, attempt = np.random.default_rng(0), entries(best), budget / 3, 0
+    rng = np.random.default_rng(0)
+    least = entries(best)
+    spent = budget / 3
+    attempt = 0
     while spent < budget:
         length = rng.integers(2, n // 2 + 1)
         start = rng.integers(n - length + 1) if attempt % 2 else n - length

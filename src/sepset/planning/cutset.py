@@ -16,8 +16,11 @@ def choose_cutset(graph: Hypergraph, order: Ints, expendable: Floats, most_entri
     for step in range(n):
         rank[order[step]] = step
     # Scopes lie in one pool: the factors', and then the messages'. Each step has a linked list of them.
-    pool, end = grown(graph.variables, len(graph.variables) + 1), len(graph.variables)
-    start, following, first = integers(n_factors + n + 1, 0), integers(n_factors + n, -1), integers(n + 1, -1)
+    pool = grown(graph.variables, len(graph.variables) + 1)
+    end = len(graph.variables)
+    start = integers(n_factors + n + 1, 0)
+    following = integers(n_factors + n, -1)
+    first = integers(n + 1, -1)
     for scope in range(n_factors + n):
         step = scope - n_factors
         if step < 0:

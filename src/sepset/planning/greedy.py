@@ -154,7 +154,10 @@ def _eliminate(
         slots *= 2
     edges, arcs = integers(slots, 0), integers(4 * room + 2, 0)
     order, heap, place = integers(n, 0), integers(n, 0), integers(n, -1)
-    clique, common, changed, changed_at = integers(n, 0), integers(n, 0), integers(n, 0), integers(n, -1)
+    clique = integers(n, 0)
+    common = integers(n, 0)
+    changed = integers(n, 0)
+    changed_at = integers(n, -1)
     own_bits, bits, key = floats(n, 0.0), floats(n, 0.0), floats(n, 0.0)
     for v in range(n):
         vertex[v, _WEIGHT] = cards[v] if heuristic == WEIGHTED_MIN_FILL else 1

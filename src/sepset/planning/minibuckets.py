@@ -49,16 +49,26 @@ def _partition(graph: Hypergraph, order: Ints, most_entries: float) -> tuple[Int
 
     A scope lists positions. Positions that meet in a mini-bucket are united, and end up as one copy.
     """
-    n, n_factors, n_positions = len(order), len(graph.start) - 1, len(graph.variables)
+    n = len(order)
+    n_factors = len(graph.start) - 1
+    n_positions = len(graph.variables)
     most_scopes = n_factors + n_positions + n
-    rank, seen, held = integers(len(graph.cards), n), integers(len(graph.cards), -1), integers(len(graph.cards), 0)
+    rank = integers(len(graph.cards), n)
+    seen = integers(len(graph.cards), -1)
+    held = integers(len(graph.cards), 0)
     for step in range(n):
         rank[order[step]] = step
-    pool, parent, copies = integers(n_positions + 1, 0), integers(n_positions, 0), integers(n_positions, 0)
+    pool = integers(n_positions + 1, 0)
+    parent = integers(n_positions, 0)
+    copies = integers(n_positions, 0)
     for position in range(n_positions):
         pool[position] = parent[position] = position
-    start, following, first = integers(most_scopes + 1, 0), integers(most_scopes, -1), integers(n + 1, -1)
-    originals, sizes, members = integers(most_scopes, 0), floats(most_scopes, 0.0), integers(most_scopes, 0)
+    start = integers(most_scopes + 1, 0)
+    following = integers(most_scopes, -1)
+    first = integers(n + 1, -1)
+    originals = integers(most_scopes, 0)
+    sizes = floats(most_scopes, 0.0)
+    members = integers(most_scopes, 0)
     step, scope, waiting = -1, 0, 0
     while True:
         if scope < n_factors:

@@ -82,7 +82,8 @@ def best_order(graph: Hypergraph, strategy: Strategy, first: Ordering) -> Orderi
         urgent = attempt == 1 and strategy.share > 0 and best.entries > _LONGEST
         if not strategy.free or not (urgent or 2 * spent < 0.1 * strategy.budget(ENTRY_COST * best.entries)):
             break
-        heuristic, stages = _PORTFOLIO[attempt % len(_PORTFOLIO)], strategy.stages_for(graph)
+        heuristic = _PORTFOLIO[attempt % len(_PORTFOLIO)]
+        stages = strategy.stages_for(graph)
         if heuristic == _SWEEP:
             sweep = strategy._replace(stages=sweep_stages(graph, 7919 * (attempt - 1), 2))
             heuristic, stages = MIN_DEGREE, sweep.stages_for(graph)
@@ -112,7 +113,8 @@ def improve(graph: Hypergraph, tree: Tree, strategy: Strategy, *, gently: bool =
             each(lambda chain, part=part: chain.run(part), chains, strategy.threads)  # type: ignore[misc]
             spent += len(part) * sweep_cost
             report("planning", spent / strategy.budget(tree.cost))
-        before, tree = (tree.cost, min([tree, *(chain.tree() for chain in chains)], key=lambda found: found.cost))
+        before = tree.cost
+        tree = min([tree, *(chain.tree() for chain in chains)], key=lambda found: found.cost)
         if spent > strategy.longest / 5 and tree.cost > 0.9 * before:
             break
         spent, sweeps = spent + 4 * CALL_COST, sweeps * 4

@@ -171,7 +171,9 @@ def _post_order(left: Ints, right: Ints) -> tuple[Ints, Ints]:
     """Renumbers the steps. The larger subtree runs first, so that few tables wait at once."""
     n_nodes = len(left)
     n_leaves = (n_nodes + 1) // 2
-    downward, steps, number = integers(n_nodes, n_nodes - 1), integers(n_nodes, 0), integers(n_nodes, 0)
+    downward = integers(n_nodes, n_nodes - 1)
+    steps = integers(n_nodes, 0)
+    number = integers(n_nodes, 0)
     found = 1
     for i in range(n_nodes):
         node = downward[i]

@@ -22,7 +22,8 @@ def as_chains(model: Model, evidence: Evidence, method: Method) -> Chains | None
         return None
     from sepset.engines.chains.chains import Chains
 
-    unary, tables = model._pairwise.with_evidence(evidence.hard, evidence.soft), model._pairwise.tables
+    unary = model._pairwise.with_evidence(evidence.hard, evidence.soft)
+    tables = model._pairwise.tables
     transitions = tables[0] if len(tables) == 1 else np.concatenate((np.zeros((1, *tables.shape[1:])), tables))
     return Chains(
         unary,

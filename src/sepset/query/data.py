@@ -85,7 +85,8 @@ def read_data(
 ) -> Data:
     """The cells of these variables. A hidden one has no column, and two states unless it has declared ones."""
     frame = as_frame(table)
-    columns, states = columns_for(frame, names, hidden), list(declared or [None] * len(names))
+    columns = columns_for(frame, names, hidden)
+    states = list(declared or [None] * len(names))
 
     def states_of(v: int, coded: Coded) -> Labels:
         found = states[v] = states[v] or states_of_column(coded, names.labels[v])

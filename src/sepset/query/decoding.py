@@ -32,7 +32,9 @@ def decode_ldpc(H: Any, llr: Any, max_iter: int = 50, *, threads: int | None = N
     """
     from sepset.engines.propagation.ldpc import decode_frames
 
-    code, ratios, rounds = FactorGraph.parity(H), as_floats(llr, "llr"), check_count(max_iter, "max_iter")
+    code = FactorGraph.parity(H)
+    ratios = as_floats(llr, "llr")
+    rounds = check_count(max_iter, "max_iter")
     if ratios.ndim not in (1, 2) or ratios.shape[-1] != len(code._names):
         raise InputError(f"llr has shape {ratios.shape}; the code needs (frames, {len(code._names)})")
     frames = ratios.reshape(-1, len(code._names))

@@ -61,7 +61,8 @@ def estimate(model: Model, evidence: Evidence, method: Method, asked: list[int] 
     elif isinstance(method, Anytime):
         from sepset.engines.search.sums import TimedSums
 
-        network, options = partial(message_network, model), Exact(max_memory=method.max_memory, threads=method.threads)
+        network = partial(message_network, model)
+        options = Exact(max_memory=method.max_memory, threads=method.threads)
         timed = TimedSums(exact_engine(model), network, evidence, method.seconds, options._options_for(model))
         found = timed.exactly(asked) or timed.approximately()
     else:
@@ -143,7 +144,8 @@ def _mini_buckets(model: Model, evidence: Evidence, method: MiniBucket) -> Estim
     lower, upper = found.log_z_bounds
     if len(core.forward.core) < len(model.variables):  # Barren nodes are needed for their marginals, but loosen bounds.
         pruned = bound(_core(model, evidence, method.threads))
-        lower, upper = max(lower, pruned.log_z_bounds[0]), min(upper, pruned.log_z_bounds[1])
+        lower = max(lower, pruned.log_z_bounds[0])
+        upper = min(upper, pruned.log_z_bounds[1])
     lower = max(lower, _lower_bound(model, evidence))
     return found._replace(log_z=upper, log_z_bounds=(min(lower, upper), upper))
 
@@ -199,7 +201,9 @@ def conditioned_joint(
     model: Model, evidence: Evidence, method: Method, asked: list[int]
 ) -> tuple[Floats, list[Estimate]]:
     """P(a, b, ...) as P(a) P(b | a) ..., with a run for each state of the earlier ones. Also the runs."""
-    sizes, first, runs = [len(model._states[v]) for v in asked], model._first_state, list[Estimate]()
+    sizes = [len(model._states[v]) for v in asked]
+    first = model._first_state
+    runs = list[Estimate]()
     if (count := sum(math.prod(sizes[:i]) for i in range(len(sizes)))) > _MOST_RUNS:
         raise TooExpensive(f"this joint would take {count:,} runs of {type(method).__name__}; use Exact, or samples")
     method = replace(method, seconds=method.seconds / count) if isinstance(method, Anytime) else method

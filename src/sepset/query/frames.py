@@ -115,7 +115,8 @@ class PandasFrame(Frame):
 
         table = self.table.copy(deep=False)
         for column, coded in columns.items():
-            cells, old = pd.Categorical.from_codes(*coded[:2]), self.table.dtypes.iloc[column]
+            cells = pd.Categorical.from_codes(*coded[:2])
+            old = self.table.dtypes.iloc[column]
             if isinstance(old, pd.CategoricalDtype) and set(coded.values) <= set(old.categories):
                 cells = cells.set_categories(old.categories, old.ordered)
             elif not isinstance(old, pd.CategoricalDtype):

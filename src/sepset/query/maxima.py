@@ -111,7 +111,8 @@ def _cut(model: Model, evidence: Evidence, method: GraphCut) -> list[Assignment]
     pairwise = pairwise._replace(unary=pairwise.with_evidence({}, evidence.soft))
     n, k = pairwise.unary.shape
     fixed, free = np.zeros(n, np.int64), np.ones(n, np.bool_)
-    fixed[list(evidence.hard)], free[list(evidence.hard)] = list(evidence.hard.values()), False
+    fixed[list(evidence.hard)] = list(evidence.hard.values())
+    free[list(evidence.hard)] = False
     if (edge := first_unfit(pairwise, free)) is not None:
         fault = (
             "is not submodular: it favours unequal states" if k == 2 else "is not a metric, as alpha-expansion needs"

@@ -228,7 +228,9 @@ class Posterior:
             return self._all
         if chain := as_chains(self._model, self._evidence, self._method):
             (log_z,), marginals, pairs = chain.smooth()
-            answer, log_z, asked = np.append(marginals[:, : pairs.shape[-1]], 0.0), float(log_z), None
+            answer = np.append(marginals[:, : pairs.shape[-1]], 0.0)
+            log_z = float(log_z)
+            asked = None
         elif isinstance(self._method, Exact):
             answer, log_z = exact_engine(self._model).marginals(self._evidence, asked, self._options())
         else:

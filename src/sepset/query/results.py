@@ -202,13 +202,11 @@ class Assignment(Mapping[Label, Label]):
         upper_bound: float,
         info: SearchInfo,
     ) -> None:
-        self._model, self._states, self._log_score, self._upper_bound, self._info = (
-            model,
-            states,
-            log_score,
-            upper_bound,
-            info,
-        )
+        self._model = model
+        self._states = states
+        self._log_score = log_score
+        self._upper_bound = upper_bound
+        self._info = info
         self._asked = None if asked is None else {variable: i for i, variable in enumerate(asked)}
 
     @property

@@ -23,11 +23,13 @@ def structure_of(structure: Any, also: Iterable[Any] = ()) -> tuple[Labels, list
     """The variables and each one's parents, from edges, a DiGraph or a BayesNet. `also` may add variables."""
     nodes: Iterable[Any] = ()
     if isinstance(structure, BayesNet):
-        nodes, structure = structure.variables, [(p, v) for v, above in structure.parents.items() for p in above]
+        nodes = structure.variables
+        structure = [(p, v) for v, above in structure.parents.items() for p in above]
     elif hasattr(structure, "is_directed"):
         if not structure.is_directed():
             raise InputError("the structure must be a directed graph")
-        nodes, structure = [as_label(node, "a variable's name") for node in structure], list(structure.in_edges())
+        nodes = [as_label(node, "a variable's name") for node in structure]
+        structure = list(structure.in_edges())
     edges = edges_of(structure, "the structure")
     known = Labels(tuple(dict.fromkeys([*nodes, *(name for edge in edges for name in edge)])))
     names = Labels((*known.labels, *dict.fromkeys(name for name in also if not known.matches(name))))

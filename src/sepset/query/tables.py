@@ -87,7 +87,8 @@ def impute(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "r
         return np.where(encoded.failed[:, None], frame, states)
     filled = {}
     for (column, v), given in zip(encoded.columns.items(), encoded.cases.codes):
-        codes, labels = np.where(encoded.failed, given, states[:, v]), model._states[v].labels
+        codes = np.where(encoded.failed, given, states[:, v])
+        labels = model._states[v].labels
         if (unknown := encoded.failed & (given < 0)).any():  # What a bad cell said is not lost.
             old = encoded.frame.coded(column)
             extra = {i: value for i, value in enumerate(old.values) if model._states[v].finding_or(-2, value) == -2}

@@ -64,7 +64,8 @@ def _vector_of(_: Any, spare: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(width, types.NoneType):
             return args[0]
-        array, word = context.make_array(spare)(context, builder), context.get_value_type(types.intp)
+        array = context.make_array(spare)(context, builder)
+        word = context.get_value_type(types.intp)
         data = cgutils.alloca_once(builder, context.get_value_type(types.float64), size=word(len(width)))
         populate_array(array, data, shape=[word(len(width))], strides=[word(8)], itemsize=word(8), meminfo=None)
         return array._getvalue()

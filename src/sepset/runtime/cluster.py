@@ -48,7 +48,9 @@ class Parcel:
     """A pickled value. Each process unpacks it once, so that what it prepares serves all of its tasks there."""
 
     def __init__(self, value: Any) -> None:
-        self.key, self._version, self._bytes = f"sepset-parcel-{os.urandom(8).hex()}", _version(), pickle.dumps(value)
+        self.key = f"sepset-parcel-{os.urandom(8).hex()}"
+        self._version = _version()
+        self._bytes = pickle.dumps(value)
 
     def __sizeof__(self) -> int:
         return len(self._bytes)
@@ -122,7 +124,8 @@ class Cluster(NamedTuple):
         import distributed
 
         parcel, pending, finished = Parcel(shared), deque[Any](), False
-        sent, stop = self.client.compute(parcel.delayed()), distributed.Event(parcel.key, self.client)
+        sent = self.client.compute(parcel.delayed())
+        stop = distributed.Event(parcel.key, self.client)
         try:
             for item in items:
                 pending.append(self.client.submit(_task, work, sent, item, pure=False))

@@ -43,10 +43,8 @@ class _Field(NamedTuple):
 
     def scores(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> tuple[Floats, Floats]:
         """Of these tokens: padded emissions, and transitions for all or into each."""
-        emissions, transitions = (
-            np.empty((end - first, padded_width(self.k))),
-            weights[2].reshape(self.k, -1) + self.allowed,
-        )
+        emissions = np.empty((end - first, padded_width(self.k)))
+        transitions = weights[2].reshape(self.k, -1) + self.allowed
         emissions[:] = padded(np.zeros(self.k), self.k)
         add_scores(tokens, first, self.single, weights[0], emissions.ravel(), emissions.shape[1])
         if len(self.paired.cells):
@@ -107,12 +105,10 @@ class CRF(Tagger):
     ) -> None:
         self.c1, self.c2, self.max_iterations, self.min_freq, self.tol = c1, c2, max_iterations, min_freq, tol
         self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
-        self.pair_features, self.constraints, self.threads, self.algorithm = (
-            pair_features,
-            constraints,
-            threads,
-            algorithm,
-        )
+        self.pair_features = pair_features
+        self.constraints = constraints
+        self.threads = threads
+        self.algorithm = algorithm
 
     def _rules(self, labels: Sequence[Any]) -> tuple[Floats, Floats]:
         if self.constraints is None:
@@ -123,9 +119,11 @@ class CRF(Tagger):
     def fit(self, X: Any, y: Any) -> CRF:
         check_choice(self.algorithm, "algorithm", ["lbfgs"])
         c1, c2, tol = (check_amount(getattr(self, name), name) for name in ("c1", "c2", "tol"))
-        rounds, threads = check_count(self.max_iterations, "max_iterations"), thread_count(self.threads)
+        rounds = check_count(self.max_iterations, "max_iterations")
+        threads = thread_count(self.threads)
         sequences, offsets = sequences_of(X)
-        (truth, labels), index = encode_labels(y, offsets), dict[str, int]()
+        truth, labels = encode_labels(y, offsets)
+        index = dict[str, int]()
         if not len(truth) or truth.min() < 0:
             raise InputError(
                 f"{where(offsets, int(truth.argmin()))} has no label" if len(truth) else "X holds no token"
@@ -143,18 +141,18 @@ class CRF(Tagger):
         with progress(), threadpool_limits(1, "blas"):
             weights, self.history_, self.converged_ = minimise(objective, sizes**0.75 + 20 * c2 + 1, c1, rounds, tol)
         self._index, self._field, self._weights = index, field, weights
-        self.classes_, self.n_iter_, self.objective_ = label_array(labels), len(self.history_) - 1, self.history_[-1]
+        self.classes_ = label_array(labels)
+        self.n_iter_ = len(self.history_) - 1
+        self.objective_ = self.history_[-1]
         return self
 
     def _lay_out(
         self, tokens: Tokens, offsets: Ints, truth: Ints, labels: Sequence[Any], index: dict[str, int]
     ) -> tuple[_Field, Floats, Floats, Floats]:
         """The field; each weight's observed total, and total of squares; and whether it may move."""
-        k, (start, allowed), owners = (
-            len(labels),
-            self._rules(labels),
-            np.repeat(np.arange(len(truth)), np.diff(tokens.start)),
-        )
+        k = len(labels)
+        start, allowed = self._rules(labels)
+        owners = np.repeat(np.arange(len(truth)), np.diff(tokens.start))
         later = ~np.isin(np.arange(len(truth)), offsets)
         steps = np.roll(truth, 1) * k + truth
         if len(broken := np.flatnonzero(np.where(later, allowed.ravel()[steps], start[truth]) < 0)):
@@ -177,7 +175,8 @@ class CRF(Tagger):
             columns[:, np.searchsorted(kept, kinds[free])] = totals[free], squares[free], free[free]
             return support_of(*np.divmod(kept, n_cells), len(index), n_cells), columns[0], columns[1], columns[2]
 
-        keys, on_pairs = list(one_or_many(self.pair_features)), np.zeros(len(index), np.bool_)
+        keys = list(one_or_many(self.pair_features))
+        on_pairs = np.zeros(len(index), np.bool_)
         for key in keys:
             if not (found := [f for name, f in index.items() if name == key or name.startswith(f"{key}:")]):
                 raise InputError(f"pair_features names {key!r}, which no token has")
@@ -192,12 +191,14 @@ class CRF(Tagger):
         return _Field(k, single[0], paired[0], start, allowed), observed, sizes, free
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
-        tokens, weights = encode_tokens(sequences, offsets, self._index), self._field.split(self._weights)
+        tokens = encode_tokens(sequences, offsets, self._index)
+        weights = self._field.split(self._weights)
         for first, end in self._field.parts(offsets):
             yield self._field.chains(tokens, offsets[first : end + 1], weights)
 
     def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
-        field, tokens = self._field, encode_tokens(*sequences_of([sequence]), self._index)
+        field = self._field
+        tokens = encode_tokens(*sequences_of([sequence]), self._index)
         emissions, transitions = field.scores(tokens, 0, len(sequence), field.split(self._weights))
         return emissions[:, : field.k], transitions[1:] if transitions.ndim == 3 else transitions, field.start
 
@@ -236,11 +237,9 @@ class CRF(Tagger):
         }
 
     def _restore(self, document: dict[str, Any]) -> None:
-        index, k, listed = (
-            {name: f for f, name in enumerate(document["features"])},
-            len(self.classes_),
-            document["weights"],
-        )
+        index = {name: f for f, name in enumerate(document["features"])}
+        k = len(self.classes_)
+        listed = document["weights"]
         positions = np.array([listed[name] for name in ("feature", "previous", "label")], np.int64)
         weights = as_floats(listed["weight"], "the weights")
         inside = (positions.T >= [-1, -1, 0]) & ([len(index), k, k] > positions.T)
@@ -249,7 +248,9 @@ class CRF(Tagger):
         ):
             raise InputError("its weights do not match its features and labels")
         order = np.lexsort(positions[::-1])
-        (features, previous, labels), weights, transitions = positions[:, order], weights[order], np.zeros((k, k))
+        features, previous, labels = positions[:, order]
+        weights = weights[order]
+        transitions = np.zeros((k, k))
         single, paired = (features >= 0) & (previous < 0), (features >= 0) & (previous >= 0)
         transitions[previous[features < 0], labels[features < 0]] = weights[features < 0]
         cells = np.maximum(previous, 0) * k + labels

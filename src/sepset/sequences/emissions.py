@@ -74,7 +74,8 @@ class Symbols(NamedTuple):
 
     def encode(self, sequences: Sequence[Any], offsets: Ints) -> Ints:
         """Each observation's symbol, or one past the last if it is missing."""
-        (codes, values), n = distinct_values(sequences, offsets), len(self.labels)
+        codes, values = distinct_values(sequences, offsets)
+        n = len(self.labels)
         exact = self.labels.exact
         found = np.array(
             [exact[v] if type(v) in (str, int) and v in exact else self.labels.finding_or(-2, v) for v in values],
@@ -131,10 +132,8 @@ class Gaussians(NamedTuple):
         return points
 
     def log_scores(self, observed: Floats) -> tuple[Floats, Ints | None]:
-        scores, constants = (
-            np.empty((len(observed), padded_width(len(self.means)))),
-            np.log(2 * math.pi * self.variances),
-        )
+        scores = np.empty((len(observed), padded_width(len(self.means))))
+        constants = np.log(2 * math.pi * self.variances)
         _log_densities(observed, self.means.T.copy(), 0.5 / self.variances.T.copy(), -0.5 * constants.T.copy(), scores)
         return scores, None
 
@@ -158,7 +157,9 @@ class Gaussians(NamedTuple):
         """Means among the points, each chosen far from the others as in k-means++."""
         centre, spread = _moments(observed, observed == observed)
         points = observed[rng.integers(len(observed), size=2000)]
-        points, distances, means = np.where(points == points, points, centre), np.full(2000, 1e30), []
+        points = np.where(points == points, points, centre)
+        distances = np.full(2000, 1e30)
+        means = []
         for _ in range(k):
             means.append(points[rng.choice(len(points), p=normalised(distances))])
             distances = np.minimum(distances, ((points - means[-1]) ** 2 / spread).sum(axis=1))

@@ -73,10 +73,8 @@ def _pairs(tokens: list[Any], offsets: Ints) -> tuple[Ints, Ints, list[tuple[Any
 def _by_pair(tokens: list[Any], offsets: Ints) -> tuple[Tokens, list[str]]:
     """With features numbered among the names that it gives."""
     start, codes, pairs = _pairs(tokens, offsets)
-    names, values = (
-        [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs],
-        np.ones(len(pairs)),
-    )
+    names = [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs]
+    values = np.ones(len(pairs))
     for i in [i for i, (_, value) in enumerate(pairs) if not isinstance(value, str)]:
         key, value = pairs[i]
         if not isinstance(value, Real | np.bool_) or not abs(float(value)) < _LARGEST:
@@ -97,7 +95,8 @@ def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | Non
         return None
     import pyarrow as pa
 
-    start, keys = starts(np.fromiter(map(len, tokens), np.int64, len(tokens))), set().union(*tokens[::step])
+    start = starts(np.fromiter(map(len, tokens), np.int64, len(tokens)))
+    keys = set().union(*tokens[::step])
     if set(map(type, keys)) != {str} or len(keys) * len(tokens) > 2 * start[-1]:
         return None
     kinds = {key: type(next(token[key] for token in tokens if key in token)) for key in sorted(keys)}
@@ -106,17 +105,17 @@ def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | Non
         columns = pa.array(tokens, pa.struct(fields), from_pandas=False).flatten()
     except (pa.ArrowException, TypeError, ValueError, OverflowError, AttributeError):
         return None
-    codes, values, names = np.empty((len(tokens), len(keys)), np.int64), np.ones((len(tokens), len(keys))), list[str]()
+    codes = np.empty((len(tokens), len(keys)), np.int64)
+    values = np.ones((len(tokens), len(keys)))
+    names = list[str]()
     for i, (key, column) in enumerate(zip(kinds, columns)):
         if kinds[key] is str:
             coded = column.dictionary_encode()
             codes[:, i] = coded.indices.fill_null(-1 - len(names)).to_numpy() + len(names)
             names += map(f"{key}:".__add__, coded.dictionary.to_numpy(zero_copy_only=False))
         else:
-            codes[:, i], values[:, i] = (
-                np.where(column.is_valid(), len(names), -1),
-                column.cast(pa.float64()).fill_null(0),
-            )
+            codes[:, i] = np.where(column.is_valid(), len(names), -1)
+            values[:, i] = column.cast(pa.float64()).fill_null(0)
             names.append(key)
     if sum(len(column) - column.null_count for column in columns) < start[-1]:
         return _by_key(tokens, 1) if step > 1 else None

@@ -85,10 +85,8 @@ class HMM(Tagger):
         return cls(len(centres), emissions="gaussian")._set(start, transition, Gaussians(centres, spreads), states)
 
     def _set(self, start: Any, transition: Any, emitter: Symbols | Gaussians, states: Any) -> HMM:
-        tables, k = (
-            _Tables(CPT("start", start).table, CPT("transition", transition, ["state"]).table, emitter),
-            len(emitter[1]),
-        )
+        tables = _Tables(CPT("start", start).table, CPT("transition", transition, ["state"]).table, emitter)
+        k = len(emitter[1])
         labels = as_labels(range(k) if states is None else states, "the states")
         if (len(labels), *tables.start.shape, *tables.transition.shape) != (k,) * 4:
             raise InputError(
@@ -113,11 +111,9 @@ class HMM(Tagger):
     def fit(self, X: Any, y: Any = None) -> HMM:
         """Counts the labels; or runs Baum-Welch if any label, any list of labels, or `y` itself is None."""
         check_choice(self.emissions, "emissions", ("auto", "symbols", "gaussian"))
-        prior, warm, rng = (
-            check_amount(self.prior, "prior"),
-            self.warm_start and hasattr(self, "classes_"),
-            generator(self.seed),
-        )
+        prior = check_amount(self.prior, "prior")
+        warm = self.warm_start and hasattr(self, "classes_")
+        rng = generator(self.seed)
         sequences, offsets = sequences_of(X)
         if not offsets[-1]:
             raise InputError("the sequences hold no observation")
@@ -134,7 +130,8 @@ class HMM(Tagger):
         if known is not None and known.min() >= 0:
             runs = [training.counted(emitter)]
         else:
-            max_iter, tol = check_count(self.max_iter, "max_iter"), check_amount(self.tol, "tol") * offsets[-1]
+            max_iter = check_count(self.max_iter, "max_iter")
+            tol = check_amount(self.tol, "tol") * offsets[-1]
             count = 1 if warm else check_count(self.restarts, "restarts")
             with progress():
                 runs = [
@@ -205,7 +202,8 @@ class _Training(NamedTuple):
     def _from_labels(self, emitter: Symbols | Gaussians) -> _Tables:
         known, k = self.known, self.k
         assert known is not None
-        marginals, labelled = np.zeros((len(known), padded_width(k))), np.flatnonzero(known >= 0)
+        marginals = np.zeros((len(known), padded_width(k)))
+        labelled = np.flatnonzero(known >= 0)
         marginals[labelled, known[labelled]] = 1
         linked = (known[:-1] >= 0) & (known[1:] >= 0) & ~np.isin(np.arange(1, len(known)), self.offsets)
         pairs = np.bincount((known[:-1] * k + known[1:])[linked], minlength=k * k).reshape(k, k).astype(float)

@@ -21,7 +21,8 @@ def minimise(
     `curvature` is a guess at the Hessian's diagonal. It stops once ten rounds gain less than `tol` of the value.
     """
     x = np.zeros(len(curvature))
-    (value, gradient), memory = objective(x), deque[tuple[Floats, Floats, float]](maxlen=_MEMORY)
+    value, gradient = objective(x)
+    memory = deque[tuple[Floats, Floats, float]](maxlen=_MEMORY)
     history, inverse, scale = [value], 1 / curvature, 0.1
     for done in range(max_iterations):
         # At zero, the penalty's slope is whichever best cancels the gradient.

@@ -36,7 +36,8 @@ def trace(
     check_choice(algorithm, "algorithm", ALGORITHMS)
     if order is not None and algorithm in ("enumeration", "sum-product", "max-product"):
         raise InputError(f"{algorithm} takes no order; elimination, hugin and shafer-shenoy do")
-    rounds, posterior = LoopyBP(damping=damping, max_iter=max_iter, tol=1e-6), infer(model, evidence)
+    rounds = LoopyBP(damping=damping, max_iter=max_iter, tol=1e-6)
+    posterior = infer(model, evidence)
     board = Blackboard(posterior, target)
     if algorithm.endswith("product"):
         result = FactorMessages(board, maximising=algorithm == "max-product").run(rounds)

@@ -155,14 +155,14 @@ class Blackboard:
                 beliefs={self.target: result},
             )
             return result
-        log_p, formula, note = float(total.factor.log_table), f"P(e) {equals} {total.name}", ""
+        log_p = float(total.factor.log_table)
+        formula = f"P(e) {equals} {total.name}"
+        note = ""
         if not isinstance(self.model, BayesNet) and log_p > -math.inf:
             log_z = infer(self.model).log_z if self.evidence else log_p
-            log_p, formula, note = (
-                log_p - log_z,
-                f"{formula} / Z",
-                f"Z is the same sum with no evidence: log Z = {log_z:.6g}.",
-            )
+            log_p = log_p - log_z
+            formula = f"{formula} / Z"
+            note = f"Z is the same sum with no evidence: log Z = {log_z:.6g}."
         answer = Table("P(e)", Factor([], log_table=log_p))
         self.write("result", "The probability of the evidence", formula, view, [total], [answer], note=note)
         return math.exp(log_p) if log_p < 709 else math.inf

@@ -26,7 +26,8 @@ def _restricted(board: Blackboard, table: Table) -> Table:
 
 def enumeration_counts(board: Blackboard) -> tuple[int, int]:
     """The multiplications and additions, which are known without doing them."""
-    variables, n_tables = board.model.variables, len(board.factors) + len(_likelihoods(board))
+    variables = board.model.variables
+    n_tables = len(board.factors) + len(_likelihoods(board))
     kept = [v for v in variables if v == board.target]
     agreeing = board.rows_of(v for v in variables if v not in board.observed or v in kept)
     return max(n_tables - 1, 0) * board.rows_of(variables), agreeing - board.rows_of(kept)
@@ -45,7 +46,8 @@ def enumeration(board: Blackboard) -> Any:
         focus=variables,
     )
 
-    agreeing, kept = _restricted(board, joint), [v for v in variables if v == board.target]
+    agreeing = _restricted(board, joint)
+    kept = [v for v in variables if v == board.target]
     total = Table(f"τ({listed(kept)})", board.marginal(agreeing.factor, kept))
     summed = tuple(v for v in agreeing.factor.variables if v not in kept)
     formula = f"{total.name} = Σ_{{{listed(summed)}}} {agreeing.name}"
@@ -71,7 +73,8 @@ def elimination(board: Blackboard, order: Any) -> Any:
     note += f"The order of elimination is {listed(order)}." * bool(order)
     board.write("start", "The sum to work out", formula, "model", (), tables, note=note, focus=tuple(board.observed))
 
-    moral, gone = board.graph.to_networkx("moral"), set(board.observed) - {board.target}
+    moral = board.graph.to_networkx("moral")
+    gone = set(board.observed) - {board.target}
     neighbours = {v: set(moral[v]) - gone for v in moral if v not in gone}
     for number, variable in enumerate(order, 1):
         bucket = [table for table in tables if variable in table.factor.variables]

@@ -24,7 +24,9 @@ class _Tree:
     def __init__(self, board: Blackboard, order: Any) -> None:
         import networkx as nx
 
-        self._board, found, model = board, plan(board.graph, (), Exact(order=order)), board.model
+        self._board = board
+        found = plan(board.graph, (), Exact(order=order))
+        model = board.model
         arcs = model.to_networkx().to_undirected()
         families = model.parents.values() if isinstance(model, BayesNet) else ()
         married = {
@@ -61,7 +63,8 @@ class _Tree:
 
         root = next((clique for clique in self.tree if board.target in clique), nx.center(self.tree)[0])
         outward = list(nx.bfs_edges(self.tree, root))
-        self.root, self.schedule = root, [(b, a, "Collect") for a, b in reversed(outward)]
+        self.root = root
+        self.schedule = [(b, a, "Collect") for a, b in reversed(outward)]
         self.schedule += [(a, b, "Distribute") for a, b in outward]
         self.potentials = {clique: self._potential(clique) for clique in self.tree}
 
@@ -121,10 +124,8 @@ class _Tree:
                 for c in (a, b)
             ]
             first, second = (table.factor.log_table for table in pair)
-            sums, gap = (
-                sums + pair,
-                max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0))),
-            )
+            sums = sums + pair
+            gap = max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0)))
         note = f"Summed to the variables that they share, neighbours give one table, to a relative {gap:.1g}."
         board.write(
             "agree",

@@ -26,7 +26,9 @@ class FactorMessages:
     """A node is a variable, or `("factor", i)`."""
 
     def __init__(self, board: Blackboard, maximising: bool) -> None:
-        self._board, self._maximising, self._graph = board, maximising, board.graph.to_networkx("factor")
+        self._board = board
+        self._maximising = maximising
+        self._graph = board.graph.to_networkx("factor")
         self._messages: dict[tuple[Any, Any], Table] = {}
         self._pointers: dict[Any, dict[Label, dict[Label, Label]]] = {}
         self._constants = [table for table in board.factors if not table.factor.variables]
@@ -122,8 +124,10 @@ class FactorMessages:
         return self._explanation(states, marginals, SearchInfo(True, True, 2, True))
 
     def _send(self, sender: Any, receiver: Any, phase: str) -> None:
-        tables, (message, product) = self._incoming(sender, receiver), self._message(sender, receiver)
-        others, pointers = [v for v in product.variables if v not in message.factor.variables], {}
+        tables = self._incoming(sender, receiver)
+        message, product = self._message(sender, receiver)
+        others = [v for v in product.variables if v not in message.factor.variables]
+        pointers = {}
         if self._maximising and isinstance(sender, tuple) and phase == "Inward":
             pointers = {s: _best(product.restrict({receiver: s})) for s in product.states[receiver]}
             self._pointers[sender] = pointers
@@ -144,7 +148,8 @@ class FactorMessages:
         )
 
     def _rounds(self, settings: LoopyBP) -> Any:
-        board, links = self._board, [(f, v) for v in self._board.model.variables for f in self._graph[v]]
+        board = self._board
+        links = [(f, v) for v in self._board.model.variables for f in self._graph[v]]
         self._messages = {(f, v): Table("", board.factor([v]).normalize()) for f, v in links}
         formula = "μ_{x→f} = e(x) · Π_{g ≠ f} μ_{g→x}\nμ_{f→x} = " + ("max" if self._maximising else "Σ")
         formula += "_{y} f(x, y) · Π_{y} μ_{y→f}"
@@ -154,11 +159,13 @@ class FactorMessages:
             self._messages |= {(v, f): self._message(v, f)[0] for f, v in links}
             change = 0.0
             for f, v in links:
-                (name, new), old = self._message(f, v)[0], self._messages[f, v].factor.table
+                name, new = self._message(f, v)[0]
+                old = self._messages[f, v].factor.table
                 new = board.normalised(new)
                 if settings.damping:
                     new = board.factor([v], (new.table + settings.damping * (old - new.table)) * (new.table > 0))
-                self._messages[f, v], change = Table(name, new), max(change, float(np.abs(new.table - old).max()))
+                self._messages[f, v] = Table(name, new)
+                change = max(change, float(np.abs(new.table - old).max()))
             marginals = {v: board.distribution(self._belief(v).factor) for v in board.model.variables}
             note = f"The graph has loops, so the beliefs are approximate. Messages moved by up to {change:.2g}."
             board.write(
@@ -200,10 +207,8 @@ class FactorMessages:
         score = sum(float(f.restrict({v: states[v] for v in f.variables}).log_table) for f in factors)
         if score == -math.inf:
             raise TooExpensive("max-product found no assignment of positive weight; use infer(...).most_probable()")
-        weight, formula = (
-            Table("weight", Factor([], log_table=score)),
-            listed(f"{v} = {states[v]}" for v in model.variables),
-        )
+        weight = Table("weight", Factor([], log_table=score))
+        formula = listed(f"{v} = {states[v]}" for v in model.variables)
         title = "The most probable explanation" if info.exact else "The states with the highest beliefs"
         board.write("result", title, formula, "factor", (), [weight], focus=model.variables)
         positions = np.array([model.states[v].index(states[v]) for v in model.variables], np.int64)

@@ -54,7 +54,10 @@ def _crossings(layers: list[list[int]], below: list[list[int]], place: list[int]
 
 def _ordered(layers: list[list[int]], above: list[list[int]], below: list[list[int]]) -> list[list[int]]:
     """The fewest crossings that sweeps of the barycentre rule reach, from a few starts."""
-    rng, place, best, least = np.random.default_rng(0), [0] * len(above), layers, np.inf
+    rng = np.random.default_rng(0)
+    place = [0] * len(above)
+    best = layers
+    least = np.inf
     for attempt in range(max(1, min(40, 3000 // len(above)))):
         layers = [rng.permutation(layer).tolist() if attempt else list(layer) for layer in layers]
         for sweep in range(9):
@@ -90,7 +93,9 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
     layers = [
         list(members) for _, members in groupby(sorted(range(len(ranks)), key=ranks.__getitem__), ranks.__getitem__)
     ]
-    layers, x, real = _ordered(layers, above, below), np.zeros(len(ranks)), np.arange(len(ranks)) < len(sizes)
+    layers = _ordered(layers, above, below)
+    x = np.zeros(len(ranks))
+    real = np.arange(len(ranks)) < len(sizes)
     room = np.where(real, np.add(breadths, _GAP), _EDGE_GAP)
 
     # A long edge's bends all follow each other, so that it runs straight.
@@ -101,7 +106,8 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
     for sweep in range(41):
         for layer in layers if sweep % 2 == 0 else layers[::-1]:
             # As near its neighbours' mean as the order and the gaps allow.
-            packed, near = np.cumsum(room[layer]) - room[layer] / 2, [near_to[v] for v in layer]
+            packed = np.cumsum(room[layer]) - room[layer] / 2
+            near = [near_to[v] for v in layer]
             wanted = np.array([x[others].mean() for others in near])
             weights = np.array([len(others) for others in near], float)
             x[layer] = isotonic_regression(wanted - packed, weights=weights).x + packed

@@ -41,14 +41,16 @@ def _scenes(trace: Trace) -> dict[str, Scene]:
             view = step.view if step.view != "model" else "directed" if model._directed else "moral"
             scenes[step.view] = model_scene(model, view, trace.evidence)
         scene = scenes[step.view]
-        known, position = set(map(frozenset, scene.edges + scene.extras)), scene.positions()
+        known = set(map(frozenset, scene.edges + scene.extras))
+        position = scene.positions()
         scene.extras += [edge for a, b in step.fill_edges if frozenset(edge := (position[a], position[b])) not in known]
     return scenes
 
 
 def _marks(trace: Trace, scenes: dict[str, Scene]) -> list[dict[str, Any]]:
     """For each step, the numbers of what to light up, to add, and to fade. A message is [edge, is it forward]."""
-    marks, places = [], {view: scene.positions() for view, scene in scenes.items()}
+    marks = []
+    places = {view: scene.positions() for view, scene in scenes.items()}
     links = {view: {edge: i for i, edge in enumerate(scene.edges + scene.extras)} for view, scene in scenes.items()}
 
     def edge(step: Step, a: Any, b: Any) -> list[int]:

@@ -56,10 +56,8 @@ def _text_width(text: str, size: float) -> float:
 
 def _size(node: Node) -> tuple[float, float]:
     font = _FONT[node.kind]
-    width, height = (
-        max(_text_width(line, font) for line in node.lines) + font * 1.3,
-        (len(node.lines) * 1.25 + 0.9) * font,
-    )
+    width = max(_text_width(line, font) for line in node.lines) + font * 1.3
+    height = (len(node.lines) * 1.25 + 0.9) * font
     if node.bars:
         labels = max(_text_width(label, _BAR_FONT) for label, _ in node.bars)
         return max(width, labels + _BAR + _FIGURE + 22), 28.0 + _ROW * len(node.bars)
@@ -125,10 +123,8 @@ def _paths(scene: Scene, centres: Floats, sizes: Floats, routes: list[Floats], d
 
 def render(scene: Scene, name: str = "graph") -> str:
     """Nodes and edges carry their positions in the scene, for a page to light them up by."""
-    sizes, axes = (
-        np.array([_size(node) for node in scene.nodes]).reshape(-1, 2),
-        slice(None, None, -1 if scene.sideways else 1),
-    )
+    sizes = np.array([_size(node) for node in scene.nodes]).reshape(-1, 2)
+    axes = slice(None, None, -1 if scene.sideways else 1)
     centres, routes = sizes, list[Floats]()
     if scene.nodes:
         small = any(node.kind in ("factor", "separator") for node in scene.nodes)

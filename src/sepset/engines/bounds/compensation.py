@@ -17,7 +17,8 @@ _TOLERANCE, _MOST_ROUNDS, _LEAST_LOG = 1e-6, 200, -40.0
 
 
 def compensate(relaxed: Relaxation, going: Callable[[], bool]) -> Estimate:
-    cavities, counts = np.zeros(relaxed.first_state[-1]), np.repeat(relaxed.n_copies, relaxed.split.graph.cards)
+    cavities = np.zeros(relaxed.first_state[-1])
+    counts = np.repeat(relaxed.n_copies, relaxed.split.graph.cards)
     step, last = 1.0, math.inf
     for rounds in range(1, _MOST_ROUNDS + 1):  # noqa: B007
         beliefs, log_z = relaxed.run(cavities)
@@ -31,7 +32,8 @@ def compensate(relaxed: Relaxation, going: Callable[[], bool]) -> Estimate:
         residual = float(np.abs(np.exp(agreed) - beliefs).max())
         if residual < _TOLERANCE or not going():
             break
-        step, last = min(1.1 * step, 0.9) if residual < last else max(step / 1.5, 0.2), residual
+        step = min(1.1 * step, 0.9) if residual < last else max(step / 1.5, 0.2)
+        last = residual
         cavities += step * (np.maximum(relaxed.normalised(total - messages), _LEAST_LOG) - cavities)
     # Bethe's correction: the log total of each variable's belief, shared among its copies.
     log_z += float(((total - agreed) / counts)[relaxed.first_state[:-1]].sum())

@@ -46,7 +46,9 @@ class MiniBuckets(Relaxation):
             return IMPOSSIBLE
         if self.is_exact:
             return proven(self.marginals(beliefs), bound)
-        counts, step, rounds = np.repeat(self.n_copies, self.split.graph.cards), 0.5, 1
+        counts = np.repeat(self.n_copies, self.split.graph.cards)
+        step = 0.5
+        rounds = 1
         while rounds < max_iter and step > 0.01 and (going is None or going()):
             logs = clipped_logs(beliefs)
             shifts = self.shifts + step * (self.over_copies(logs) / counts - logs)

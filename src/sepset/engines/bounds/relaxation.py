@@ -54,7 +54,8 @@ class Relaxation:
         """Each copy's marginal, and log Z."""
         space, weights = self.space, np.exp(log_weights)
         while True:
-            answer, self._loaded = np.zeros(len(weights) + 1), self._loaded or space.load(self.problem)
+            answer = np.zeros(len(weights) + 1)
+            self._loaded = self._loaded or space.load(self.problem)
             if self._loaded and space.run(probe, answer, weights, self._threads):
                 return answer[:-1], space.take_log_z(answer)
             space.use_logarithms()

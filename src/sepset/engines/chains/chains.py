@@ -71,10 +71,14 @@ class Chains:
         strict: bool = False,
     ) -> None:
         self._k = k = transitions.shape[-1]
-        self._offsets, self._threads, self._strict, self._width = offsets, threads, strict, padded_width(k)
+        self._offsets = offsets
+        self._threads = threads
+        self._strict = strict
+        self._width = padded_width(k)
         ends = padded(np.array([np.zeros(k) if each is None else each for each in (start, end)]), k)
         tables = padded(transitions, k).ravel(), padded(transitions.swapaxes(-1, -2), k).ravel()
-        rows, stride = np.arange(offsets[-1]) if rows is None else rows, k * self._width * (transitions.ndim == 3)
+        rows = np.arange(offsets[-1]) if rows is None else rows
+        stride = k * self._width * (transitions.ndim == 3)
         self._logs = Trellis(padded(emissions, k).ravel(), rows, *tables, stride, ends.ravel(), k, self._width, 0.0)
         self._mixes = bool(transitions.min(initial=0) > -np.inf)
         self._cost = _STEP_COST + k * self._width
@@ -145,14 +149,17 @@ class Chains:
     def smooth(self, shares: Floats | None = None, *, filtering: bool = False) -> Smoothed:
         """Given `shares`, one for each sequence, it also adds up the marginals of pairs in those proportions."""
         log_z, marginals = np.empty(len(self._offsets) - 1), np.empty((self._offsets[-1], self._width))
-        size, sums = len(self._logs.transitions) * (shares is not None), dict[int, Floats]()
+        size = len(self._logs.transitions) * (shares is not None)
+        sums = dict[int, Floats]()
         everywhere = np.zeros(size if self._logs.stride else 0)
 
         def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Any) -> bool:
             first, end = int(offsets[0]), int(offsets[-1])
-            forward, backward = marginals[first:end].ravel(), np.empty((end - first) * self._width * (not filtering))
+            forward = marginals[first:end].ravel()
+            backward = np.empty((end - first) * self._width * (not filtering))
             # A lone long sequence keeps two threads busy: one each way, and then one for each half.
-            lone, fine = len(self._parts) == 1 and (end - first) * self._cost > _PART_COST, list[bool]()
+            lone = len(self._parts) == 1 and (end - first) * self._cost > _PART_COST
+            fine = list[bool]()
             passes = [(False, forward, log_z[sequences]), (True, backward, np.empty(len(offsets) - 1))][: 2 - filtering]
             each(
                 lambda job: fine.append(propagate(trellis, offsets, job[0], job[1], self._work(), job[2], semiring)),
@@ -193,7 +200,8 @@ class Chains:
 
         def run(part: tuple[int, int]) -> None:
             offsets = self._offsets[part[0] : part[1] + 1]
-            forward, work = np.empty((offsets[-1] - offsets[0]) * self._width), self._work()
+            forward = np.empty((offsets[-1] - offsets[0]) * self._width)
+            work = self._work()
             propagate(self._logs, offsets, False, forward, work, scores[slice(*part)], MAXIMA)
             trace(self._logs, offsets, False, forward, 0, 0, path[offsets[0] : offsets[-1]], work, MAXIMA)
 
@@ -220,7 +228,10 @@ class Chains:
 
     def n_best(self, count: int) -> list[tuple[float, Ints]]:
         """For one sequence. Each further path leaves a better one at some position, and is the best before that."""
-        logs, length, k, score = self._logs, int(self._offsets[-1]), self._k, np.empty(1)
+        logs = self._logs
+        length = int(self._offsets[-1])
+        k = self._k
+        score = np.empty(1)
         forward, work = np.empty(length * self._width), self._work()
         propagate(logs, self._offsets, False, forward, work, score, MAXIMA)
         found: list[tuple[float, Ints]] = []
@@ -250,7 +261,9 @@ class Chains:
 
     def samples(self, count: int, rng: np.random.Generator) -> Ints | None:
         """(samples, positions) for one sequence; None if it is impossible."""
-        length, log_z, key = int(self._offsets[-1]), np.empty(1), int(rng.integers(2**62))
+        length = int(self._offsets[-1])
+        log_z = np.empty(1)
+        key = int(rng.integers(2**62))
         forward, paths = np.empty(length * self._width), np.empty((count, length), np.int64)
 
         def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Any) -> bool:

@@ -112,7 +112,9 @@ def propagate(
 
     log Z is of the tables as they are scaled. Returns False if weights will not do.
     """
-    k, width, matrix = trellis.k, trellis.width, trellis.transposed if backward else trellis.transitions
+    k = trellis.k
+    width = trellis.width
+    matrix = trellis.transposed if backward else trellis.transitions
     pitch, direction = width if len(vectors) > width else 0, -1 if backward else 1
     for sequence in range(len(log_z)):
         length = offsets[sequence + 1] - offsets[sequence]
@@ -205,7 +207,8 @@ def combine(
                     before = times(splat(times(now[i], scale, semiring)), ahead, semiring)
                     before = before * share if semiring is None else before
                     for j in range(0, width, LANES):
-                        entry, pair = matrix + i * width + j, times(load(following, j), before, semiring)
+                        entry = matrix + i * width + j
+                        pair = times(load(following, j), before, semiring)
                         if semiring is not None:
                             pair = share * exp(pair + load(trellis.transitions, entry))
                         store(pairs, entry, LANES, load(pairs, entry) + pair)
@@ -235,7 +238,9 @@ def trace(
         state = path[t - offsets[0]] if given else 0
         for done in range(given, offsets[sequence + 1] - offsets[sequence]):
             t += direction
-            here, row, peak = t - offsets[0], trellis.rows[unsigned(t)] * width, zero(semiring)
+            here = t - offsets[0]
+            row = trellis.rows[unsigned(t)] * width
+            peak = zero(semiring)
             table = matrix if done else trellis.ends
             at = (t + 1 - backward) * trellis.stride + state * width if done else (1 - backward) * width
             for i in range(k):

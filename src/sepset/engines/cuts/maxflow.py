@@ -159,7 +159,10 @@ def _grow(network: Network, forest: _Forest, active: _Queue, v: int, first: int,
         if side[u] == FREE:
             _activate(forest, active, u)
         if side[u] == FREE or (checked[u] <= checked[v] and depth[u] > depth[v]):
-            side[u], parent[u], checked[u], depth[u] = own, _back(arc), checked[v], depth[v] + 1
+            side[u] = own
+            parent[u] = _back(arc)
+            checked[u] = checked[v]
+            depth[u] = depth[v] + 1
     return -1
 
 

@@ -53,7 +53,8 @@ def _fitness(tables: Floats) -> Flags:
 
 def solve(model: Pairwise, fixed: Ints, free: Flags, threads: int) -> Cut:
     """`fixed` has the state of each variable that is not free, and 0 for the others. Every edge must be fit."""
-    (n, k), tail = model.unary.shape, model.edges.reshape(-1)
+    n, k = model.unary.shape
+    tail = model.edges.reshape(-1)
     start = np.zeros(n + 2, np.uint32)
     network = Network(start[:-1], np.empty_like(tail), tail, np.empty(len(tail)), np.empty(n))
     pending = [partial(_connect, tail, start, network.arcs)]  # Done beside the first move's weighing.
@@ -113,13 +114,19 @@ def _weigh(model: Pairwise, kept: Ints, offered: Ints, network: Network) -> None
 
     Some excess is NaN if no move has any weight.
     """
-    (unary, edges, tables), excess = model, network.excess
+    unary, edges, tables = model
+    excess = network.excess
     for node in range(len(excess)):
         # What the log score loses if the node takes the offer.
         excess[node] = unary[node, unsigned(kept[node])] - unary[node, unsigned(offered[node])]
     for edge in range(len(edges)):
-        u, v, table = edges[edge, 0], edges[edge, 1], unsigned(edge * (len(tables) > 1))
-        u0, u1, v0, v1 = unsigned(kept[u]), unsigned(offered[u]), unsigned(kept[v]), unsigned(offered[v])
+        u = edges[edge, 0]
+        v = edges[edge, 1]
+        table = unsigned(edge * (len(tables) > 1))
+        u0 = unsigned(kept[u])
+        u1 = unsigned(offered[u])
+        v0 = unsigned(kept[v])
+        v1 = unsigned(offered[v])
         a, b, c, d = -tables[table, u0, v0], -tables[table, u0, v1], -tables[table, u1, v0], -tables[table, u1, v1]
         if a + d == math.inf:
             # Being submodular, it rules out a whole row or column. That forces a node, and leaves the rest finite.

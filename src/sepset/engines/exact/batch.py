@@ -98,7 +98,8 @@ class Batch:
         """Returns the first row that it could not do."""
         if semiring not in self._banks:
             self._banks[semiring] = self._bank(semiring)
-        (bank, log_scale), done = self._banks[semiring], first
+        bank, log_scale = self._banks[semiring]
+        done = first
         with self._spaces.borrowed(semiring) as space:
             log_scale += space.log_scale + self._problem.log_loose()
             if math.isfinite(log_scale):
@@ -113,7 +114,8 @@ class Batch:
     def _bank(self, semiring: Any) -> tuple[_Bank, float]:
         problem, whole, tree = self._problem, self._problem.packed.graph, self.layout.tree
         leaves = range(tree.n_leaves - problem.n_probes - self._n_gathered, tree.n_leaves - problem.n_probes)
-        factors, cards = problem.factors[leaves.start : leaves.stop], tree.scopes.cards.copy()
+        factors = problem.factors[leaves.start : leaves.stop]
+        cards = tree.scopes.cards.copy()
         cards[list(self._gathered)] = whole.cards[list(self._gathered)]
         observed = [[v for v in whole.scope(f) if v in self._gathered and cards[v] > 1] for f in factors]
         scopes = [outer + tree.scopes.scope(leaf) for outer, leaf in zip(observed, leaves)]

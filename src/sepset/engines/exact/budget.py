@@ -63,7 +63,9 @@ class Fitted(NamedTuple):
 
 def fit(graph: Hypergraph, tree: Tree, layouts: Callable[..., Layout], limits: Limits, strategy: Strategy) -> Fitted:
     """`layouts(tree, checkpoints=, spare=)` gives the layouts to choose from."""
-    whole, n_slices, workers = tree, 1, limits.cluster.workers if limits.cluster else 1
+    whole = tree
+    n_slices = 1
+    workers = limits.cluster.workers if limits.cluster else 1
     variables: list[int] = []
     while True:
         seconds = n_slices * (tree.cost + _SLICE_COST) / COST_PER_SECOND / workers

@@ -31,7 +31,9 @@ def complete_cases(engine: Engine, cases: Cases, options: Options) -> NDArray[np
 
     It runs the tree of a single query, so ties break as they do there.
     """
-    general, n_rows, n = general_maximum(engine, options), cases.codes.shape[1], len(engine.poser.everything)
+    general = general_maximum(engine, options)
+    n_rows = cases.codes.shape[1]
+    n = len(engine.poser.everything)
     if general is None or general.summing or n_rows < LANES:
         return None
     layout = lay_out(general.fitted.layout.tree, n, 0, keep=True, rows=LANES)
@@ -43,7 +45,8 @@ def complete_cases(engine: Engine, cases: Cases, options: Options) -> NDArray[np
     spaces = Workspaces(layout, program, general.problem)
 
     def complete(first: int, end: int) -> None:
-        trail, board = trail_for(np.ones(len(layout.nodes), np.bool_)), np.zeros(BOARD_SIZE, np.int64)
+        trail = trail_for(np.ones(len(layout.nodes), np.bool_))
+        board = np.zeros(BOARD_SIZE, np.int64)
         with spaces.borrowed(MAXIMA) as space:
             machine = space.program, space.registers, space.findings, NO_WEIGHTS, board, MAXIMA, np.empty(LANES)
             _complete(*machine, layout.tree, trail, NO_RANKS, cases.codes, columns, first, end, states)

@@ -296,7 +296,10 @@ def run_block(
         _write_row(values, code, nest, row + 12, out, sum3, more, semiring)
         row += 16
     while row < terms:
-        x0, y0, sum0, term = x + _word(code, row), y + _word(code, row + 1), zero, terms
+        x0 = x + _word(code, row)
+        y0 = y + _word(code, row + 1)
+        sum0 = zero
+        term = terms
         while term < outer:
             a0 = shuffle(load(values, x0 + _word(code, term)), x_lanes)
             b0 = shuffle(load(values, y0 + _word(code, term + 1)), y_lanes)

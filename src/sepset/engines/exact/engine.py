@@ -64,7 +64,8 @@ def sums_first(problem: Problem, strategy: Strategy) -> tuple[Problem, Strategy]
     degrees = np.bincount(problem.graph.variables, minlength=len(problem.graph.cards))
     summed = (degrees > 0) & ~problem.in_probes()
     # A variable in one factor is summed at that factor's next step, which must not be one that maximises.
-    lone, cards = np.flatnonzero(summed & (degrees == 1)), problem.packed.graph.cards
+    lone = np.flatnonzero(summed & (degrees == 1))
+    cards = problem.packed.graph.cards
     if len(lone):
         problem = problem.with_factors(pack(cards, lone[:, None].tolist(), [np.ones(cards[v]) for v in lone]))
     return problem, strategy._replace(summed=summed if summed.any() else None)

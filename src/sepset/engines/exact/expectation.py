@@ -67,11 +67,13 @@ class Expectation:
 
     def _split(self, problem: Problem, tree: Tree, rows: Ints, fixed: list[int], barred: Flags) -> None:
         """Slices a variable away for the rows that show it, if that repays the further plan and groups."""
-        cards, (kinds, which) = problem.packed.graph.cards, self._kinds(rows, fixed)
+        cards = problem.packed.graph.cards
+        kinds, which = self._kinds(rows, fixed)
         while cards[fixed].prod() < _MOST_SLICES and len(rows) * tree.cost > 4 * _LEAF_COST * tree.n_leaves:
             if (v := next_to_slice(tree, barred)) < 0:
                 break
-            seen, barred = self._codes[v, rows] >= 0, barred | (np.arange(len(barred)) == v)
+            seen = self._codes[v, rows] >= 0
+            barred = barred | (np.arange(len(barred)) == v)
             if 3 * seen.sum() < len(rows):
                 continue
             graph, smaller = sliced(problem.graph, tree, v)
@@ -85,11 +87,13 @@ class Expectation:
         if not len(rows):
             return
         layout = batch_layout(problem, tree, 0, problem.n_probes, self._memory, 0, len(rows) // len(kinds) // 2)
-        at, program = self._groups[-1].end if self._groups else 0, lower(layout, np.zeros(problem.n_probes, np.int64))
+        at = self._groups[-1].end if self._groups else 0
+        program = lower(layout, np.zeros(problem.n_probes, np.int64))
         spaces = Workspaces(layout, program, problem)
         self._order.append(rows[np.argsort(which, kind="stable")])
         for row, count in zip(kinds.tolist(), np.bincount(which).tolist()):
-            states, places = np.zeros(len(cards), np.int64), np.empty(int(tree.sizes[: tree.n_leaves].sum()))
+            states = np.zeros(len(cards), np.int64)
+            places = np.empty(int(tree.sizes[: tree.n_leaves].sum()))
             states[fixed] = self._codes[fixed, row]
             problem.tables(tree.scopes, places, states)
             own = places[tree.n_leaves - problem.n_probes :].astype(np.int64)  # Any other leaves are of one entry.
@@ -114,7 +118,8 @@ class Expectation:
             cost += group.layout.cost * (group.end - group.first) / group.layout.rows
         if cost / COST_PER_SECOND > options.limits.seconds:
             raise too_many_rows(len(self._weights), cost / COST_PER_SECOND, options.limits)
-        counts, log_p = np.zeros((min(_SHARES, len(jobs)), self._size * counting)), np.empty(len(self._weights))
+        counts = np.zeros((min(_SHARES, len(jobs)), self._size * counting))
+        log_p = np.empty(len(self._weights))
 
         def work(share: int) -> None:
             for done, (group, first, end) in enumerate(own := jobs[share :: len(counts)]):
@@ -132,7 +137,8 @@ class Expectation:
     def _run(
         self, group: _Group, semiring: Any, tables: Floats, first: int, end: int, counts: Floats, log_p: Floats
     ) -> int:
-        block, board = np.empty((self._size + 1) * group.layout.rows), np.zeros(BOARD_SIZE, np.int64)
+        block = np.empty((self._size + 1) * group.layout.rows)
+        board = np.zeros(BOARD_SIZE, np.int64)
         with group.spaces.borrowed(semiring) as space:
             machine = group.program, space.registers, space.findings, tables, block, board, semiring, group.layout.rows
             return _count_blocks(

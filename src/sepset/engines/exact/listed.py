@@ -45,7 +45,8 @@ def run_listed(
     for t in range(count):
         term = at + 3 * t
         i = unsigned(out + code[unsigned(term + role)])
-        j, k = (unsigned(x + code[unsigned(term + x_column)]), unsigned(y + code[unsigned(term + y_column)]))
+        j = unsigned(x + code[unsigned(term + x_column)])
+        k = unsigned(y + code[unsigned(term + y_column)])
         values[i] = multiply_add(values[i], values[j], values[k], semiring)
 
 

@@ -73,7 +73,8 @@ class Maximum(Sliced[list[Best]]):
         try:
             space, trail = self._idle.pop()
         except IndexError:
-            space, trail = Workspace(self._layout, self._program, MAXIMA), trail_for(self._maximising)
+            space = Workspace(self._layout, self._program, MAXIMA)
+            trail = trail_for(self._maximising)
             space.load(self.problem)
         for variable, state in evidence.hard.items():
             space.cells[variable] = state
@@ -83,7 +84,8 @@ class Maximum(Sliced[list[Best]]):
         return found
 
     def _solver(self, size: int) -> Callable[[Ints | None], list[Best]]:
-        space, trail = Workspace(self._layout, self._program, MAXIMA), trail_for(self._maximising)
+        space = Workspace(self._layout, self._program, MAXIMA)
+        trail = trail_for(self._maximising)
 
         def solve(states: Ints | None) -> list[Best]:
             space.load(self.problem, states)
@@ -103,10 +105,8 @@ class Maximum(Sliced[list[Best]]):
                 space.run(NO_PROBE, answer, weights, self._threads)
         else:
             space.run(NO_PROBE, answer, weights, self._threads)
-        score, tables = (
-            answer.item() + self._log_loose,
-            (self._layout.tree, space.program, space.registers.values, trail),
-        )
+        score = answer.item() + self._log_loose
+        tables = self._layout.tree, space.program, space.registers.values, trail
         if score == -math.inf:
             return []
         if count > 1:

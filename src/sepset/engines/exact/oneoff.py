@@ -58,7 +58,8 @@ class OneOff(Sliced[Answer]):
         """A state of each probe for each sample; None if Z is zero."""
         from sepset.engines.exact.sampling import draw
 
-        space, cards = Workspace(self.fitted.layout, self._program), self.problem.graph.cards
+        space = Workspace(self.fitted.layout, self._program)
+        cards = self.problem.graph.cards
         slices = range(self.fitted.n_slices)
         log_weights = np.array(
             [self._run(space, NO_PROBE, 0, self.fitted.states_of(index, cards))[1] for index in slices]
@@ -74,7 +75,8 @@ class OneOff(Sliced[Answer]):
                 self._run(space, NO_PROBE, 0, self.fitted.states_of(index, cards))
             # In parts, for Ctrl-C and the cache.
             for part in np.array_split(members, 1 + len(members) * len(samples) // 4_000_000):
-                drawn, key = np.empty((len(samples), len(part)), np.int32), int(rng.integers(2**62))
+                drawn = np.empty((len(samples), len(part)), np.int32)
+                key = int(rng.integers(2**62))
                 if len(part):
                     draw(
                         space.layout.tree, space.program, space.registers.values, space.semiring is not None, key, drawn

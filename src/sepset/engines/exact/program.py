@@ -90,9 +90,12 @@ def lay_out(
         sizes, counts = sparsity.sizes, sparsity.counts
     else:
         listed = tree.terms <= (_SMALL_TERMS if tree.terms.max() <= _SMALL_TERMS else _TINY_TERMS)
-        sizes, counts = tree.sizes.astype(np.int64), np.where(listed, tree.terms, -1).astype(np.int64)
+        sizes = tree.sizes.astype(np.int64)
+        counts = np.where(listed, tree.terms, -1).astype(np.int64)
     n = len(sizes)
-    nodes, wanted, step_costs = np.zeros((n, NODE_WIDTH), np.int64), np.empty(n, np.bool_), np.zeros(n)
+    nodes = np.zeros((n, NODE_WIDTH), np.int64)
+    wanted = np.empty(n, np.bool_)
+    step_costs = np.zeros(n)
     _describe(tree, sizes, counts, n_inputs, n_read, rows, nodes, wanted, step_costs)
     copies = 0
     if rows == 1 and tree.terms.max() >= LEAST_TERMS:

@@ -21,14 +21,17 @@ class Reduced:
 
     def __init__(self, problem: Problem, asked: Ints, first_state: Ints) -> None:
         packed, n_plain = problem.packed, len(problem.factors) - problem.n_probes
-        whole, end = packed.graph, packed.at[n_plain] if problem.n_probes else len(packed.values)
+        whole = packed.graph
+        end = packed.at[n_plain] if problem.n_probes else len(packed.values)
         graph = Hypergraph(whole.cards, whole.start[: n_plain + 1], whole.variables[: whole.start[n_plain]])
-        values, linear = packed.values[:end].copy(), np.repeat(packed.kinds[:n_plain] != LOG, graph.table_sizes())
+        values = packed.values[:end].copy()
+        linear = np.repeat(packed.kinds[:n_plain] != LOG, graph.table_sizes())
         values[linear] = log_of(values[linear])
         self.logs = Packed(graph, np.full(n_plain, LOG), packed.at[:n_plain], values)
         self.asked, self.first_state = asked, starts(graph.cards)
         self.summed = (graph.cards > 1) & ~problem.in_probes()
-        self._places, self._probe_at = packed.values[end:].astype(np.int32), packed.at[n_plain:] - end
+        self._places = packed.values[end:].astype(np.int32)
+        self._probe_at = packed.at[n_plain:] - end
         # A probe over no variable has one entry. So has the variable that it asked about, which can stand in.
         self._leaders = asked.copy()
         self._leaders[np.diff(whole.start[n_plain:]) > 0] = whole.variables[whole.start[n_plain] :]
@@ -45,7 +48,8 @@ class Reduced:
 
     def marginals_of(self, marginals: Floats) -> Floats:
         """With an entry for every state of the model; zero for variables that were not asked about."""
-        sizes, answer = self.logs.graph.cards[self._leaders], np.zeros(self._model_first_state[-1])
+        sizes = self.logs.graph.cards[self._leaders]
+        answer = np.zeros(self._model_first_state[-1])
         entries = np.arange(len(self._places)) + np.repeat(self.first_state[self._leaders] - self._probe_at, sizes)
         found = np.where(np.repeat(sizes, sizes) > 1, marginals[entries], 1.0)
         answer[np.repeat(self._model_first_state[self.asked], sizes) + self._places] = found

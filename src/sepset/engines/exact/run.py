@@ -219,7 +219,8 @@ def _enter_evidence(
                     table[row] = weight if (found[row] < 0) | (found[row] == state) else zero(semiring)
             bounds[leaf, LOW] = bounds[leaf, HIGH] = 0
             if len(weights):
-                bounds[leaf, LOW], bounds[leaf, HIGH] = math.frexp(least)[1] - 1, math.frexp(most)[1]
+                bounds[leaf, LOW] = math.frexp(least)[1] - 1
+                bounds[leaf, HIGH] = math.frexp(most)[1]
             for row in range(rows):
                 exponents[leaf * rows + row] = 0
         place += size

@@ -23,7 +23,9 @@ def draw(tree: Tree, program: Instructions, values: Floats, log: bool, key: int,
     first_probe = n_leaves - len(states)
     axes = np.zeros((MOST_AXES, 4), np.int64)
     # The subtrees that wait, each with the entry of its table that every sample passes through.
-    pending, entries, depth = integers(66, len(tree.left) - 1), np.zeros((66, n_samples), np.uint32), 1
+    pending = integers(66, len(tree.left) - 1)
+    entries = np.zeros((66, n_samples), np.uint32)
+    depth = 1
     following = integers(n_samples, 0)
     while depth:
         depth -= 1
@@ -57,7 +59,9 @@ def draw(tree: Tree, program: Instructions, values: Floats, log: bool, key: int,
                     running[k] = total
                     k += 1
             while sample >= 0:
-                goal, low, high = total * uniform(key + node * n_samples + sample), 0, len(running) - 1
+                goal = total * uniform(key + node * n_samples + sample)
+                low = 0
+                high = len(running) - 1
                 while low < high:
                     middle = (low + high) >> 1
                     low, high = (low, middle) if running[middle] >= goal else (middle + 1, high)

@@ -126,7 +126,8 @@ def _schedule(
         gap = stretch // checkpoints if checkpoints and stretch > spare else 0
         for i in range(count):
             node = missing[count - 1 - i]
-            at[node], since_kept[node] = home[node] if keep[node] else _allocate(holes, sizes[node]), sizes[node]
+            at[node] = home[node] if keep[node] else _allocate(holes, sizes[node])
+            since_kept[node] = sizes[node]
             end = _emit(ops, end, at, node, OUT, node, left[node], right[node])
             for used in (left[node], right[node]):
                 if since_kept[used]:

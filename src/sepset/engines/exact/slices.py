@@ -33,20 +33,17 @@ class Sliced(Generic[T]):
         strategy: Strategy,
         layouts: Callable[..., Layout],
     ) -> None:
-        self.problem, self._answer_at, self._threads, self._cluster = (
-            problem,
-            answer_at,
-            strategy.threads,
-            limits.cluster,
-        )
-        self.fitted, self._layouts = (
-            fit(problem.graph, tree, layouts, limits, strategy),
-            partial(layouts, spare=limits.spare),
-        )
+        self.problem = problem
+        self._answer_at = answer_at
+        self._threads = strategy.threads
+        self._cluster = limits.cluster
+        self.fitted = fit(problem.graph, tree, layouts, limits, strategy)
+        self._layouts = partial(layouts, spare=limits.spare)
         self._lower()
 
     def _lower(self) -> None:
-        self._program, self._log_loose = lower(self.fitted.layout, self._answer_at), self.problem.log_loose()
+        self._program = lower(self.fitted.layout, self._answer_at)
+        self._log_loose = self.problem.log_loose()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("problem", "_answer_at", "fitted", "_layouts")}

@@ -41,7 +41,9 @@ def find_sparsity(problem: Problem, tree: Tree) -> Sparsity:
     problem.tables(tree.scopes, leaves)
     kinds = problem.packed.kinds[problem.factors]
     nonzero = leaves != np.repeat(np.where(kinds == LINEAR, 0.0, -np.inf), dense[:n_leaves])
-    counts, no_code, no_places = (np.zeros(len(dense), np.int64), np.empty(0, np.uint32), np.empty(0, np.uint32))
+    counts = np.zeros(len(dense), np.int64)
+    no_code = np.empty(0, np.uint32)
+    no_places = np.empty(0, np.uint32)
     reached, live = np.zeros(at[-1], np.bool_), np.zeros(at[-1], np.bool_)
     reached[: len(nonzero)] = nonzero
     _visit(tree, steps, _REACH, at, reached, live, counts, no_places, no_code)

@@ -66,13 +66,15 @@ def descend(
     of a term, below which the best is chosen. These become the chosen term's, and the third entry
     becomes what choosing the next would lose.
     """
-    nodes, (maximising, entries, axes) = program.nodes, trail
+    nodes = program.nodes
+    maximising, entries, axes = trail
     n_leaves = (len(nodes) + 1) // 2
     for node in range(len(nodes) - 1, n_leaves - 1, -1):
         if not maximising[node]:
             continue
         left, right = tree.left[node], tree.right[node]
-        n_axes, n_kept = step_axes(tree, node, axes), tree.scopes.start[node + 1] - tree.scopes.start[node]
+        n_axes = step_axes(tree, node, axes)
+        n_kept = tree.scopes.start[node + 1] - tree.scopes.start[node]
         index, a, b = unsigned(entries[node]), 0, 0
         for axis in range(n_kept):
             size = unsigned(axes[axis, SIZE])
@@ -108,7 +110,8 @@ def best_first(
     made = 0
     while waiting and count:
         loss, _, departures = heapq.heappop(waiting)
-        ranks, states = np.full((n, 3), math.inf), np.empty(len(program.answer_at), np.int32)
+        ranks = np.full((n, 3), math.inf)
+        states = np.empty(len(program.answer_at), np.int32)
         ranks[:, 1] = 0
         for step, term in departures.items():
             ranks[step, :2] = term

@@ -69,7 +69,8 @@ class Workspace:
 
     def load(self, problem: Problem, states: Ints | None = None) -> bool:
         """Fills in the problem's tables, or one slice of them. False if their range needs logarithms."""
-        layout, (values, bounds, exponents, flags) = self.layout, self.registers
+        layout = self.layout
+        values, bounds, exponents, flags = self.registers
         n_leaves = layout.tree.n_leaves
         first_probe = n_leaves - problem.n_probes
         dense = np.empty(len(layout.sparsity.kept)) if layout.sparsity else values

@@ -24,7 +24,9 @@ _LINKS_AT_ONCE = 100_000
 def decode_frames(network: Network, llr: Floats, max_iter: int, threads: int) -> tuple[Bits, Flags, Ints]:
     """For (frames, bits) log-likelihood ratios: the bits, whether they meet every check, and the rounds taken."""
     n_frames, n = llr.shape
-    bits, met, rounds = np.empty((n_frames, n), np.uint8), np.zeros(n_frames, np.bool_), np.full(n_frames, -1)
+    bits = np.empty((n_frames, n), np.uint8)
+    met = np.zeros(n_frames, np.bool_)
+    rounds = np.full(n_frames, -1)
     step = max(1, _LINKS_AT_ONCE // max(1, len(network.wiring.links)))
 
     def decode(first: int) -> None:
@@ -72,12 +74,15 @@ def _decode(
             continue
         for v in range(len(order)):
             ratio = llr[frame, v]
-            priors[2 * v], priors[2 * v + 1], bits[frame, v] = min(ratio, 0.0), min(-ratio, 0.0), ratio < 0
+            priors[2 * v] = min(ratio, 0.0)
+            priors[2 * v + 1] = min(-ratio, 0.0)
+            bits[frame, v] = ratio < 0
         done, residual, met[frame] = 0, 1.0, _meets_checks(wiring, bits[frame])
         if not met[frame] and math.isnan(start(wiring, state, priors, 0, len(order), semiring, width)):
             continue
         while not met[frame] and done < max_iter and residual < CONTRADICTION:
-            residual, done = sweep(wiring, state, order, False, work, semiring, width), done + 1
+            residual = sweep(wiring, state, order, False, work, semiring, width)
+            done = done + 1
             for v in range(len(order)):
                 bits[frame, v] = state.beliefs[2 * v + 1] > state.beliefs[2 * v]
             met[frame] = residual < CONTRADICTION and _meets_checks(wiring, bits[frame])

@@ -82,7 +82,8 @@ class Propagation:
 
     def _total(self, work: Callable[[tuple[int, int]], float]) -> float:
         """Over stretches of the variables, which do not depend on the threads."""
-        n, count = len(self._free), 8 if len(self.state.messages) > 8 * _SLOTS_A_THREAD else 1
+        n = len(self._free)
+        count = 8 if len(self.state.messages) > 8 * _SLOTS_A_THREAD else 1
         return sum(mapped(work, pairwise(n * i // count for i in range(count + 1)), self._settings.threads))
 
     def _sweep(self, order: Ints, backward: bool, work: Floats | None = None) -> float:
@@ -101,7 +102,8 @@ class Propagation:
             # Beliefs can stand still while messages move, so the rounds that may be the last look at both.
             last = self.rounds + 1 == settings.max_iter or (settings.going is not None and not settings.going())
             self.state = self.state._replace(careful=near or last)
-            self.residual, self.rounds = self._through_chains(helpers) or one_round(), self.rounds + 1
+            self.residual = self._through_chains(helpers) or one_round()
+            self.rounds = self.rounds + 1
             if last or self.residual >= CONTRADICTION or (near and self.residual < settings.tol):
                 self.residual = max(self.residual, self._through_chains(helpers))
                 return
@@ -151,7 +153,8 @@ class Propagation:
 
     def best_states(self) -> Ints:
         """After max-product. It uses up the cavities."""
-        wiring, state = self._network.wiring, self.state._replace(renewed=self.state.cavities, damping=0.0)
+        wiring = self._network.wiring
+        state = self.state._replace(renewed=self.state.cavities, damping=0.0)
         positions = np.arange(len(state.priors)) - np.repeat(wiring.first_state[:-1], wiring.graph.cards)
         states = np.maximum.reduceat(np.where(state.priors == 0, positions, 0), wiring.first_state[:-1])
         decode(wiring, state, self._order, self._work, states, *self._kind)
@@ -171,10 +174,12 @@ def sum_product(network: Network, evidence: Evidence, settings: Settings) -> Est
 
 def max_product(network: Network, evidence: Evidence, settings: Settings) -> tuple[Propagation, Ints] | None:
     """The run and its assignment, which may still have no weight. None if nothing is possible."""
-    run, rng = Propagation(network, evidence, settings, MAXIMA), np.random.default_rng(0)
+    run = Propagation(network, evidence, settings, MAXIMA)
+    rng = np.random.default_rng(0)
     if run.log_z() == -math.inf:
         return None
-    states, brief = run.best_states(), settings._replace(max_iter=min(settings.max_iter, 50))
+    states = run.best_states()
+    brief = settings._replace(max_iter=min(settings.max_iter, 50))
     for attempt in range(1, _ATTEMPTS):
         if network.log_score(states, evidence) > -math.inf:
             break

@@ -34,7 +34,8 @@ class _Field(NamedTuple):
 
 def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Estimate | None:
     """None if it finds no marginals that avoid every zero. The network must have no parity check."""
-    wiring, (priors, _) = network.wiring, network.priors(evidence)
+    wiring = network.wiring
+    priors, _ = network.priors(evidence)
     first, cards = wiring.first_state[:-1], wiring.graph.cards
     peaks = np.maximum.reduceat(priors, first) if len(first) else priors
     if peaks.min(initial=network.log_scale) == -math.inf:
@@ -90,7 +91,8 @@ def _ascend(wiring: Wiring, field: _Field, semiring: None) -> float:
         k, own = wiring.graph.cards[v], wiring.first_state[v]
         scores, risks = work[len(work) - k :], work[len(work) - 2 * k :]
         for s in range(k):
-            scores[s], risks[s] = priors[own + s], 0.0 if priors[own + s] > -math.inf else math.inf
+            scores[s] = priors[own + s]
+            risks[s] = 0.0 if priors[own + s] > -math.inf else math.inf
         for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
             for risky in range(1 + (len(zeros) > 0)):
                 tables, totals = (zeros, risks) if risky else (logs, scores)

@@ -34,7 +34,9 @@ def message(
     """`width` is None; or if all variables have as many states, a tuple that long, so that the loops unroll."""
     k = len(out) if width is None else len(width)
     i = unsigned(link)
-    rule, at, source = wiring.links[i, RULE], signed(wiring.links[i, TABLE]), signed(wiring.links[i, SOURCE])
+    rule = wiring.links[i, RULE]
+    at = signed(wiring.links[i, TABLE])
+    source = signed(wiring.links[i, SOURCE])
     if rule <= PAIR_COLUMNS:
         other = signed(wiring.links[i, OTHER]) if width is None else len(width)
         own_stride, other_stride = (other, 1) if rule == PAIR_ROWS else (1, k)
@@ -71,7 +73,8 @@ def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: 
 @inlined
 def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: Any) -> None:
     """O(degree): the weights with which the other bits add up to an even and to an odd number."""
-    f, own = wiring.places[unsigned(link), FACTOR], signed(wiring.places[unsigned(link), POSITION])
+    f = wiring.places[unsigned(link), FACTOR]
+    own = signed(wiring.places[unsigned(link), POSITION])
     even, odd = one(semiring), zero(semiring)
     for i in range(wiring.graph.start[f], wiring.graph.start[f + unsigned(1)] - 1):
         slot = wiring.slots[unsigned(i + (i >= own))]
@@ -88,7 +91,8 @@ def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: 
     """Of the cavities at these positions of a factor, the last fastest. Returns its size."""
     size, out[0] = 1, one(semiring)
     for position in range(end - 1, begin - 1, -1):
-        k, slot = wiring.graph.cards[wiring.graph.variables[position]], signed(wiring.slots[position])
+        k = wiring.graph.cards[wiring.graph.variables[position]]
+        slot = signed(wiring.slots[position])
         for s in range(k - 1, -1, -1):
             weight = cavities[unsigned(slot + s)]
             for i in range(size):

@@ -64,13 +64,12 @@ def _damped(new: float, old: float, damping: float, semiring: Any) -> float:
 @inlined
 def _influence(cavities: Floats, messages: Floats, at: int, old: Floats, old_at: int, k: int, semiring: Any) -> float:
     """How far a message's change moves the belief. A tiny entry counts, if the belief hangs on it."""
-    scale, change = inverse(_dot(cavities, at, messages, at, k, semiring), semiring), 0.0
+    scale = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
+    change = 0.0
     for s in range(k):
         share = times(cavities[unsigned(at + s)], scale, semiring)
-        now, before = (
-            times(share, messages[unsigned(at + s)], semiring),
-            times(share, old[unsigned(old_at + s)], semiring),
-        )
+        now = times(share, messages[unsigned(at + s)], semiring)
+        before = times(share, old[unsigned(old_at + s)], semiring)
         change = max(change, abs(as_weight(now, semiring) - as_weight(before, semiring)))
     return change
 
@@ -94,7 +93,8 @@ def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, wid
         if _scale(vector, 0, k, semiring) == zero(semiring):
             return NEEDS_LOGS if tiny else CONTRADICTION
         for s in range(k):
-            slot, previous = unsigned(first_slot + i * k + s), messages[unsigned(first_slot + i * k + s)]
+            slot = unsigned(first_slot + i * k + s)
+            previous = messages[unsigned(first_slot + i * k + s)]
             new = _damped(vector[s], previous, damping, semiring)
             old[unsigned(i * k + s)], messages[slot], renewed[slot] = previous, new, product[s]
             product[s] = times(product[s], new, semiring)
@@ -132,7 +132,9 @@ def start(wiring: Wiring, state: State, log_priors: Floats, first: int, end: int
     """Sets these variables' priors, with uniform messages. Returns their log scale; NaN if they need logarithms."""
     log_scale, priors = 0.0, state.priors
     for v in range(first, end):
-        k, own, peak = wiring.graph.cards[v] if width is None else len(width), wiring.first_state[v], -math.inf
+        k = wiring.graph.cards[v] if width is None else len(width)
+        own = wiring.first_state[v]
+        peak = -math.inf
         for s in range(own, own + k):
             peak = max(peak, log_priors[unsigned(s)])
         if peak == -math.inf:
@@ -177,7 +179,8 @@ def visit_by_residual(
     wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Any, width: Any
 ) -> float:
     """As many visits as there are variables, each to the most outdated (Sutton and McCallum, 2007)."""
-    (heap, place, key), graph = queue, wiring.graph
+    heap, place, key = queue
+    graph = wiring.graph
     for _ in range(len(heap)):
         v = heap[0]
         if -key[v] < tol:
@@ -202,9 +205,13 @@ def bethe(
     wiring: Wiring, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Any, width: Any
 ) -> float:
     """These variables' part of log Z: the log totals of factors' and variables' beliefs, less those of links."""
-    log_z, pending, messages, cavities = 0.0, one(semiring), state.messages, state.cavities
+    log_z = 0.0
+    pending = one(semiring)
+    messages = state.messages
+    cavities = state.cavities
     for v in range(first, end):
-        k, first_link = wiring.graph.cards[v] if width is None else len(width), wiring.first_link[v]
+        k = wiring.graph.cards[v] if width is None else len(width)
+        first_link = wiring.first_link[v]
         product, vector = vector_of(work[len(work) - k :], width), vector_of(work[:k], width)
         for s in range(k):
             product[s] = state.priors[unsigned(wiring.first_state[v] + s)]

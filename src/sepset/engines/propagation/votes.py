@@ -36,7 +36,10 @@ def spread_labels(start: Ints, neighbours: Ints, weights: Floats, labels: Ints, 
     to the edges that agree, so that ends.
     """
     n = len(labels)
-    depth, queue, votes, count = integers(n, n), integers(n, 0), floats(n_labels, 0.0), 0
+    depth = integers(n, n)
+    queue = integers(n, 0)
+    votes = floats(n_labels, 0.0)
+    count = 0
     for v in range(n):
         if labels[v] >= 0:
             depth[v], queue[count], count = 0, v, count + 1

@@ -155,7 +155,9 @@ def breadth_first(wiring: Wiring, free: Flags, whole: bool) -> tuple[Ints, bool]
     Unless the `whole` order is wanted, it stops at the first loop.
     """
     graph, count, forest = wiring.graph, 0, True
-    order, seen, expanded = integers(len(free), 0), np.zeros(len(free), np.bool_), np.zeros(len(graph.start), np.bool_)
+    order = integers(len(free), 0)
+    seen = np.zeros(len(free), np.bool_)
+    expanded = np.zeros(len(graph.start), np.bool_)
     for root in range(len(free)):
         head = count
         if free[root] and not seen[root] and (forest or whole):

@@ -35,7 +35,8 @@ class Blocks(NamedTuple):
 def choose_blocks(reduced: Reduced, most_entries: float | None = None) -> list[Ints]:
     """Each in its order of elimination. They try to hold every tying factor whole. Some variables may be in none."""
     logs, order, rng = reduced.logs, reduced.order, np.random.default_rng(0)
-    graph, owners = logs.graph, np.repeat(np.arange(len(logs.at)), np.diff(logs.graph.start))
+    graph = logs.graph
+    owners = np.repeat(np.arange(len(logs.at)), np.diff(logs.graph.start))
     spread = np.maximum.reduceat(logs.values, logs.at) - np.minimum.reduceat(logs.values, logs.at)
     untied: Flags = (spread <= _TYING) | (np.diff(graph.start) < 2)
     if most_entries is None:
@@ -63,7 +64,8 @@ def choose_blocks(reduced: Reduced, most_entries: float | None = None) -> list[I
 def lay_out_blocks(logs: Packed, chosen: list[Ints]) -> Blocks:
     """Adds a block of one for each variable that is in none."""
     graph, n_factors = logs.graph, len(logs.at)
-    owners, lone = np.repeat(np.arange(n_factors), np.diff(graph.start)), graph.cards > 1
+    owners = np.repeat(np.arange(n_factors), np.diff(graph.start))
+    lone = graph.cards > 1
     members, takers, widths, scopes, count = [], [], [], [], 0
     for block in chosen:
         rank, lone[block] = np.full(len(lone), len(block)), False
@@ -151,7 +153,8 @@ def run_sweeps(
     trace: NDArray[np.int32],
 ) -> None:
     """Draws every block once for each row of `trace`, which receives the states."""
-    graph, (work, offsets, strides) = blocks.buckets.tables.graph, scratch
+    graph = blocks.buckets.tables.graph
+    work, offsets, strides = scratch
     for sweep in range(len(trace)):
         for block in range(len(blocks.first) - 1):
             first, end = blocks.first[block], blocks.first[block + 1]

@@ -44,7 +44,8 @@ class Forward:
                 order = parents_first([graph.scope(v) for v in range(n)], Labels(range(n)))
                 engine.parents_first = np.array(order, np.int64)
             core = ancestors(graph, np.array([] if everything else [*evidence.hard, *evidence.soft], np.int64))[0]
-            self.core, self._order = core[core < len(poser.everything)], engine.parents_first
+            self.core = core[core < len(poser.everything)]
+            self._order = engine.parents_first
             self._order = self._order[~np.isin(self._order, core)]
         if everything:
             self._given[list(evidence.hard)] = list(evidence.hard.values())
@@ -53,7 +54,8 @@ class Forward:
 
     def complete(self, core_states: NDArray[np.int32], key: int) -> tuple[States, Floats]:
         """From (samples, core variables): every variable's states, and the findings' log weights."""
-        states, log_weights = np.empty((len(self._given), len(core_states)), np.int32), np.zeros(len(core_states))
+        states = np.empty((len(self._given), len(core_states)), np.int32)
+        log_weights = np.zeros(len(core_states))
         states[self.core] = core_states.T
         _draw(self._packed, self._order, self._given, key, states, np.empty(len(core_states), np.int64), log_weights)
         for v in self._evidence.soft if len(self._soft) else ():
@@ -71,7 +73,8 @@ def exact_samples(
         if drawn is None or len(drawn) == len(engine.poser.everything):
             return drawn
         core = drawn
-    samples, firsts = np.empty((len(forward.first_state) - 1, count), np.int32), range(0, count, forward.size)
+    samples = np.empty((len(forward.first_state) - 1, count), np.int32)
+    firsts = range(0, count, forward.size)
 
     def fill(part: tuple[int, int]) -> None:
         columns = slice(part[0], part[0] + forward.size)

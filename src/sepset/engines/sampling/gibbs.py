@@ -55,7 +55,8 @@ class GibbsSampler:
         """A chain for each generator. Every start shows that its states are possible."""
         self._reduced, self._forward, self._rngs, self._threads = reduced, forward, rngs, threads
         self._blocks = lay_out_blocks(reduced.logs, choose_blocks(reduced, most_entries))
-        self._starts, self._states = starts, starts[np.arange(len(rngs)) % len(starts)]
+        self._starts = starts
+        self._states = starts[np.arange(len(rngs)) % len(starts)]
         self._size = max(1, min(forward.size, _WORK_AT_ONCE // (1 + len(self._blocks.buckets.members))))
         self._stopped = False
 
@@ -68,7 +69,8 @@ class GibbsSampler:
         for first in range(0, count, self._size):
             if self._stopped:
                 return
-            trace, key = np.empty((min(self._size, count - first), n), np.int32), int(self._rngs[chain].integers(2**62))
+            trace = np.empty((min(self._size, count - first), n), np.int32)
+            key = int(self._rngs[chain].integers(2**62))
             run_sweeps(blocks, self._states[chain], key, scratch, self._reduced.first_state, sums, trace)
             yield trace
 
@@ -96,7 +98,8 @@ class GibbsSampler:
         def fill(chain: int) -> None:
             at = ends[chain]
             for trace in self._sweeps(chain, ends[chain + 1] - at, np.empty(0)):
-                samples[:, at : at + len(trace)], at = self._complete(chain, trace), at + len(trace)
+                samples[:, at : at + len(trace)] = self._complete(chain, trace)
+                at = at + len(trace)
 
         self._in_chains(fill)
         return samples
@@ -135,7 +138,9 @@ class GibbsSampler:
                 )
 
         self._in_chains(run_chain)
-        count, p, between = n_chains * sweeps, np.minimum(halves.mean(axis=0), 1), halves.var(axis=0, ddof=1)
+        count = n_chains * sweeps
+        p = np.minimum(halves.mean(axis=0), 1)
+        between = halves.var(axis=0, ddof=1)
         # Split R-hat (Gelman and Rubin, 1992), of each state's indicator.
         within = np.maximum(halves * (1 - halves), 0).mean(axis=0)
         r_hat = math.sqrt(1 + (between / np.maximum(within, 1e-12)).max(initial=0))

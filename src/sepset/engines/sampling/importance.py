@@ -37,7 +37,8 @@ class Proposal:
     def draw(self, count: int, key: int) -> tuple[NDArray[np.int32], Floats, Floats]:
         """(samples, reduced variables) states, their log scores, and their log importance weights."""
         logs = self.reduced.logs
-        states, (scores, weights) = np.zeros((count, len(logs.graph.cards)), np.int32), np.empty((2, count))
+        states = np.zeros((count, len(logs.graph.cards)), np.int32)
+        scores, weights = np.empty((2, count))
         work = np.empty(2 * logs.graph.cards.max(initial=1))
         _propose(self._buckets, logs, key, work, states, scores, weights)
         return states, scores, weights
@@ -86,7 +87,8 @@ class ImportanceSampler:
             yield min(self._forward.size, count - first), key, other_key
 
     def _sums(self, job: tuple[int, int, int]) -> tuple[int, float, Floats]:
-        (states, log_weights), totals = self._batch(job), np.zeros_like(self._totals)
+        states, log_weights = self._batch(job)
+        totals = np.zeros_like(self._totals)
         if (scale := float(log_weights.max())) > -math.inf:
             for power, row in enumerate(totals, 1):
                 weights = np.exp(power * (log_weights - scale))
@@ -108,11 +110,13 @@ class ImportanceSampler:
                 break
         if self._scale == -math.inf:
             return None
-        (weights, squares), (total, total_square) = self._totals[:, :-1], self._totals[:, -1]
+        weights, squares = self._totals[:, :-1]
+        total, total_square = self._totals[:, -1]
         p, ess = np.minimum(weights / total, 1), float(total**2 / total_square)
         # The delta method, and no less than one more effective sample could change.
         variances = (squares * (1 - p) ** 2 + np.maximum(total_square - squares, 0) * p**2) / total**2 + 1 / ess**2
-        log_z, error = self._scale + math.log(total / self.count), math.sqrt(max(1 / ess - 1 / self.count, 0))
+        log_z = self._scale + math.log(total / self.count)
+        error = math.sqrt(max(1 / ess - 1 / self.count, 0))
         plausible = self.least_log_z < log_z + 5 * error + 1e-3 + 1e-9 * abs(log_z)
         converged = plausible and ess >= min(LEAST_ESS, 0.9 * self.count)
         return Estimate(

@@ -23,7 +23,8 @@ class Core:
     """The part of a model that the evidence bears on. `reduced` is None if nothing is possible."""
 
     def __init__(self, engine: Engine, evidence: Evidence, options: Options, whole: bool = False) -> None:
-        self.forward, self._threads = Forward(engine, evidence), options.strategy.threads
+        self.forward = Forward(engine, evidence)
+        self._threads = options.strategy.threads
         self.reduced = reduce(engine, evidence, engine.poser.everything if whole else self.forward.core, options)
         self._proposal: Proposal | None = None
 

@@ -25,7 +25,8 @@ class Annealer:
         field, rng, states = self._field, self._rng, start.copy()
         if len(self._tried) > 8 and rng.random() < 0.7:
             _, hottest, range_ = sorted(self._tried)[-1 - rng.integers(4)]
-            hottest, range_ = hottest * 2 ** rng.normal(0, 0.4), max(range_ * 2 ** rng.normal(0, 0.4), 1.2)
+            hottest = hottest * 2 ** rng.normal(0, 0.4)
+            range_ = max(range_ * 2 ** rng.normal(0, 0.4), 1.2)
         else:
             scores, first = _local_scores(field, states), field.first_state
             losses = np.abs(np.repeat(scores[first[:-1] + states], np.diff(first)) - scores)
@@ -35,7 +36,9 @@ class Annealer:
         if explore:
             # A slow run always ends in the broadest basin, so some are quenched from everything in one state.
             cards = field.packed.graph.cards
-            start, work, hottest = np.minimum(rng.integers(cards.max()), cards - 1), work / 30, hottest / range_
+            start = np.minimum(rng.integers(cards.max()), cards - 1)
+            work = work / 30
+            hottest = hottest / range_
             states = start.copy()
         sweeps = max(4, int(work / 3 / field.first_state[-1]))
         temperatures = np.append(np.geomspace(hottest, hottest / range_, sweeps), [1e-12 * hottest] * 2)
@@ -79,7 +82,8 @@ def _anneal(field: Field, states: Ints, temperatures: Floats, draw: int, most_wo
                 if uniform(draw) * (1 + math.exp(loss / temperature)) > 1:
                     continue
                 for link in range(field.start[v], field.start[v + 1]):
-                    f, jump = unsigned(field.factors[link]), (state - states[v]) * field.strides[link]
+                    f = unsigned(field.factors[link])
+                    jump = (state - states[v]) * field.strides[link]
                     stride = 1
                     for i in range(graph.start[f + unsigned(1)] - 1, graph.start[f] - 1, -1):
                         u = unsigned(graph.variables[unsigned(i)])

@@ -84,7 +84,8 @@ class Search:
         self._reduced, self._logs, self._summed, graph = reduced, reduced.logs, reduced.summed, reduced.logs.graph
         spread = spreads(self._logs)[1]
         # One penalty outweighs any gain. The other is low enough for annealing to pass through zeros.
-        self._hard, self._soft = field_of(self._logs, 2 * spread.sum() + 1), field_of(self._logs, 2 * spread.max() + 1)
+        self._hard = field_of(self._logs, 2 * spread.sum() + 1)
+        self._soft = field_of(self._logs, 2 * spread.max() + 1)
         self._best, self._best_score = np.zeros(len(graph.cards), np.int64), -math.inf
 
     def _offer(self, states: Ints, score: float | None = None, exact: bool = True) -> None:

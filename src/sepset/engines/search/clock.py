@@ -24,7 +24,9 @@ class Clock:
     """Times are shares of the whole. It stands still for compiling, which would otherwise leave a first run no time."""
 
     def __init__(self, seconds: float, options: Options) -> None:
-        self._began, self.seconds, self._options = time.monotonic() - seconds_compiling(), seconds, options
+        self._began = time.monotonic() - seconds_compiling()
+        self.seconds = seconds
+        self._options = options
 
     def used(self) -> float:
         return (time.monotonic() - seconds_compiling() - self._began) / self.seconds

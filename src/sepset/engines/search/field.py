@@ -34,7 +34,8 @@ def field_of(logs: Packed, penalty: float) -> Field:
     graph = logs.graph
     values = np.maximum(logs.values, np.repeat(spreads(logs)[0] - penalty, graph.table_sizes()))
     arities = np.diff(graph.start)
-    strides, later = np.ones(len(graph.variables), np.int64), np.repeat(graph.start[1:], arities)
+    strides = np.ones(len(graph.variables), np.int64)
+    later = np.repeat(graph.start[1:], arities)
     places = np.arange(len(strides))
     for step in range(1, int(arities.max(initial=0))):
         inside = places + step < later

@@ -79,12 +79,12 @@ def shift(field: Field, beliefs: Floats, direction: int) -> None:
 @kernel
 def margins(field: Field, beliefs: Floats) -> Floats:
     """How much better each state looks than the best of its variable's others."""
-    graph, totals, gaps = field.packed.graph, beliefs.copy(), floats(len(beliefs), 0.0)
+    graph = field.packed.graph
+    totals = beliefs.copy()
+    gaps = floats(len(beliefs), 0.0)
     for v in range(len(field.start) - 1):
-        own, best = (
-            totals[field.first_state[v] : field.first_state[v + 1]],
-            gaps[field.first_state[v] : field.first_state[v + 1]],
-        )
+        own = totals[field.first_state[v] : field.first_state[v + 1]]
+        best = gaps[field.first_state[v] : field.first_state[v + 1]]
         for link in range(field.start[v], field.start[v + 1]):
             _max_marginal(_table(field, field.factors[link]), field.strides[link], best)
             _add_along(own, 1, best, 1.0)

@@ -37,7 +37,8 @@ class TimedSums:
         self, engine: Engine, network: Callable[..., Network], evidence: Evidence, seconds: float, options: Options
     ) -> None:
         self._engine, self._network, self._evidence, self._options = engine, network, evidence, options
-        self._clock, self._size = Clock(seconds, options), int(engine.poser.first_state[-1])
+        self._clock = Clock(seconds, options)
+        self._size = int(engine.poser.first_state[-1])
         self._planning = self._clock.planning(len(engine.packed.at))
 
     def _until(self, share: float) -> Callable[[], bool]:
