@@ -10,7 +10,7 @@ import sepset
 from benchmarks import networks
 from benchmarks.measure import Table, duration, timed, times
 from sepset.engines.exact.engine import NO_EVIDENCE
-from sepset.query.methods import exact_engine
+from sepset.query.prepared import exact_engine
 from sepset.runtime.cluster import Cluster
 
 

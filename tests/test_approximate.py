@@ -31,7 +31,7 @@ from sepset.engines.bounds.relaxation import Relaxation
 from sepset.engines.sampling.setup import Core
 from sepset.engines.search.sums import TimedSums
 from sepset.model.evidence import encode
-from sepset.query.methods import exact_engine, message_network
+from sepset.query.prepared import exact_engine, message_network
 from tests.harness import (
     Enumeration,
     check_estimate,
@@ -257,3 +257,13 @@ def test_refusals_name_a_method_that_can(asia, cli):
 def test_options_out_of_range(method, option, value):
     with pytest.raises(InputError, match=option):
         method(**{option: value})
+
+
+@pytest.mark.filterwarnings("ignore::sepset.ConvergenceWarning")
+def test_timed_log_z_of_a_spin_glass_lies_inside_its_bounds():
+    rng, side = np.random.default_rng(0), 18
+    edges = sepset.FactorGraph.grid(np.zeros((side, side, 2)), np.eye(2))._pairwise.edges
+    glass = sepset.FactorGraph.pairwise(np.zeros((side**2, 2)), edges, rng.normal(0, 9, (len(edges), 1, 1)) * np.eye(2))
+    posterior = sepset.infer(glass, {}, sepset.Anytime(0.5, max_memory="5kB"))
+    lower, upper = posterior.info.log_z_bounds
+    assert -math.inf < lower <= posterior.log_z <= upper and lower - 1e-6 < sepset.infer(glass).log_z < upper + 1e-6

@@ -77,7 +77,7 @@ def test_bad_files(write, content, message):
 
 
 @pytest.mark.parametrize("source", ["csv", "parquet"])
-@pytest.mark.parametrize("ending", ["csv", "tsv", "parquet", "jsonl"])
+@pytest.mark.parametrize("ending", ["csv", "tsv", "parquet", "json", "jsonl"])
 def test_predict(cli, write, asia, tmp_path, source, ending):
     path, out = write("cases.csv", CLEAN), tmp_path / f"out.{ending}"
     frame = sepset.read_cases(path)
@@ -86,7 +86,8 @@ def test_predict(cli, write, asia, tmp_path, source, ending):
     outcome = cli("predict", "asia", path, "--target", "lung", "-o", out)
     assert (outcome.status, outcome.out) == (0, "")
     assert "evidence from xray, dysp" in outcome.err
-    found = pd.DataFrame(map(json.loads, out.read_text().splitlines())) if ending == "jsonl" else sepset.read_cases(out)
+    records = {"json": json.loads, "jsonl": lambda text: map(json.loads, text.splitlines())}.get(ending)
+    found = pd.DataFrame(records(out.read_text())) if records else sepset.read_cases(out)
     assert list(found) == ["id", "lung=yes", "lung=no"]
     assert list(found["id"]) == list(frame["id"])
     assert list(map(float, found["lung=yes"])) == list(sepset.predict_proba(asia, frame, "lung")["lung=yes"])
@@ -96,7 +97,7 @@ def test_predict_streams_blocks_to_standard_output(cli, write, monkeypatch):
     monkeypatch.setattr(cases, "_BLOCK_BYTES", 64)
     path = write("cases.csv", "id,xray\n" + "".join(f"={i},yes\n" for i in range(50)) + "-1,\n")
     rows = list(csv.reader(io.StringIO(cli("predict", "asia", path, "-t", "lung", "--labels").out)))
-    assert rows[0] == ["id", "lung", "lung=yes", "lung=no"]
+    assert rows[0] == ["id", "predicted lung", "lung=yes", "lung=no"]
     assert [row[0] for row in rows[1:]] == [*(f"'={i}" for i in range(50)), "-1"]
     assert [float(row[2]) for row in rows[1:]] == approx([0.488711] * 50 + [0.055], abs=1e-6)
 
@@ -110,5 +111,37 @@ def test_a_failed_run_leaves_the_output_as_it_was(cli, write, monkeypatch, row, 
     outcome = cli("predict", "asia", path, "-t", "smoke", "-o", out)
     assert (outcome.status, out.read_text(), len(list(out.parent.iterdir()))) == (status, "old", 2)
     assert message in outcome.err
-    assert "1 of 41 rows" in cli("predict", "asia", path, "-t", "smoke", "-o", out, "--errors", "null").err
+    said = cli("predict", "asia", path, "-t", "smoke", "-o", out, "--errors", "null").err
+    assert "1 of 41 rows" in said and "(row 41" in said
     assert out.read_text().endswith("\n,\n")
+
+
+def test_an_input_is_never_replaced_by_results(cli, write, tmp_path):
+    path, link, evidence = write("cases.csv", CLEAN), tmp_path / "link.csv", write("asia.evid", "1 0 0")
+    link.symlink_to(path)
+    for arguments in (
+        ["predict", "asia", path, "-t", "lung", "-o", path],
+        ["predict", "asia", path, "-t", "lung", "-o", link],
+        ["solve", "asia", "--task", "PR", "--evidence", evidence, "-o", evidence],
+    ):
+        outcome = cli(*arguments)
+        assert outcome.status == 2 and "which is an input" in outcome.err
+    assert (path.read_text("utf-8"), evidence.read_text()) == (CLEAN, "1 0 0")
+
+
+def test_keep_sets_the_truth_beside_the_prediction(cli, write):
+    path = write("cases.csv", "xray,lung\nno,yes\n")
+    (row,) = json.loads(cli("predict", "asia", path, "-t", "lung,tub", "--keep", "--labels", "--format", "json").out)
+    assert list(row.items())[:4] == [("xray", "no"), ("lung", "yes"), ("predicted lung", "no"), ("predicted tub", "no")]
+
+
+def test_a_spreadsheets_booleans_and_gaps(asia, write):
+    saved = sepset.read_cases(write("saved.csv", "xray;dysp\nTRUE;FALSE\n#N/A;true\n"))
+    clean = pd.DataFrame({"xray": ["yes", None], "dysp": ["no", "yes"]})
+    assert sepset.predict_proba(asia, saved, "lung").equals(sepset.predict_proba(asia, clean, "lung"))
+
+
+def test_fit_remarks_on_ids_and_slips(cli, write, tmp_path):
+    rows = "".join(f"{i},{'yse' if i == 7 else 'yes' if i % 2 else 'no'}\n" for i in range(150))
+    said = cli("fit", write("cases.csv", "id,smoke\n" + rows), "-o", tmp_path / "net.json").err
+    assert "its own 'id'" in said and "'smoke' is 'yse' in just one row" in said and "cause to effect" in said

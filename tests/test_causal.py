@@ -114,6 +114,19 @@ def test_every_minimal_adjustment_set_is_listed():
     assert set(identify(edges, "Y", "X").adjustment_sets) == set(map(frozenset, product("AB", "CD")))
 
 
+@given(seed=seeds)
+def test_adjustment_sets_agree_with_trying_every_subset(seed):
+    rng = np.random.default_rng(seed)
+    graph = nx.DiGraph([(6, 7), *(pair for pair in combinations(range(8), 2) if rng.random() < 0.4)])
+    hidden = [v for v in graph if v < 6 and rng.random() < 0.15]
+    others, back_door = set(graph) - {6, 7, *hidden}, nx.restricted_view(graph, [], [(6, 7)])
+    subsets = (frozenset(each) for size in range(7) for each in combinations(others, size))
+    valid = [each for each in subsets if nx.is_d_separator(back_door, {6}, {7}, set(each))]
+    if valid:
+        found = identify(graph, 7, 6, hidden=hidden).adjustment_sets
+        assert set(found) == {each for each in valid if not any(other < each for other in valid)}
+
+
 def test_estimates_have_intervals_and_need_their_strata():
     edges = [("Z", "X"), ("Z", "Y"), ("X", "Y")]
     net, estimand = world("ZXY", edges, [], np.random.default_rng(3)), identify(edges, "Y", "X")

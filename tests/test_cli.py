@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -78,7 +79,7 @@ def test_solve(cli, write, tmp_path, layout):
     arguments = "solve", write("a.uai", UAI), "--evidence", write("a.evid", layout), "--task"
     task, value = cli(*arguments, "PR").out.split()
     assert (task, float(value)) == ("PR", pytest.approx(math.log10(0.58)))
-    assert cli(*arguments, "MAR", "-o", tmp_path / "out") == (0, "", "")
+    assert cli(*arguments, "MAR", "-o", tmp_path / "out") == (0, "", f"sepset: wrote {tmp_path / 'out'}\n")
     task, *numbers = (tmp_path / "out").read_text().split()
     assert (task, list(map(float, numbers))) == ("MAR", pytest.approx([2, 2, 42 / 58, 16 / 58, 3, 0, 0, 1]))
 
@@ -94,8 +95,9 @@ def test_an_interrupted_write_leaves_the_old_file(write):
 def test_a_long_run_shows_progress_and_stops_at_ctrl_c(write):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "sepset", "solve", grid_file(write, 26), "--task", "MAR", "--max-memory", "300MB"]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job would ignore it.
     with subprocess.Popen(
-        command, stderr=theirs, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"}
+        command, stderr=theirs, stdout=subprocess.PIPE, env=os.environ | {"TERM": "xterm"}, preexec_fn=heed
     ) as process:
         os.close(theirs)
         try:
@@ -114,3 +116,30 @@ def test_a_long_run_shows_progress_and_stops_at_ctrl_c(write):
 def test_starting_loads_nothing_heavy():
     code = "import sys, sepset, sepset.cli; print({'numba', 'pandas', 'networkx', 'scipy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_info_lists_variables(cli):
+    listed = json.loads(cli("info", "sprinkler", "--variables", "--format", "json").out)
+    assert listed["W"] == {"states": ["T", "F"], "parents": ["S", "R"]}
+    assert cli("info", "chain", "--variables").out.split("\n")[1].split() == ["A", "0,", "1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["-e", "xray=yes", "dysp=no"], "its own -e"), (["--do", "smoke=yes", "-e", "smoke=no"], "by --do, but observed")],
+)
+def test_slips_in_a_query_are_named(cli, arguments, message):
+    outcome = cli("query", "asia", *arguments)
+    assert outcome.status == 2 and message in outcome.err
+
+
+def test_solve_gives_bounds_in_the_base_of_its_result(cli):
+    outcome = cli("solve", "chain", "--task", "PR", "--method", "mean-field")
+    assert f"log10 Z is between {float(outcome.out.split()[1]):.6g} and" in outcome.err
+
+
+def test_explain_lists_only_what_matters(cli):
+    found = json.loads(cli("explain", "asia", "lung=yes", "-e", "lung=yes", "--format", "json").out)
+    assert found["next_tests"] == found["sensitivity"] == []
+    found = json.loads(cli("explain", "asia", "lung=yes", "--candidates", "dysp,xray", "--format", "json").out)
+    assert [test["variable"] for test in found["next_tests"]] == ["xray", "dysp"]

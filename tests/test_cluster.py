@@ -13,7 +13,7 @@ import pytest
 
 import sepset
 from sepset import Exact, InputError, infer
-from sepset.runtime.threads import watching
+from sepset.runtime.progress import watching
 from tests.harness import random_grid
 
 distributed, dd = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")

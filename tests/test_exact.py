@@ -14,7 +14,8 @@ from sepset.engines.exact import engine, matrices, program, workspace
 from sepset.engines.exact.axes import OUT
 from sepset.engines.exact.oneoff import OneOff
 from sepset.engines.exact.schedule import OP_WIDTH, ROLE
-from sepset.query.methods import ORDERS, exact_engine
+from sepset.query.methods import ORDERS
+from sepset.query.prepared import exact_engine
 from tests.harness import (
     Enumeration,
     assert_close,

@@ -272,7 +272,7 @@ def test_small_files_that_call_for_much_memory_are_refused_under_a_cap(write):
         write("a.net.gz", gzip.compress(b" " * 10**7) * 200),
     ]
     code = """if True:
-        import resource, sys, psutil, sepset
+        import resource, sys, psutil, sepset.formats
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200_000_000, -1))
         for path in sys.argv[1:]:
             try:

@@ -12,7 +12,8 @@ from hypothesis import given
 import sepset
 from sepset import ConvergenceWarning, Factor, FactorGraph, InputError, LoopyBP, MeanField, infer
 from sepset.engines.propagation.wiring import CHECK, POTTS, RULE
-from sepset.query.methods import SCHEDULES, message_network
+from sepset.query.methods import SCHEDULES
+from sepset.query.prepared import message_network
 from tests.data import DATA, needs_data
 from tests.harness import (
     Enumeration,

@@ -276,3 +276,20 @@ def test_many_tokens_read_as_a_few_do(oddity):
             read(X)
     else:
         assert read(X) == [token for x in X for token in read([x])]
+
+
+def test_an_unknown_word_may_count_as_missing(tmp_path):
+    X, y = [["the", "dog"], ["a", "cat"]], [["DET", "NOUN"]] * 2
+    with pytest.raises(sepset.InputError, match='unknown="missing"'):
+        sepset.HMM().fit(X, y).predict([["the", "fox"]])
+    sepset.HMM(unknown="missing").fit(X, y).save(path := tmp_path / "hmm.json.gz")
+    assert path.read_bytes()[:2] == b"\x1f\x8b"
+    tagger = sepset.HMM.load(path)
+    assert tagger.predict([["the", "fox"]]) == [["DET", "NOUN"]]
+    assert tagger.score_samples([["the", "fox"]]) == tagger.score_samples([["the", None]])
+
+
+def test_a_crf_warns_if_it_knows_no_feature():
+    tagger = sepset.CRF().fit([[{"word": "a"}, {"word": "b"}]], [["A", "B"]])
+    with pytest.warns(sepset.SepsetWarning, match="check the keys"):
+        tagger.predict([[{"Word": "a"}] * 100])

@@ -185,3 +185,8 @@ def test_stepping_through_the_page_in_a_browser(asia, tmp_path):
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert problems == []
+
+
+def test_max_marginals_are_not_called_probabilities():
+    text = str(sepset.trace(sepset.example("sprinkler"), {"W": "T"}, "max-product", "R"))
+    assert "max-marginal(R) ≈" in text and "P(R) ≈" not in text

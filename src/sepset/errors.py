@@ -1,4 +1,4 @@
-"""The errors that sepset raises."""
+"""The errors and warnings that sepset raises."""
 
 from __future__ import annotations
 
@@ -61,12 +61,20 @@ class TooExpensive(SepsetError):
     """The work would take more memory or time than is allowed. Raised before any is spent."""
 
 
-def warn_unconverged(message: str) -> None:
+def warn(message: str, category: type[SepsetWarning] = SepsetWarning) -> None:
     """From the line outside sepset that led here, so that Python's filter does not take two calls for one."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_unconverged(message: str) -> None:
+    warn(message, ConvergenceWarning)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class MissingExtra(SepsetError, ImportError):
@@ -74,8 +82,11 @@ class MissingExtra(SepsetError, ImportError):
 
 
 @contextmanager
-def needs_extra(extra: str, feature: str) -> Iterator[None]:
+def needs_library(feature: str, extra: str | None = None) -> Iterator[None]:
+    """Around the import of an optional library, which one of sepset's extras may provide."""
     try:
         yield
     except ImportError as error:
-        raise MissingExtra(f"{feature} needs {error.name or extra}: install sepset with its `{extra}` extra") from error
+        name = (error.name or extra or "a library").split(".")[0]
+        advice = f"install sepset with its `{extra}` extra" if extra else f"pip install {name}"
+        raise MissingExtra(f"{feature} needs {name}: {advice}") from error

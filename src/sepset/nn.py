@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from sepset.engines.chains.chains import Chains
-from sepset.errors import InputError, needs_extra
+from sepset.errors import InputError, needs_library
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.query.options import check_choice, check_count, thread_count
-from sepset.sequences.features import bio_rules
+from sepset.sequences.field import constraints_on
 from sepset.sequences.tagger import ImpossibleSequence, split
 
-with needs_extra("torch", "sepset.nn"):
+with needs_library("sepset.nn", "torch"):
     import torch
     from torch import Tensor
 
@@ -75,7 +75,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         self.reset_parameters()
         if bio_labels is not None and len(bio_labels) != num_tags:
             raise InputError(f"there are {num_tags} tags, and {len(bio_labels)} bio_labels")
-        start, steps = bio_rules(["O"] * num_tags if bio_labels is None else bio_labels)
+        start, steps = constraints_on(range(num_tags) if bio_labels is None else bio_labels, bio_labels is not None)
         self._rules: list[Floats] = [steps, start, np.zeros(num_tags)]
         for rule, allowed in zip(self._rules, (allowed_transitions, allowed_start, allowed_end)):
             if allowed is not None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 from typing import TypeAlias
 
 from sepset.causal.formula import Formula, Probability, free_in, product, ratio, total
-from sepset.causal.separation import connected, inverted, reach
+from sepset.causal.separation import approach, inverted, reach
 from sepset.errors import NotIdentifiable
 from sepset.model.labels import Labels
 
@@ -33,7 +34,12 @@ class Diagram:
 
     def _districts(self, within: Nodes) -> list[Nodes]:
         links = {v: self._spouses[v] & within for v in within}
-        return list(dict.fromkeys(frozenset(reach(links, [v])) for v in self._order if v in within))
+        districts, seen = list[Nodes](), set[int]()
+        for v in self._order:
+            if v in within and v not in seen:
+                districts.append(frozenset(reach(links, [v])))
+                seen |= districts[-1]
+        return districts
 
     def adjustments(self, y: Nodes, x: Nodes) -> list[Nodes]:
         """Minimal sets that meet the back-door criterion, smallest first."""
@@ -41,19 +47,20 @@ class Diagram:
         children, found = inverted(parents), list[Nodes]()
         allowed = self._ancestors(x | y, frozenset(self._order)) - reach(self._children, x) - y
 
-        def blocks(given: Nodes) -> bool:
-            return not connected(parents, children, x, set(y), set(given))
+        within = reach(parents, x | y)
 
-        # Each further set must leave out some member of each one found.
-        pending, tried = [allowed], {allowed}
-        while pending and len(found) < MOST_ADJUSTMENTS and len(tried) < 2000:
-            chosen = among = pending.pop(0)
-            if blocks(among):
-                for v in self._order:
-                    chosen -= {v} if v in chosen and blocks(chosen - {v}) else set()
-                found += [chosen] * (chosen not in found)
-                pending += (new := [among - {v} for v in sorted(chosen) if among - {v} not in tried])
-                tried |= set(new)
+        # A minimal separator is the nearest to y, less what x cannot reach. Each other one lies past some
+        # member of one already found (Kloks and Kratsch, 1998).
+        pending = deque([allowed])
+        while pending and len(found) < MOST_ADJUSTMENTS:
+            among = pending.popleft()
+            near_y = approach(parents, children, y, within, among)
+            if near_y.isdisjoint(x):
+                nearest = among & near_y
+                if (chosen := nearest & approach(parents, children, x, within, nearest)) not in found:
+                    found.append(chosen)
+                    beyond = allowed - (approach(parents, children, y, within, chosen) - chosen)
+                    pending += [beyond - {v} for v in sorted(chosen)]
         return sorted(found, key=len)
 
     def effect(self, y: Nodes, x: Nodes, sets: list[Nodes]) -> Formula:
@@ -70,10 +77,8 @@ class Diagram:
         before = within.intersection(self._order[: self._order.index(v)])
         if joint is not None:
             return ratio(total(within - before - {v}, joint), total(within - before, joint))
-        for u in self._order:
-            if u in before and not connected(self._whole, self._children, [v], {u}, set(before - {u})):
-                before -= {u}
-        return Probability(frozenset([v]), before)
+        ancestors = reach(self._whole, [v, *before])
+        return Probability(frozenset([v]), before & approach(self._whole, self._children, [v], ancestors, before))
 
     def _identify(self, y: Nodes, x: Nodes, joint: Formula | None, within: Nodes) -> Formula:
         if not x:

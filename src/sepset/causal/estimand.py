@@ -25,8 +25,13 @@ from sepset.query.structure import edges_of, structure_of
 class Effect(Distribution):
     """An estimated Distribution. `interval` maps each label to the ends of its bootstrap interval."""
 
-    __slots__ = ("interval",)
+    __slots__ = ("_do", "interval")
+    _do: dict[Label, Label]
     interval: dict[Any, tuple[float, float]]
+
+    def _title(self) -> str:
+        forced = ", ".join(f"{name}={label}" for name, label in self._do.items())
+        return f"{super()._title()[:-1]} | do({forced}))"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,6 +89,7 @@ class Estimand:
         # A resample that lacks a stratum says nothing, so it counts against both ends.
         low, high = (np.quantile(np.nan_to_num(draws, nan=end), q, axis=0) for end, q in ((0, tail), (1, 1 - tail)))
         effect = Effect(self.outcome, data.states[: len(outcomes)], point, exact=False)
+        effect._do = {data.names.labels[i]: data.states[i].labels[state] for i, state in fixed.items()}
         effect.interval = dict(zip(effect, zip(low.tolist(), high.tolist())))
         return effect
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -63,14 +64,15 @@ def product(parts: Iterable[Formula]) -> Formula:
 
 def total(over: Iterable[int], term: Formula) -> Formula:
     """A probability sums to 1 over a variable that nothing else has, and what lacks the variables moves outside."""
-    over, factors, i = frozenset(over), _factors(term), 0
-    while i < len(factors):
-        factor, others = factors[i], factors[:i] + factors[i + 1 :]
-        if isinstance(factor, Probability) and (gone := (factor.of & over) - free_in(Product(tuple(others)))):
-            factors[i : i + 1] = [Probability(factor.of - gone, factor.given)] * (factor.of != gone)
-            over, i = over - gone, 0
-        else:
-            i += 1
+    over, factors = frozenset(over), _factors(term)
+    uses, changed = Counter(v for factor in factors for v in free_in(factor)), True
+    while changed:
+        changed = False
+        for i, factor in reversed(list(enumerate(factors))):
+            if isinstance(factor, Probability) and (gone := {v for v in factor.of & over if uses[v] == 1}):
+                factors[i : i + 1] = [Probability(factor.of - gone, factor.given)] * (factor.of != gone)
+                uses.subtract(factor.given if factor.of == gone else ())
+                over, changed = over - gone, True
     inside = product(factor for factor in factors if free_in(factor) & over)
     if isinstance(inside, Sum):
         over, inside = over | inside.over, inside.term
@@ -121,9 +123,8 @@ def value(formula: Formula, counts: Callable[[frozenset[int]], Floats], axes: Se
             for factor in factors:
                 other = value(factor, counts, axes)
                 check_cells(np.maximum(result.shape, other.shape).tolist())
-                result = np.where(
-                    (result == 0) | (other == 0), 0, result * other
-                )  # An empty stratum may weigh nothing.
+                # An empty stratum may weigh nothing.
+                result = np.where((result == 0) | (other == 0), 0, result * other)
             return result
         case Sum(over, term):
             summed: Floats = value(term, counts, axes).sum(axis=tuple(map(axes.index, over)), keepdims=True)

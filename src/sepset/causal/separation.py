@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
 from sepset.errors import InputError
@@ -46,6 +46,21 @@ def connected(parents: Links, children: Links, x: Iterable[Any], y: set[Any], gi
             went_down.add(node)
             pending += [(child, False) for child in children[node]]
     return False
+
+
+def approach(parents: Links, children: Links, start: Iterable[Any], within: set[Any], stops: Set[Any]) -> set[Any]:
+    """What can be reached in the moral graph of `within`, an ancestral set, without going on from any of `stops`."""
+    found, families = set(start), set[Any]()
+    pending = list(found)
+    while pending:
+        node = pending.pop()
+        for child in (node, *children[node]):
+            if child in within and child not in families:
+                families.add(child)
+                new = {child, *parents[child]} - found
+                found |= new
+                pending += new - stops
+    return found
 
 
 def _arcs(model: Model) -> tuple[Links, Links]:

@@ -61,3 +61,14 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
             if evidence.setdefault(name, label) != label:
                 raise InputError(f"{name!r} is observed both as {evidence[name]!r} and as {label!r}")
     return evidence
+
+
+def names_in(model: Model, texts: list[str]) -> list[str]:
+    """Each text is a variable's name, or several parted by commas."""
+    return [name for text in texts for name in ([text] if model._names.matches(text) else text.split(","))]
+
+
+def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
+    for name in filter(None, inputs):
+        if output and os.path.isfile(output) and os.path.isfile(name) and os.path.samefile(output, name):
+            raise InputError(f"the results would replace {name}, which is an input; give -o another name")

@@ -8,12 +8,14 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import null_if_infinite, print_csv, print_json, print_table, say
+from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
 from sepset.viz.text import printable
+
+_NEGLIGIBLE = 1e-14
 
 
 @with_method("max_memory", "max_seconds", "threads")
@@ -22,6 +24,7 @@ def explain(
     target: Annotated[str, typer.Argument(metavar="NAME=STATE", help="The hypothesis.")],
     findings: args.Findings = None,
     cost: Annotated[list[str] | None, typer.Option(metavar="NAME=COST", help="Of a test; otherwise 1.")] = None,
+    candidates: Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="What can be tested.")] = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tests and table entries to list.")] = 5,
     format: args.FormatOption = args.Format.table,
     method: Method = EXACT,
@@ -41,21 +44,27 @@ def explain(
         clash = sepset.conflict(posterior)
         frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
         try:
-            frames["next_tests"] = sepset.next_tests(posterior, name, costs).head(top).reset_index()
+            tests = sepset.next_tests(
+                posterior, name, costs, candidates=candidates and args.names_in(model, candidates)
+            )
+            frames["next_tests"] = tests[tests["bits"] > _NEGLIGIBLE].head(top).reset_index()
         except TooExpensive:
-            say("the model is too wide to compare every test; next_tests() takes a list of candidates")
+            say("the model is too wide to compare every test; name some with --candidates")
         if model._directed:
-            frames["sensitivity"] = sepset.sensitivity(posterior, name, state).head(top)
+            frames["sensitivity"] = _telling(model, sepset.sensitivity(posterior, name, state)).head(top)
     if format == args.Format.csv:
         print_csv([list(frames["findings"]), *frames["findings"].itertuples(index=False)])
     elif format == args.Format.json:
-        records = {  # `certain` says where a share was infinite
-            key: [{k: null_if_infinite(v) for k, v in row.items()} for row in f.to_dict("records")]
-            for key, f in frames.items()
-        }
+        records = {key: frame.to_dict("records") for key, frame in frames.items()}
         print_json({**shares.attrs, "conflict": clash.measure, "worst": clash.worst, **records})
     else:
         _report(model, f"{name}={state}", shares, clash, frames)
+
+
+def _telling(model: Any, entries: Any) -> Any:
+    """Without those that change nothing, or the second of a row of two, which only mirrors the first."""
+    seconds = {name: labels[1] for name, labels in model.states.items() if len(labels) == 2}
+    return entries[(entries["state"] != entries["variable"].map(seconds)) & (entries["derivative"].abs() > _NEGLIGIBLE)]
 
 
 def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:

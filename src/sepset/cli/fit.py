@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
-from sepset.errors import InputError
+from sepset.errors import InputError, counted
 from sepset.formats import format_of, read_cases, write
 from sepset.query.methods import EXACT, Exact
 from sepset.runtime.progress import progress
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_DOUBTS = 5
 Edges = Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An edge. Repeat for more.")]
 
 
@@ -39,6 +45,7 @@ def fit(
     import sepset
 
     format_of(output, None)
+    args.refuse_overwriting(output, cases)
     if structure is None and hidden:
         raise InputError("--hidden needs --structure, to say where the hidden variables stand")
     if structure is not None and (require or forbid or max_parents is not None):
@@ -47,16 +54,36 @@ def fit(
     graph = None if structure is None else args.open_model(structure)
     with progress():
         if graph is None:
-            required, forbidden = ([edge.split(",") for edge in edges or ()] for edges in (require, forbid))
+            required, forbidden = _edges(require), _edges(forbid)
             options = {"weights": weights, "ignore": ignore or (), "seed": seed, "threads": method.threads}
             graph = sepset.learn_structure(frame, score, required, forbidden, max_parents, search=search, **options)  # type: ignore[arg-type]
         found = sepset.fit(frame, graph, prior, None, hidden or (), max_iter, weights=weights, seed=seed, method=method)
     write(net := found.model, output)
     n_arcs = sum(map(len, net.parents.values()))
-    say(f"wrote {output}: {len(net.variables):,} variables and {n_arcs:,} arcs, from {len(frame):,} rows")
-    say(
-        f"log-likelihood {found.log_likelihood:.6g}"
-        + f", after {found.iterations} rounds of EM" * (found.iterations > 1)
-    )
+    size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
+    say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
+    rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
+    say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")
     if unseen := found.unseen:
-        say(f"{sum(map(len, unseen.values())):,} table rows had no data, and are uniform")
+        say(f"{counted(sum(map(len, unseen.values())), 'table row')} had no data, and stayed uniform")
+    if structure is None:
+        for doubt in islice(_doubts(frame[list(net.variables)]), 0 if weights else _MOST_DOUBTS):
+            say(doubt)
+        say("learned arcs need not point from cause to effect; `info --variables` shows them, and --require sets them")
+
+
+def _edges(texts: list[str] | None) -> list[list[str]]:
+    for text in texts or ():
+        if text.count(",") != 1:
+            raise InputError(f"expected PARENT,CHILD, not {text!r}")
+    return [text.split(",") for text in texts or ()]
+
+
+def _doubts(frame: pd.DataFrame) -> Iterator[str]:
+    """Signs that a column is an id, or a state a slip of the finger."""
+    for name, column in frame.items():
+        counts = column.value_counts()
+        if len(counts) == len(frame) >= 10:
+            yield f"every row has its own {name!r}; if that is an id, leave it out with --ignore"
+        elif (counts == 1).sum() in (1, 2) and (counts[counts > 1] >= 50).all() and counts.max() > 1:
+            yield f"{name!r} is {counts.idxmin()!r} in just one row; if that is a slip, mend it"

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.errors import TooExpensive
+from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
 from sepset.query.methods import EXACT, Exact
 from sepset.query.plans import plan
 from sepset.runtime.memory import format_bytes
@@ -19,11 +23,14 @@ def info(
     model_name: args.ModelName,
     findings: args.Findings = None,
     evidence_file: args.EvidenceFile = None,
+    variables: Annotated[bool, typer.Option("--variables", help="List each one's states and parents instead.")] = False,
     format: args.FormatOption = args.Format.table,
     method: Exact = EXACT,
 ) -> None:
     """Print a model's size, and what all its marginals would cost."""
     model = args.open_model(model_name)
+    if variables:
+        return _list_variables(model, format)
     observed = args.gather_evidence(model, findings, evidence_file)
     graph, n = model._packed.graph, len(model.variables)
     facts: dict[str, Any] = {"kind": type(model).__name__, "variables": n}
@@ -32,7 +39,9 @@ def info(
     try:
         with progress():
             found = plan(model, observed, method)
-        facts |= {name: getattr(found, name) for name in ("width", "table_entries", "flops", "peak_bytes")}
+        facts |= {
+            name: getattr(found, name) for name in ("width", "largest_table", "table_entries", "flops", "peak_bytes")
+        }
     except TooExpensive as error:
         say(str(error))
     if format == args.Format.json:
@@ -41,6 +50,14 @@ def info(
         print_csv([list(facts), list(facts.values())])
     else:
         print_table(_readable(name, value, model._directed) for name, value in facts.items())
+
+
+def _list_variables(model: Model, format: args.Format) -> None:
+    columns = {"states": model.states} | ({"parents": model.parents} if isinstance(model, BayesNet) else {})
+    if format == args.Format.json:
+        return print_json({name: {key: each[name] for key, each in columns.items()} for name in model.variables})
+    rows = [(name, *(", ".join(map(str, each[name])) for each in columns.values())) for name in model.variables]
+    (print_csv if format == args.Format.csv else print_table)([("variable", *columns), *rows])
 
 
 def _readable(name: str, value: Any, directed: bool) -> tuple[str, str]:

@@ -28,6 +28,10 @@ def say(message: str) -> None:
     print(f"sepset: {printable(message)}", file=sys.stderr)
 
 
+def probability_text(probability: float) -> str:
+    return f"{probability:.6f}" if probability == 0 or probability >= 1e-4 else f"{probability:.2e}"
+
+
 def bar(probability: float) -> str:
     if "utf" not in (sys.stdout.encoding or "").lower():
         return "#" * round(probability * _BAR_WIDTH)
@@ -45,10 +49,18 @@ def print_csv(rows: Iterable[Sequence[Any]]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
 
 
-def null_if_infinite(value: Any) -> Any:
-    """JSON has no infinity."""
-    return None if isinstance(value, float) and math.isinf(value) else value
+def as_json(value: Any) -> str:
+    return json.dumps(_finite(value), default=str)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, allow_nan=False))
+    print(as_json(value))

@@ -14,15 +14,15 @@ import typer
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
-from sepset.errors import InputError, warn_unconverged
+from sepset.errors import InputError, counted, warn_unconverged
 from sepset.model.base import Model
 from sepset.query.columns import Columns, match_columns
 from sepset.query.frames import Frame
 from sepset.query.lazy import for_worker
-from sepset.query.methods import EXACT, Exact, Method, positions
-from sepset.query.tables import Scored, describe_failures, describe_unconverged_rows
-from sepset.runtime.progress import progress
-from sepset.runtime.threads import watching
+from sepset.query.methods import EXACT, Exact, Method
+from sepset.query.options import positions
+from sepset.query.scored import Scored, describe_failures, describe_unconverged_rows
+from sepset.runtime.progress import progress, watching
 
 
 class Errors(StrEnum):
@@ -39,12 +39,27 @@ class _Job(NamedTuple):
     labels: bool
 
 
-def _score(job: _Job, frame: Frame) -> tuple[Any, int, bool, int]:
-    """A block's results; how many rows failed; whether all are exact; and how many did not converge."""
+class _Tally(NamedTuple):
+    """Of some rows."""
+
+    rows: int = 0
+    failed: int = 0
+    fault: str = ""
+    exact: bool = True
+    unconverged: int = 0
+
+    def plus(self, other: _Tally) -> _Tally:
+        rows, failed = self.rows + other.rows, self.failed + other.failed
+        exact = self.exact and other.exact
+        return _Tally(rows, failed, self.fault or other.fault, exact, self.unconverged + other.unconverged)
+
+
+def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
     with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
         scored = Scored(job.model, frame, job.targets, job.method, job.errors, job.ignore)
-    result = frame.build((scored.labels() if job.labels else {}) | scored.probabilities())
-    return result, int(scored.failed.sum()), scored.exact, scored.unconverged
+    labels = {f"predicted {name}": column for name, column in scored.labels().items()} if job.labels else {}
+    tally = _Tally(frame.n_rows, int(scored.failed.sum()), scored.fault, scored.exact, scored.unconverged)
+    return frame.build(labels | scored.probabilities()), tally
 
 
 @with_method()
@@ -53,12 +68,14 @@ def predict(
     cases: Annotated[str, typer.Argument(metavar="CASES", help="A CSV, TSV or Parquet file.")],
     target: Annotated[list[str], typer.Option("-t", "--target", metavar="NAME", help="Repeat for more.")],
     output: Annotated[
-        str | None, typer.Option("-o", "--output", metavar="FILE", help="Ending in .csv, .tsv, .parquet or .jsonl.")
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Ending in .csv, .tsv, .parquet, .json or .jsonl."),
     ] = None,
     format: Annotated[
         args.Format | None, typer.Option(case_sensitive=False, help="By default a table on a terminal, or else CSV.")
     ] = None,
     labels: Annotated[bool, typer.Option("--labels", help="Add each target's most probable label.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Carry along the variables' columns too.")] = False,
     errors: Annotated[Errors, typer.Option(help="With null, bad and impossible rows get empty results.")] = Errors.stop,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Carry it along, unread.")] = None,
     method: Method = EXACT,
@@ -66,19 +83,15 @@ def predict(
     """Give the targets' probabilities for each row of a table."""
     from sepset.cli.writers import table_writer
     from sepset.formats.cases import CaseFile, decoded_text
-    from sepset.runtime.threads import ahead, report
+    from sepset.runtime.progress import report
+    from sepset.runtime.threads import ahead
 
+    args.refuse_overwriting(output, cases, model_name)
     model, source = args.open_model(model_name), CaseFile(cases)
     cluster = method._options.limits.cluster if isinstance(method, Exact) else None
-    job = _Job(
-        model,
-        positions(model, target, "the targets"),
-        for_worker(method) if cluster else method,
-        errors.value,
-        ignore or [],
-        labels,
-    )
-    carried, done, failed, exact, unconverged = deque[Any](), 0, 0, True, 0
+    targets = positions(model, args.names_in(model, target), "the targets")
+    job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, ignore or [], labels)
+    carried, tally = deque[Any](), _Tally()
 
     def frames() -> Iterator[Frame]:
         columns, row = None, 1
@@ -87,7 +100,7 @@ def predict(
             if columns is None:
                 columns = match_columns(model, frame.names, job.targets, job.ignore)
                 _describe(frame.names, columns)
-            carried.append(decoded_text(table.select(columns.other)))
+            carried.append(decoded_text(table if keep else table.select(columns.other)))
             yield frame
 
     results = (
@@ -96,27 +109,24 @@ def predict(
         else (_score(job, frame) for frame in frames())
     )
     with table_writer(output, format) as write, progress(), closing(results):
-        for result, n_failed, all_exact, n_unconverged in results:
+        for result, more in results:
             others = carried.popleft()
             if repeated := set(others.column_names) & set(result.column_names):
                 raise InputError(f"{cases} already has a column called {min(repeated)!r}")
             write([*others.column_names, *result.column_names], [*others.columns, *result.columns])
-            done = done + len(result)
-            failed = failed + n_failed
-            exact = exact and all_exact
-            unconverged = unconverged + n_unconverged
+            tally = tally.plus(more)
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
     if source.blank_rows:
-        say(f"passed over {source.blank_rows:,} empty rows")
-    if not exact:
+        say(f"passed over {counted(source.blank_rows, 'empty row')}")
+    if not tally.exact:
         say("the probabilities are approximate")
-    if unconverged:
-        warn_unconverged(describe_unconverged_rows(unconverged))
-    if failed:
-        say(describe_failures(failed, done))
+    if tally.unconverged:
+        warn_unconverged(describe_unconverged_rows(tally.unconverged))
+    if tally.failed:
+        say(describe_failures(tally.failed, tally.rows, tally.fault))
     if output is not None:
-        say(f"wrote {done:,} rows to {output}")
+        say(f"wrote {counted(tally.rows, 'row')} to {output}")
 
 
 def _describe(names: list[Any], columns: Columns) -> None:

@@ -11,8 +11,9 @@ import typer
 from sepset.causal.intervention import do
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import bar, print_csv, print_json, print_table, say
+from sepset.cli.output import bar, print_csv, print_json, print_table, probability_text, say
 from sepset.cli.verdicts import describe_approximation, explaining
+from sepset.errors import InputError
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.query.results import Assignment, Distribution
@@ -34,9 +35,17 @@ def query(
 ) -> None:
     """Print probabilities, or the best explanation, given the findings."""
     model = args.open_model(model_name)
-    if interventions:
-        model = do(model, args.gather_evidence(model, interventions))  # type: ignore[arg-type]
     evidence = args.gather_evidence(model, findings, evidence_file)
+    if interventions:
+        forced = args.gather_evidence(model, interventions)
+        for name, label in forced.items():
+            if evidence.get(name, label) != label:
+                raise InputError(f"{name!r} is set to {label!r} by --do, but observed as {evidence[name]!r}")
+        model = do(model, forced)  # type: ignore[arg-type]
+    for text in variables or ():
+        if "=" in text and not model._names.matches(text):
+            raise InputError(f"{text!r} is not a variable; each finding needs its own -e")
+    variables = args.names_in(model, variables or [])
     posterior = infer(model, evidence, method)
     if most_probable:
         with explaining(posterior, variables or None) as best:
@@ -48,9 +57,9 @@ def query(
     if not info.exact:
         say(describe_approximation(info))
     if format == args.Format.json:
-        facts = {"marginals": _nested(marginals), "log_z": _finite(log_z), "exact": info.exact}
+        facts = {"marginals": _nested(marginals), "log_z": log_z, "exact": info.exact}
         if not info.exact:
-            facts |= {name: _finite(value) for name, value in info._figures().items()}
+            facts |= info._figures()
         if errors := info.standard_errors:
             facts["standard_errors"] = _nested({name: errors[name] for name in marginals})
         print_json(facts)
@@ -62,22 +71,14 @@ def query(
         for name, distribution in marginals.items():
             for index, (state, p) in enumerate(distribution.items()):
                 picture = "observed" if name in evidence and p else bar(p)
-                figure = f"{p:.6f}" if p == 0 or p >= 1e-4 else f"{p:.2e}"
-                rows.append(("" if index else str(name), state, figure, picture))
+                rows.append(("" if index else str(name), state, probability_text(p), picture))
         print_table(rows)
-        if (evidence or not model._directed) and _finite(log_z) is not None:
+        if (evidence or not model._directed) and log_z is not None and math.isfinite(log_z):
             print(f"\n{'log P(e)' if model._directed else 'log Z'} {'=' if info.exact else '~'} {log_z:.6f}")
 
 
 def _nested(marginals: Mapping[Any, Distribution]) -> dict[Any, Any]:
     return {name: dict(distribution) for name, distribution in marginals.items()}
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
-    if isinstance(value, tuple):
-        return [_finite(each) for each in value]
-    return value if math.isfinite(value) else None
 
 
 def _print_assignment(best: Assignment, evidence: dict[Any, Any], format: args.Format) -> None:

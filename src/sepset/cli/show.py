@@ -9,7 +9,7 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import elimination_order, with_method
-from sepset.cli.output import null_if_infinite, print_csv, print_json, say
+from sepset.cli.output import print_csv, print_json, say
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
@@ -57,12 +57,11 @@ def trace(
 
 
 def _table(name: str, factor: Any) -> dict[str, Any]:
-    logs = [null_if_infinite(log) for log in factor._logs().ravel().tolist()]
     return {
         "name": name,
         "variables": factor.variables,
         "rows": list(product(*factor.states.values())),
-        "log_weights": logs,
+        "log_weights": factor._logs().ravel().tolist(),
     }
 
 

@@ -41,6 +41,7 @@ def solve(
     method: Method = EXACT,
 ) -> None:
     """Solve a task of the UAI competitions, and print the result in their format."""
+    args.refuse_overwriting(output, model_name, evidence_file, query_file)
     model = args.open_model(model_name)
     posterior = infer(model, args.gather_evidence(model, None, evidence_file), method)
 
@@ -53,7 +54,9 @@ def solve(
     # The file is opened first, so that a bad path does not waste a long run, and closed before any exit.
     with ExitStack() as ending, nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
         if task in (Task.MPE, Task.MMAP):
-            best = ending.enter_context(explaining(posterior, asked and [model.variables[v] for v in asked]))
+            best = ending.enter_context(
+                explaining(posterior, asked and [model.variables[v] for v in asked], base10=True)
+            )
             result = uai.explanation_result(best.to_numpy().tolist(), asked)
         else:
             with progress():
@@ -62,6 +65,8 @@ def solve(
                 else:
                     result = uai.marginals_result(each.to_numpy() for each in posterior.marginals().values())
             if not posterior.info.exact:
-                say(describe_approximation(posterior.info))
+                say(describe_approximation(posterior.info, base10=True))
         file.write(result.encode())
         file.flush()
+    if output is not None:
+        say(f"wrote {output}")

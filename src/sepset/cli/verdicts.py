@@ -17,7 +17,7 @@ from sepset.runtime.progress import progress
 
 
 @contextmanager
-def explaining(posterior: Posterior, variables: Any) -> Iterator[Assignment]:
+def explaining(posterior: Posterior, variables: Any, base10: bool = False) -> Iterator[Assignment]:
     """Gives the assignment to print. Afterwards it says what is not proven, and exits if it was interrupted."""
     interrupted = False
     try:
@@ -28,17 +28,25 @@ def explaining(posterior: Posterior, variables: Any) -> Iterator[Assignment]:
     yield best
     if not best.optimal:
         estimate = "" if best.info.score_is_exact else ", which is only an estimate from below"
-        say(f"not proven the best: log score {best.log_score:.6f}{estimate}; none can exceed {best.upper_bound:.6f}")
+        log, unit = _scale(base10)
+        score, bound = best.log_score / unit, best.upper_bound / unit
+        say(f"not proven the best: {log} score {score:.6f}{estimate}; none can exceed {bound:.6f}")
     if interrupted:
         say("interrupted; this is the best so far")
         raise typer.Exit(130)
 
 
-def describe_approximation(info: Info) -> str:
+def describe_approximation(info: Info, base10: bool = False) -> str:
     facts = ["approximate"]
     lower, upper = info.log_z_bounds
     if info.standard_errors is not None:
         facts.append(f"standard errors up to {info.standard_errors.to_numpy().max(initial=0):.2g}")
+    log, unit = _scale(base10)
     if lower < upper and (lower > -math.inf or upper < math.inf):
-        facts.append(f"log Z is between {lower:.6g} and {upper:.6g}")
+        facts.append(f"{log} Z is between {lower / unit:.6g} and {upper / unit:.6g}")
     return "; ".join(facts)
+
+
+def _scale(base10: bool) -> tuple[str, float]:
+    """The logarithm's name, and what a natural one must be divided by."""
+    return ("log10", math.log(10)) if base10 else ("log", 1.0)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
-import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,11 +14,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sepset.cli.arguments import Format
-from sepset.cli.output import FORMULA, SIGNED_NUMBER, print_csv, print_table, spreadsheet_safe
+from sepset.cli.output import (
+    FORMULA,
+    SIGNED_NUMBER,
+    as_json,
+    print_csv,
+    print_table,
+    probability_text,
+    spreadsheet_safe,
+)
 from sepset.errors import InputError
 from sepset.runtime.files import replacing
 
-_ENDINGS = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".jsonl": "json", ".ndjson": "json", ".json": "json"}
+_ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
 
 
 @contextmanager
@@ -35,6 +42,7 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
     with ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
         parquet, first = None, True
+        commas = chain([""], repeat(","))
 
         def write(names: list[str], columns: list[Any]) -> None:
             nonlocal parquet, first
@@ -45,10 +53,14 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
                     table = pa.table(columns, names)
                     parquet = parquet or stack.enter_context(pq.ParquetWriter(file, table.schema))
                     parquet.write_table(table)
+                elif kind == "jsonl":
+                    file.writelines(f"{record}\n".encode() for record in _records(names, columns))
                 elif kind == "json":
-                    file.writelines(_json_line(names, row) for row in _rows(columns))
+                    file.write(b"[" * first)
+                    file.writelines(f"{next(commas)}\n{record}".encode() for record in _records(names, columns))
                 elif terminal or kind == "table":
-                    rows = [["" if cell is None else cell for cell in row] for row in _rows(columns)]
+                    shown = _readable if kind == "table" else lambda cell: "" if cell is None else cell
+                    rows = [list(map(shown, row)) for row in _rows(columns)]
                     (print_table if kind == "table" else print_csv)([names] * first + rows)
                 else:
                     table = pa.table(list(map(_as_text, columns)), list(map(spreadsheet_safe, names)))
@@ -60,6 +72,8 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
             first = False
 
         yield write
+        if kind == "json":
+            file.write(b"\n]\n")
         file.flush()
 
 
@@ -67,9 +81,12 @@ def _rows(columns: list[Any]) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist() for column in columns))
 
 
-def _json_line(names: list[str], row: tuple[Any, ...]) -> bytes:
-    cells = (None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in row)
-    return f"{json.dumps(dict(zip(names, cells)), default=str)}\n".encode()
+def _readable(cell: Any) -> Any:
+    return "" if cell is None else probability_text(cell) if isinstance(cell, float) and 0 <= cell <= 1 else cell
+
+
+def _records(names: list[str], columns: list[Any]) -> Iterator[str]:
+    return (as_json(dict(zip(names, row))) for row in _rows(columns))
 
 
 def _as_text(column: Any) -> Any:

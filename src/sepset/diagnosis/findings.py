@@ -13,10 +13,10 @@ from sepset.engines.exact.cases import Cases, score_cases
 from sepset.errors import InputError
 from sepset.model.arrays import Flags, Floats
 from sepset.model.labels import Label
-from sepset.query.methods import exact_engine
 from sepset.query.options import check_count, generator
 from sepset.query.posterior import Posterior
-from sepset.runtime.threads import report
+from sepset.query.prepared import exact_engine
+from sepset.runtime.progress import report
 
 MOST_EXACT = 12  # findings
 _SUBSETS = 4096

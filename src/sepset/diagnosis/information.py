@@ -12,10 +12,9 @@ from sepset.diagnosis.findings import checked
 from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats
 from sepset.model.labels import one_or_many
-from sepset.query.methods import positions
-from sepset.query.options import check_positive
+from sepset.query.options import check_positive, positions
 from sepset.query.posterior import Posterior
-from sepset.runtime.threads import report
+from sepset.runtime.progress import report
 
 _MOST_SINGLY = 500
 

@@ -16,8 +16,8 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats, starts
 from sepset.model.bayesnet import BayesNet
 from sepset.model.evidence import Evidence
-from sepset.query.methods import exact_engine
 from sepset.query.posterior import Posterior
+from sepset.query.prepared import exact_engine
 
 _MOST_ENTRIES = 3e6  # in one plan for all evidence
 
@@ -32,11 +32,9 @@ class _Entries:
         self._tables = np.array([v for v in range(len(packed.at)) if v not in net._noisy], np.int64)
         self.theta = packed.values
         sizes = np.diff(packed.at, append=len(packed.values))
-        self._widths = np.repeat(packed.graph.cards, sizes // packed.graph.cards)
+        self._widths = packed.row_widths()
         self._rows = starts(self._widths)[:-1]
-        self._state = (
-            np.arange(len(self.theta)) - np.repeat(self._rows, self._widths) + np.repeat(self._first_state[:-1], sizes)
-        )
+        self._state = packed.entry_states() + np.repeat(self._first_state[:-1], sizes)
         most_entries = 0 if net._noisy else min(_MOST_ENTRIES, options.limits.memory / 32)
         found = plan_families(self._engine, 100, options, most_entries) if most_entries else None
         self._plan = found and Gradients(*found)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
 import os
-from contextlib import ExitStack
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -14,7 +11,7 @@ from typing import TYPE_CHECKING
 from sepset.errors import InputError
 from sepset.formats.source import load, path_text
 from sepset.model.base import Model, check_model
-from sepset.runtime.files import replacing
+from sepset.runtime.files import write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,12 +36,7 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     """
     check_model(model)
     name = path_text(path)
-    pieces = _module(format_of(name, format)).write(model)
-    with replacing(name) as file, ExitStack() as stack:
-        zipped = name.lower().endswith(".gz")
-        sink = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if zipped else file
-        while text := "".join(islice(pieces, 4096)):
-            sink.write(text.encode())
+    write_text(name, _module(format_of(name, format)).write(model))
 
 
 def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:

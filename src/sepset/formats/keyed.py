@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sepset.errors import InputError
 from sepset.formats.blocks import Block, Syntax, keyword
-from sepset.formats.network import NetworkBuilder, child_slowest, parse_numbers, parse_rows, table_size
+from sepset.formats.network import NetworkBuilder, table_size
+from sepset.formats.numbers import child_slowest, parse_numbers, parse_rows
 from sepset.formats.source import Source, excerpt
 from sepset.formats.spelling import Spelt, numbers
 from sepset.model.arrays import Floats
@@ -24,6 +25,8 @@ _TYPE = re.compile(
     r"type\s*+[:=]?\s*+discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+(?:=|choice\s++of)?\s*+\{(.*)\}", re.IGNORECASE | re.DOTALL
 )
 _BARE = re.compile(r'(?:[^\s,;|(){}\[\]"/]|/(?![/*]))+')
+
+_UsualKeys: TypeAlias = dict[tuple[Labels, ...], tuple[list[str], Any]]  # by the states of the parents
 
 
 class Dialect(NamedTuple):
@@ -43,6 +46,7 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
     # Large networks repeat their parts, so each distinct body is parsed once.
     states: dict[str, list[str]] = {}
     tables: dict[Any, tuple[Floats, Any]] = {}
+    usual: _UsualKeys = {}
     for block in blocks:
         if block.kind == dialect.variable:
             name = block.name(source)
@@ -57,7 +61,7 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
             key = block.body, builder.family(name, parents, block.at)
             if key not in tables:
                 family = [_positions(len(each)) for each in key[1]] if dialect.by_position else key[1]
-                tables[key] = _table(source, block, name, parents, family)
+                tables[key] = _table(source, block, name, parents, tuple(family), usual)
             builder.define(name, tables[key][0], partial(_row_position, block, tables[key][1]))
     return builder.build()
 
@@ -100,7 +104,9 @@ def _family(builder: NetworkBuilder, block: Block) -> list[str]:
     return names
 
 
-def _table(source: Source, block: Block, name: str, parents: list[str], family: Sequence[Labels]) -> tuple[Floats, Any]:
+def _table(
+    source: Source, block: Block, name: str, parents: list[str], family: tuple[Labels, ...], usual: _UsualKeys
+) -> tuple[Floats, Any]:
     """The table; and for errors, the statement of each row given, and which of those each row of the table is."""
     statements, width = block.statements(), len(family[-1].labels)
     keys, texts, places = [], [], []
@@ -127,7 +133,7 @@ def _table(source: Source, block: Block, name: str, parents: list[str], family: 
             places.append(whole["default"][0])
             texts.append(whole["default"][1])
         rows = parse_rows(texts, name, width)
-        order = _usual_order(family[:-1], keys)
+        order = _usual_order(family[:-1], keys, usual)
         if order is None:
             labels = [tuple(SYNTAX.words(key[1:], len(parents))) for key in keys]
             order = order_rows(name, parents, family[:-1], labels, default)
@@ -151,11 +157,13 @@ def _usual_keys(parents: Sequence[Sequence[Any]]) -> tuple[list[str], Any]:
     return keys, np.arange(len(keys)).reshape(shape).T.ravel()
 
 
-def _usual_order(parents: Sequence[Labels], keys: list[str]) -> Any:
+def _usual_order(parents: tuple[Labels, ...], keys: list[str], usual: _UsualKeys) -> Any:
     """One comparison of strings confirms the usual order, or gives None."""
-    if not parents or len(keys) != table_size(parents):
-        return None
-    expected, order = _usual_keys([states.labels for states in parents])
+    if parents not in usual:
+        if not parents or len(keys) != table_size(parents):
+            return None
+        usual[parents] = _usual_keys([states.labels for states in parents])
+    expected, order = usual[parents]
     return order if keys == expected else None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from xml.parsers import expat
 
 from sepset.errors import InputError
-from sepset.formats.network import parse_numbers
+from sepset.formats.numbers import parse_numbers
 from sepset.formats.source import Source
 from sepset.model.arrays import Floats
 

@@ -9,7 +9,8 @@ from itertools import islice, pairwise
 
 from sepset.errors import InputError
 from sepset.formats.blocks import Block, Syntax, keyword
-from sepset.formats.network import NetworkBuilder, parse_numbers
+from sepset.formats.network import NetworkBuilder
+from sepset.formats.numbers import parse_numbers
 from sepset.formats.source import Source, excerpt
 from sepset.formats.spelling import IDENTIFIER, as_network, numbers, spell
 from sepset.model.arrays import Floats

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError, SepsetError
+from sepset.errors import InputError, needs_library
 from sepset.formats.spelling import spell, weights
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
@@ -17,11 +17,8 @@ from sepset.model.factorgraph import FactorGraph
 
 
 def _library(module: str) -> Any:
-    try:
+    with needs_library("this conversion"):
         return import_module(module)
-    except ImportError:
-        name = module.split(".")[0]
-        raise SepsetError(f"this conversion needs {name}: pip install {name}") from None
 
 
 def _all_factors(model: Model, library: str) -> list[tuple[list[int], Any]]:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from sepset.errors import InputError
-from sepset.formats.network import is_number
+from sepset.formats.numbers import is_number
 from sepset.formats.source import Source, excerpt
 from sepset.model.arrays import Floats
 

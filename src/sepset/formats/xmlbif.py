@@ -7,7 +7,8 @@ from html import escape
 
 from sepset.errors import InputError
 from sepset.formats.markup import Element, parse
-from sepset.formats.network import NetworkBuilder, child_slowest, parse_rows
+from sepset.formats.network import NetworkBuilder
+from sepset.formats.numbers import child_slowest, parse_rows
 from sepset.formats.source import Source
 from sepset.formats.spelling import as_network, numbers, spell
 from sepset.model.arrays import Floats

@@ -18,8 +18,9 @@ from sklearn.utils.validation import (
 )
 
 from sepset.errors import InputError
+from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.parameters import fit
-from sepset.learning.structure import learn_structure, likeliest_tree, with_gaps_filled
+from sepset.learning.structure import graph_of, learn_structure, likeliest_tree
 from sepset.model.arrays import Floats
 from sepset.model.labels import Labels
 from sepset.query.columns import encode_cells
@@ -104,23 +105,21 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n = frame.shape[1]
         threads = thread_count(None)
         arcs = np.zeros((n, n), np.bool_)
-        graph = nx.empty_graph(names.labels, nx.DiGraph)
         arcs[-1, :-1] = True
         if kind == "tree-augmented":
             data = read_data(frame, names, weights=weights)
             arcs = with_gaps_filled(
                 data, lambda rows, *_: likeliest_tree(rows, threads, n - 1), arcs, generator(self.seed), threads
             )
-        graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())
-        return graph
+        return graph_of(arcs, names, names)
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes), in the order of `classes_`."""
         check_is_fitted(self)
         features, net = self._features(X, reset=False), self.model_
         columns = {v: v for v in range(self.n_features_in_)}
-        strict = self.unknown == "raise"
-        codes, _ = encode_cells(features, columns, net._names, lambda v, _: net._states[v], strict, thread_count(None))
+        cells = encode_cells(features, columns, net._names, lambda v, _: net._states[v], thread_count(None))
+        codes = cells.checked() if self.unknown == "raise" else cells.codes
         probabilities: Floats = predict_proba(
             net, np.vstack((codes, np.full(features.n_rows, -1, np.int32))).T, net.variables[-1:]
         )

@@ -11,13 +11,13 @@ from sepset.learning.scores import Scores
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.buffers import integers
 from sepset.runtime.jit import kernel
-from sepset.runtime.threads import report
+from sepset.runtime.progress import report
 
 _Move: TypeAlias = tuple[int, int, int]  # its kind, and the arc's parent and child
 
 _ADD, _REMOVE, _REVERSE = range(3)
 _TENURE, _PATIENCE = 12, 20  # moves
-_MOST_RESTARTS, _LEAST_WORK = 100, 5e7
+_FEWEST_RESTARTS, _MOST_RESTARTS, _LEAST_WORK = 10, 100, 5e7
 
 
 class Climber:
@@ -79,16 +79,22 @@ class Climber:
         self._rescore(range(len(links)))
 
     def search(self, restarts: int | None, rng: np.random.Generator) -> Flags:
-        """By default it restarts until it has counted half as much again as the first climb did."""
+        """By default it restarts until it has counted half as much again as the first climb did.
+
+        It stops sooner once as many restarts in a row as there are variables have found nothing.
+        """
         self._climb(0)
+        fruitless = 0
         budget = self._scores.work + max(self._scores.work / 2, _LEAST_WORK) if restarts is None else math.inf
         for done in range(1 + (count := _MOST_RESTARTS if restarts is None else restarts)):
             report("searching", max(done / (count + 1), self._scores.work / budget))
             self._from_best(anywhere=False)
             if done:
                 self._shake(rng)
+            before = self._best_score
             self._climb(_PATIENCE)
-            if self._scores.work > budget:
+            fruitless = 0 if self._best_score > before else fruitless + 1
+            if self._scores.work > budget or (restarts is None and fruitless >= max(len(self._arcs), _FEWEST_RESTARTS)):
                 break
         self._from_best(anywhere=True)
         self._climb(0)

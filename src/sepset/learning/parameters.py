@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError, TooExpensive, warn_unconverged
+from sepset.errors import InputError, TooExpensive, counted, warn_unconverged
 from sepset.learning.rows import Rows
 from sepset.model.arrays import Floats, log_of, starts
 from sepset.model.bayesnet import BayesNet
@@ -20,7 +20,7 @@ from sepset.query.methods import EXACT, Exact
 from sepset.query.options import check_amount, check_count, generator
 from sepset.query.structure import structure_of
 from sepset.runtime.cluster import is_lazy
-from sepset.runtime.threads import part_of, report
+from sepset.runtime.progress import part_of, report
 
 MOST_ENTRIES = 20_000_000  # in all tables
 
@@ -42,7 +42,7 @@ class Fit:
     _counts: Floats = field()
 
     def __repr__(self) -> str:
-        rounds = f"{self.iterations} round{'s' * (self.iterations != 1)}{'' if self.converged else ', not converged'}"
+        rounds = counted(self.iterations, "round") + ", not converged" * (not self.converged)
         return f"<Fit of {self.model!r}: log-likelihood {self.log_likelihood:.6g} after {rounds}>"
 
     @property
@@ -75,7 +75,7 @@ def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Seque
 def normalised(skeleton: BayesNet, counts: Floats) -> Floats:
     """Each row over its total. One with no counts is uniform."""
     packed = skeleton._packed
-    widths = np.repeat(packed.graph.cards, packed.graph.table_sizes() // packed.graph.cards)
+    widths = packed.row_widths()
     totals = np.repeat(np.add.reduceat(counts, starts(widths)[:-1]), widths)
     tables: Floats = np.divide(counts, totals, out=packed.values.copy(), where=totals > 0)
     return tables
@@ -174,7 +174,7 @@ def fit(
             )
     best = max(runs, key=lambda result: result.objectives[-1])
     if not best.converged and tol:
-        warn_unconverged(f"EM had not converged after {best.iterations} rounds; raise max_iter")
+        warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
     return best
 
 

@@ -13,8 +13,9 @@ from sepset.engines.exact.families import one_case
 from sepset.model.arrays import Floats, log_of
 from sepset.model.bayesnet import BayesNet
 from sepset.query.data import Data
-from sepset.query.methods import Exact, exact_engine
-from sepset.runtime.threads import report
+from sepset.query.methods import Exact
+from sepset.query.prepared import exact_engine
+from sepset.runtime.progress import report
 
 _MOST_ENTRIES = 2e7  # in one plan for all rows
 

@@ -3,34 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import networkx as nx
 import numpy as np
-from numpy.typing import NDArray
 
-from sepset.engines.counting import family_counts
-from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
 from sepset.errors import InputError, TooExpensive
 from sepset.learning.climbing import Climber
-from sepset.learning.parameters import normalised, skeleton_of
+from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
-from sepset.model.arrays import Flags, Ints
+from sepset.model.arrays import Flags
 from sepset.model.bayesnet import parents_first
 from sepset.model.labels import Labels, one_or_many
 from sepset.query.data import Data, column_names, read_data
 from sepset.query.options import check_choice, check_count, check_positive, generator, thread_count
 from sepset.query.structure import edges_of
 from sepset.runtime.cluster import is_lazy
-from sepset.runtime.jit import kernel
-from sepset.runtime.threads import each, part_of
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 MOST_VARIABLES = 2000
-_ROUNDS, _SWEEPS, _COMPLETED_ROWS = 6, 4, 20_000
 
 
 def learn_structure(
@@ -55,7 +45,6 @@ def learn_structure(
     search: "hill-climbing", with tabu moves and restarts; or "chow-liu", the likeliest tree.
     restarts: by default up to 100, for about half as much work as the first climb.
     """
-    import networkx as nx
 
     if is_lazy(frame):
         raise InputError("learn_structure works in one process: give it frame.sample(frac=...).compute()")
@@ -86,9 +75,12 @@ def learn_structure(
 
     if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
         raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
-    arcs = with_gaps_filled(data, improve, required, rng, workers)
-    graph = nx.DiGraph()
-    graph.add_nodes_from(columns.labels)
+    return graph_of(with_gaps_filled(data, improve, required, rng, workers), names, columns)
+
+
+def graph_of(arcs: Flags, names: Labels, nodes: Labels) -> nx.DiGraph:
+    """`arcs` is [parent, child], in the order of `names`. The graph has its nodes in the order of `nodes`."""
+    graph = nx.empty_graph(nodes.labels, nx.DiGraph)
     graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())
     return graph
 
@@ -124,48 +116,3 @@ def likeliest_tree(data: Data, threads: int, given: int | None = None) -> Flags:
         information = scores.around(v, () if given is None else (given,))[1].round(7)
         best, link = np.maximum(best, information), np.where(information > best, v, link)
     return arcs
-
-
-def with_gaps_filled(
-    data: Data, improve: Callable[[Data, Flags, bool], Flags], arcs: Flags, rng: np.random.Generator, threads: int
-) -> Flags:
-    """Structural EM (Friedman, 1997), with the expected counts taken from sampled completions of each row.
-
-    `improve(complete rows, arcs, is it the last round)` gives better arcs.
-    """
-    gaps = data.codes.min(axis=0) < 0
-    if not gaps.any():
-        return improve(data, arcs, True)
-    copies = int(np.clip(_COMPLETED_ROWS // gaps.sum(), 1, 10))
-    order = np.concatenate((np.flatnonzero(~gaps), np.repeat(np.flatnonzero(gaps), copies)))
-    weights = (data.weights / np.where(gaps, copies, 1))[order]
-    missing, rows = np.ascontiguousarray(data.codes.T[order] < 0), np.ascontiguousarray(data.codes.T[order])
-    codes = data.codes.take(order, axis=1)
-    parts = np.array_split(np.arange((~gaps).sum(), len(order)), 16)
-    rows[missing] = 0
-    for done in range(_ROUNDS + 1):
-        skeleton = skeleton_of(data.names, data.states, [np.flatnonzero(column).tolist() for column in arcs.T])
-        packed = skeleton._packed
-        owners = np.repeat(np.arange(len(arcs)), np.diff(packed.graph.start))
-        for _ in range(_SWEEPS if done else 1):
-            tables = np.log(normalised(skeleton, family_counts(packed, codes, weights) + 0.3))
-            buckets = buckets_of(packed._replace(values=tables), np.arange(len(arcs)), owners, packed.graph.variables)
-            each(
-                partial(_redraw, buckets, rows, missing, int(rng.integers(2**62)), int(data.cards.max())),
-                parts,
-                threads,
-            )
-            codes = np.ascontiguousarray(rows.T)
-        with part_of(done, _ROUNDS + 1):
-            arcs = improve(data._replace(codes=codes, weights=weights), arcs, done == _ROUNDS)
-    return arcs
-
-
-@kernel
-def _redraw(buckets: Buckets, rows: NDArray[np.int32], missing: Flags, key: int, most_states: int, which: Ints) -> None:
-    """A Gibbs sweep over the missing cells of these rows."""
-    n, work = len(buckets.variables), np.empty(2 * most_states)
-    for row in which:
-        for v in range(n):
-            if missing[row, v]:
-                draw(buckets, v, v + 1, rows[row], key + row * (n + 1), work, which, work[:0])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from sepset.errors import InputError
+from sepset.errors import InputError, counted
 from sepset.model.arrays import Ints, starts
 from sepset.model.labels import Label, Labels
 from sepset.model.packed import Packed
@@ -59,7 +59,8 @@ class Model:
         return {**vars(self), "_prepared": {}}
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self._names):,} variables, {len(self._packed.at):,} factors>"
+        size = f"{counted(len(self._names), 'variable')}, {counted(len(self._packed.at), 'factor')}"
+        return f"<{type(self).__name__}: {size}>"
 
     def _repr_html_(self) -> str | None:
         from sepset.viz.notebook import picture_html
@@ -119,4 +120,8 @@ class Model:
 
 def check_model(model: Any) -> None:
     if not isinstance(model, Model):
+        if isinstance(getattr(model, "model", None), Model):
+            raise InputError(f"expected a model, not a {type(model).__name__}: pass its .model")
+        if hasattr(model, "is_directed"):
+            raise InputError("expected a model, not a bare graph: sepset.fit(frame, graph).model gives it tables")
         raise InputError(f"expected a model, such as sepset.read(path) gives, not {model!r:.80}")

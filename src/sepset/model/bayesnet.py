@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sepset.errors import InputError
+from sepset.errors import InputError, counted
 from sepset.model.arrays import Floats, starts
 from sepset.model.base import ByVariable, Model
 from sepset.model.cpt import CPT, describe_bad_row, normalise_rows
@@ -78,7 +78,7 @@ class BayesNet(Model):
         net._assemble(names, states, scopes, tables, compact)
         packed = net._packed
         cards, ends = packed.graph.cards, np.append(packed.at, len(packed.values))
-        row_starts = starts(np.repeat(cards, np.diff(ends) // cards))[:-1]
+        row_starts = starts(packed.row_widths())[:-1]
         bad = normalise_rows(packed.values, row_starts) if len(row_starts) else None
         if bad is not None:
             child = int(np.searchsorted(ends, row_starts[bad], side="right")) - 1
@@ -96,7 +96,7 @@ class BayesNet(Model):
 
     def __repr__(self) -> str:
         arcs = len(self._packed.graph.variables) - len(self._names)
-        return f"<BayesNet: {len(self._names):,} variables, {arcs:,} arcs>"
+        return f"<BayesNet: {counted(len(self._names), 'variable')}, {counted(arcs, 'arc')}>"
 
     @property
     def parents(self) -> Mapping[Label, tuple[Label, ...]]:
@@ -123,8 +123,7 @@ class BayesNet(Model):
     def cpt(self, variable: Any) -> CPT:
         """A variable's conditional probability table. A noisy node's is worked out in full."""
         index = self._names.variable(variable)
-        shape = tuple(map(len, self._family(index)))
-        return CPT._of(self.variables[index], self._parents_at(index), shape, self._rows(index))
+        return CPT._of(self.variables[index], self._parents_at(index), self._family(index), self._rows(index))
 
     def node(self, variable: Any) -> AnyNode:
         """A variable's node as it was given: its CPT, NoisyOr or NoisyMax."""
@@ -133,8 +132,7 @@ class BayesNet(Model):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters: the last entry of each row follows from the others."""
-        sizes = np.diff(self._packed.at, append=len(self._packed.values))
-        count = int((sizes - sizes // self._packed.graph.cards).sum())
+        count = int((self._packed.row_widths() - 1).sum())
         for v, node in self._compact.items():
             levels, _, rows = self._influences(v)
             # A state in which a cause does nothing has no parameter.

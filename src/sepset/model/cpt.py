@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_floats, shaped
-from sepset.model.labels import Label, Labels, as_label, as_labels, one_or_many
+from sepset.model.labels import Label, Labels, as_label, as_labels, numbered, one_or_many
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Published tables are rounded: three times 0.33 must pass.
 ROW_TOLERANCE = 0.01 + 1e-9
@@ -71,6 +74,8 @@ class CPT(Node):
     of summing to 1 is rescaled, and any other is an InputError.
     """
 
+    _family: Sequence[Labels] | None = None  # Only a network knows the labels.
+
     def __init__(self, variable: Any, table: Any, parents: Any = ()) -> None:
         self._variable = name = as_label(variable, "a variable's name")
         self._parents = as_labels(one_or_many(parents), f"the parents of {name!r}")
@@ -93,11 +98,12 @@ class CPT(Node):
             raise InputError(describe_bad_row(name, key, self._rows[bad]))
 
     @classmethod
-    def _of(cls, variable: Label, parents: tuple[Label, ...], shape: tuple[int, ...], rows: Floats) -> CPT:
-        """A CPT around rows that are already checked."""
+    def _of(cls, variable: Label, parents: tuple[Label, ...], family: Sequence[Labels], rows: Floats) -> CPT:
+        """A CPT around rows that are already checked. `family` has the states of the parents and the variable."""
         cpt = cls.__new__(cls)
         cpt._variable, cpt._parents, cpt._keys = variable, parents, None
-        cpt._shape, cpt._rows = shape, rows.reshape(-1, shape[-1])
+        cpt._family, cpt._shape = family, tuple(map(len, family))
+        cpt._rows = rows.reshape(-1, len(family[-1]))
         return cpt
 
     def __repr__(self) -> str:
@@ -112,6 +118,16 @@ class CPT(Node):
                 f" use net.cpt({self._variable!r}).table"
             )
         return shaped(self._rows, self._shape)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each combination of the parents' states, and a column for each state of the variable."""
+        import pandas as pd
+
+        rows = self.table.reshape(self._rows.shape)
+        family = self._family or map(numbered, self._shape)
+        *above, own = (pd.Index(each.labels, name=name) for each, name in zip(family, (*self._parents, self._variable)))
+        index = pd.MultiIndex.from_product(above) if len(above) > 1 else above[0] if above else None
+        return pd.DataFrame(rows, index, own, copy=True)
 
     def _rows_for(self, parent_states: Sequence[Labels]) -> Floats:
         """The rows in table order, checked against the parents' states."""

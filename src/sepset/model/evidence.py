@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -46,6 +47,11 @@ class Evidence(NamedTuple):
 
     hard: dict[int, int]
     soft: dict[int, Floats]
+
+    @property
+    def log_most(self) -> float:
+        """The most that it can add to an assignment's log weight."""
+        return sum(math.log(weights.max()) for weights in self.soft.values())
 
     def only(self, variables: Any) -> Evidence:
         return Evidence(

@@ -117,9 +117,9 @@ class FactorGraph(Model):
         pixel = np.arange(height * width, dtype=np.uint32).reshape(height, width)
         across = height * (width - 1)
         edges = np.empty((across + (height - 1) * width, 2), np.uint32)
-        edges[:across, 0] = pixel[:, :-1].ravel()
-        edges[:across, 1] = pixel[:, 1:].ravel()
-        edges[across:, 0], edges[across:, 1] = pixel[:-1].ravel(), pixel[1:].ravel()
+        rows, columns = edges[:across].reshape(height, width - 1, 2), edges[across:].reshape(height - 1, width, 2)
+        rows[..., 0], rows[..., 1] = pixel[:, :-1], pixel[:, 1:]
+        columns[..., 0], columns[..., 1] = pixel[:-1], pixel[1:]
         return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]))
 
     @classmethod

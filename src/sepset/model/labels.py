@@ -14,10 +14,10 @@ from sepset.errors import InputError, UnknownName
 
 Label: TypeAlias = str | int | bool
 
-MISSING = -1
+MISSING, UNKNOWN = -1, -2  # in place of a state
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)
-_MISSING_MARKS = frozenset({"", "na", "n/a", "?", "*"})
+_MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "?", "*"})
 _TRUTH_PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("present", "absent"), (1, 0))
 _MOST_LISTED = 12
 
@@ -130,20 +130,26 @@ class Labels:
             return self.exact[value]
         return self._only(value, "state", f" of {variable!r}")
 
-    def finding_or(self, otherwise: int, value: Any) -> int:
-        """The position of the state that `value` means; MISSING for the marks of an empty cell; or `otherwise`."""
+    def lookup(self, value: Any) -> int:
+        """The position of the state that `value` means; MISSING for the marks of an empty cell; or UNKNOWN."""
         if isinstance(value, np.generic):
             value = value.item()
         if found := self.matches(value):
-            return found[0] if len(found) == 1 else otherwise
-        return (
-            MISSING if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else otherwise
-        )
+            return found[0] if len(found) == 1 else UNKNOWN
+        return MISSING if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else UNKNOWN
+
+    def cell(self, value: Any) -> int:
+        """As `lookup`, for a table, whose file may have saved a boolean as text."""
+        found = self.lookup(value)
+        if found == UNKNOWN and isinstance(value, str) and not self.matches(value):
+            truth = {"true": True, "false": False}.get(value.strip().lower())
+            return found if truth is None else self.lookup(truth)
+        return found
 
     def finding(self, value: Any, variable: Label) -> int:
         """As `state`, but MISSING for the marks of an empty cell."""
-        found = self.finding_or(len(self), value)
-        return found if found < len(self) else self.state(value, variable)
+        found = self.lookup(value)
+        return self.state(value, variable) if found == UNKNOWN else found
 
     def _only(self, value: Any, kind: str, owner: str) -> int:
         found = self.matches(value)
@@ -152,6 +158,8 @@ class Labels:
         if found:
             options = " or ".join(repr(self.labels[i]) for i in found)
             raise UnknownName(f"the {kind} {value!r}{owner} could mean {options}: spell it exactly")
+        if kind == "variable" and isinstance(value, list | tuple | set):
+            raise UnknownName(f"expected one variable, not {value!r:.80}")
         raise UnknownName(f"there is no {kind} {value!r}{owner}; {self._advice(value, kind)}")
 
     def nearest(self, value: Any, cutoff: float = 0.6) -> list[Label]:

@@ -44,6 +44,15 @@ class Packed(NamedTuple):
         size = self.graph.cards[self.graph.scope(factor)].prod()
         return self.values[self.at[factor] : self.at[factor] + size]
 
+    def row_widths(self) -> Ints:
+        """For a network, whose tables lie end to end: the number of entries in each row of each."""
+        return np.repeat(self.graph.cards, np.diff(self.at, append=len(self.values)) // self.graph.cards)
+
+    def entry_states(self) -> Ints:
+        """For a network: the state of its own variable that each entry is for."""
+        widths = self.row_widths()
+        return np.arange(len(self.values)) - np.repeat(starts(widths)[:-1], widths)
+
 
 def pack(
     cards: Sequence[int] | Ints,

@@ -25,7 +25,8 @@ from sepset.planning.greedy import (
 )
 from sepset.planning.sweep import sweep_stages
 from sepset.planning.tree import ENTRY_COST, Tree, tree_from_order
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import each
 
 # What one core does in a second, memory traffic included. Used for estimates alone.
 COST_PER_SECOND = 5e9

@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from sepset.errors import InputError
 from sepset.model.arrays import Flags
 from sepset.model.base import Model
-from sepset.model.labels import MISSING, Labels, one_or_many
+from sepset.model.labels import MISSING, UNKNOWN, Labels, one_or_many
 from sepset.query.frames import Coded, Frame
-
-_BAD = -2
 
 
 class Columns(NamedTuple):
@@ -23,6 +21,19 @@ class Columns(NamedTuple):
 
     evidence: dict[int, int]  # column -> variable
     other: list[int]  # not variables, or ignored
+
+
+class Cells(NamedTuple):
+    """A table as states. A cell that is no state counts as missing."""
+
+    codes: NDArray[np.int32]  # (columns, rows)
+    bad: Flags  # the rows that have such a cell
+    fault: str  # what is wrong with the first of them
+
+    def checked(self) -> NDArray[np.int32]:
+        if self.fault:
+            raise InputError(self.fault)
+        return self.codes
 
 
 def match_columns(model: Model, names: Sequence[Any], targets: Sequence[int], ignore: Any = ()) -> Columns:
@@ -86,14 +97,8 @@ def _refuse_misspellings(strangers: list[Any], absent: list[Any]) -> None:
 
 
 def encode_cells(
-    frame: Frame,
-    columns: dict[int, int],
-    variables: Labels,
-    states_of: Callable[[int, Coded], Labels],
-    strict: bool,
-    threads: int,
-) -> tuple[NDArray[np.int32], Flags]:
-    """(columns, rows) states, and the rows with a cell that is no state. Those are an error if `strict`."""
+    frame: Frame, columns: dict[int, int], variables: Labels, states_of: Callable[[int, Coded], Labels], threads: int
+) -> Cells:
     from sepset.runtime.threads import each
 
     codes, names = np.empty((len(columns), frame.n_rows), np.int32), frame.names
@@ -107,9 +112,9 @@ def encode_cells(
         except (TypeError, NotImplementedError) as error:
             raise InputError(f"the column {names[column]!r} does not hold labels ({error})") from None
         labels, name = states_of(variable, coded), variables.labels[variable]
-        states = np.array([*(labels.finding_or(_BAD, value) for value in coded.values), MISSING], np.int32)
+        states = np.array([*map(labels.cell, coded.values), MISSING], np.int32)
         states.take(coded.codes, out=codes[at], mode="wrap")
-        if states.min() == _BAD and len(rows := np.flatnonzero(codes[at] == _BAD)):
+        if states.min() == UNKNOWN and len(rows := np.flatnonzero(codes[at] == UNKNOWN)):
             bad[rows], codes[at, rows] = True, MISSING
             try:
                 labels.state(coded.values[coded.codes[rows[0]]], name)
@@ -117,14 +122,14 @@ def encode_cells(
                 faults.append((int(rows[0]), column, str(error)))
 
     each(encode, list(enumerate(columns.items())), threads if codes.size > 50_000 else 1)
-    if strict and faults:
-        row, column, message = min(faults)
-        raise InputError(f"row {frame.row_name(row)}, column {names[column]!r}: {message}")
-    return codes, bad
+    if not faults:
+        return Cells(codes, bad, "")
+    row, column, message = min(faults)
+    return Cells(codes, bad, f"row {frame.row_name(row)}, column {names[column]!r}: {message}")
 
 
-def encode_positions(model: Model, array: Any, variables: list[int], strict: bool) -> tuple[NDArray[np.int32], Flags]:
-    """As `encode_cells`, for an array with a column of state positions for every variable."""
+def encode_positions(model: Model, array: Any, variables: list[int]) -> Cells:
+    """For an array with a column of state positions for every variable."""
     if array.ndim != 2 or array.shape[1] != len(model.variables) or array.dtype.kind not in "iu":
         raise InputError(
             f"an array of cases must hold integers, with a column for each of the {len(model.variables)} variables"
@@ -133,13 +138,14 @@ def encode_positions(model: Model, array: Any, variables: list[int], strict: boo
     cells = np.asarray(array).T[variables]
     wrong = (cells < MISSING) | (cells >= model._packed.graph.cards[variables, None])
     bad = np.asarray(wrong.any(axis=0))
-    if strict and bad.any():
+    fault = ""
+    if bad.any():
         row = int(bad.argmax())
         v = variables[wrong[:, row].argmax()]
-        raise InputError(
+        fault = (
             f"row {row}, column {v}: {model.variables[v]!r} has {len(model._states[v])} states, and none at"
             f" position {array[row, v]}"
         )
     codes = np.ascontiguousarray(cells, np.int32)
     codes[wrong] = MISSING
-    return codes, bad
+    return Cells(codes, bad, fault)

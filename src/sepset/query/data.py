@@ -92,7 +92,7 @@ def read_data(
         found = states[v] = states[v] or states_of_column(coded, names.labels[v])
         return found
 
-    cells, _ = encode_cells(frame, columns, names, states_of, True, thread_count(threads))
+    cells = encode_cells(frame, columns, names, states_of, thread_count(threads)).checked()
     if list(columns.values()) != list(range(len(names))):
         cells, observed = np.full((len(names), frame.n_rows), MISSING, np.int32), cells
         cells[list(columns.values())] = observed

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sepset.errors import InputError
 from sepset.model.arrays import Flags, Ints, as_floats
 from sepset.model.factorgraph import FactorGraph
-from sepset.query.methods import message_network
 from sepset.query.options import check_count, thread_count
+from sepset.query.prepared import message_network
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,23 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sepset.engines.estimate import IMPOSSIBLE, Estimate
-from sepset.errors import InputError, TooExpensive
+from sepset.errors import InputError, TooExpensive, counted
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.evidence import Evidence
-from sepset.query.methods import (
-    Anytime,
-    Exact,
-    Gibbs,
-    ImportanceSampling,
-    LoopyBP,
-    MeanField,
-    Method,
-    MiniBucket,
-    exact_engine,
-    message_network,
-)
+from sepset.query.methods import Anytime, Exact, Gibbs, ImportanceSampling, LoopyBP, MeanField, Method, MiniBucket
 from sepset.query.options import thread_count
+from sepset.query.prepared import exact_engine, message_network
 from sepset.runtime.memory import parse_bytes
 
 if TYPE_CHECKING:
@@ -91,7 +81,7 @@ def _within_probability(found: Estimate, evidence: Evidence) -> Estimate:
     """In a network, P(e) is at most 1, and with no evidence it is 1."""
     if not (evidence.hard or evidence.soft):
         return found._replace(log_z=0.0, log_z_bounds=(0.0, 0.0))
-    most = sum(math.log(weights.max()) for weights in evidence.soft.values())
+    most = evidence.log_most
     lower, upper = (min(bound, most) for bound in found.log_z_bounds)
     return found._replace(log_z=min(found.log_z, most), log_z_bounds=(lower, upper))
 
@@ -239,7 +229,8 @@ def describe_unconverged(method: Method, found: Estimate) -> str:
             " draw more samples, or raise max_memory"
         )
     advice = "allow more seconds" if isinstance(method, Anytime) else "raise max_iter"
+    advice += " or damping" * isinstance(method, LoopyBP)
     return (
-        f"{type(method).__name__} had not converged after {found.iterations} rounds (residual {found.residual:.2g}),"
-        f" so the result may be far off; {advice}{' or damping' * isinstance(method, LoopyBP)}"
+        f"{type(method).__name__} had not converged after {counted(found.iterations, 'round')}"
+        f" (residual {found.residual:.2g}), so the result may be far off; {advice}"
     )

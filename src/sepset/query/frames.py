@@ -7,11 +7,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
 from sepset.model.labels import Label
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Coded(NamedTuple):
@@ -107,22 +111,36 @@ class PandasFrame(Frame):
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
         import pandas as pd
 
-        cells = {name: pd.Categorical.from_codes(*c[:2]) if isinstance(c, Coded) else c for name, c in columns.items()}
+        cells = {name: categorical(c.codes, c.values) if isinstance(c, Coded) else c for name, c in columns.items()}
         return pd.DataFrame(cells, self.table.index, copy=False)
 
     def filled(self, columns: dict[int, Coded]) -> Any:
         import pandas as pd
 
-        table = self.table.copy(deep=False)
+        table, dtypes = self.table.copy(deep=False), list(self.table.dtypes)
         for column, coded in columns.items():
-            cells = pd.Categorical.from_codes(*coded[:2])
-            old = self.table.dtypes.iloc[column]
+            cells = categorical(coded.codes, coded.values)
+            old = dtypes[column]
             if isinstance(old, pd.CategoricalDtype) and set(coded.values) <= set(old.categories):
                 cells = cells.set_categories(old.categories, old.ordered)
             elif not isinstance(old, pd.CategoricalDtype):
                 cells = cells.categories.array.take(cells.codes, allow_fill=True)
             table.isetitem(column, cells)
         return table
+
+
+def categorical(codes: Any, labels: Sequence[Any]) -> pd.Categorical:
+    import pandas as pd
+
+    return pd.Categorical.from_codes(codes, dtype=_categories(*labels), validate=False)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _categories(*labels: Any) -> pd.CategoricalDtype:
+    """Making one takes longer than filling a column of thousands."""
+    import pandas as pd
+
+    return pd.CategoricalDtype(labels)
 
 
 def as_frame(table: Any) -> Frame:

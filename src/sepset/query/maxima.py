@@ -14,8 +14,9 @@ from sepset.model.evidence import Evidence
 from sepset.model.pairwise import as_pairwise
 from sepset.query.chains import as_chains
 from sepset.query.estimates import describe_unconverged
-from sepset.query.methods import EXACT, Anytime, GraphCut, LoopyBP, Method, exact_engine, message_network
+from sepset.query.methods import EXACT, Anytime, GraphCut, LoopyBP, Method
 from sepset.query.options import thread_count
+from sepset.query.prepared import exact_engine, message_network
 from sepset.query.results import EXACT_SEARCH, Assignment, SearchInfo
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def _max_product(model: Model, evidence: Evidence, method: LoopyBP) -> list[Assi
     if helpers := len(states) > n:  # Those of noisy nodes were maximised over, but the score must sum them.
         everything = evidence._replace(hard=dict(enumerate(states[:n].tolist())))
         score = exact_engine(model).marginals(everything, [], EXACT._options)[1]
-        bound = sum(math.log(weights.max()) for weights in evidence.soft.values())
+        bound = evidence.log_most
     if score == -math.inf:
         raise TooExpensive("max-product found no assignment of positive weight; use Exact or Anytime")
     if not run.converged:

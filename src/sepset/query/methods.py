@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,15 +14,14 @@ from sepset.errors import InputError
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.model.labels import as_labels
-from sepset.model.packed import PARITY
-from sepset.query.options import check_amount, check_choice, check_count, check_positive, thread_count
+from sepset.query.options import check_amount, check_choice, check_count, check_positive, positions, thread_count
+from sepset.query.prepared import exact_engine
 from sepset.runtime.cluster import Cluster, is_client
 from sepset.runtime.memory import default_budget, parse_bytes
 
 if TYPE_CHECKING:
-    from sepset.engines.exact.engine import Engine, Options
+    from sepset.engines.exact.engine import Options
     from sepset.engines.propagation.loopy import Settings
-    from sepset.engines.propagation.wiring import Network
 
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 EFFORTS = ("auto", "quick", "thorough")
@@ -112,8 +111,8 @@ class Exact(_Method):
 
     @cached_property
     def _options(self) -> Options:
-        from sepset.engines.exact.budget import Limits
         from sepset.engines.exact.engine import Options
+        from sepset.engines.exact.limits import Limits
         from sepset.planning.greedy import HEURISTICS
         from sepset.planning.search import Strategy
 
@@ -265,41 +264,6 @@ Method: TypeAlias = Exact | GraphCut | LoopyBP | MeanField | MiniBucket | Gibbs 
 EXACT = Exact()
 
 
-def positions(model: Model, names: Iterable[Any], what: str) -> list[int]:
-    """The positions of distinct variables."""
-    found = [model._names.variable(name) for name in names]
-    if len(set(found)) < len(found):
-        twice = next(v for i, v in enumerate(found) if v in found[:i])
-        raise InputError(f"{model.variables[twice]!r} stands twice in {what}")
-    return found
-
-
 def check_method(method: Any) -> None:
     if not isinstance(method, _Method):
         raise InputError(f"method must be a method such as sepset.Exact(), not {method!r}")
-
-
-def exact_engine(model: Model) -> Engine:
-    engine: Engine | None = model._prepared.get("exact")
-    if engine is None:
-        from sepset.engines.exact.engine import Engine
-
-        engine = model._prepared.setdefault("exact", Engine(model._unfolded(), model._directed, len(model.variables)))
-    return engine
-
-
-def message_network(model: Model, *, tables: bool = False, maximising: bool = False) -> Network:
-    """A parity check has its own rule, or with `tables` a table.
-
-    Then, and for `maximising`, so has a noisy node unless it is wide: its helpers are only right for sums.
-    """
-    from sepset.engines.propagation.wiring import Network
-
-    checks = not (tables or model._directed) and bool((model._packed.kinds == PARITY).any())
-    noisy = model if (tables or maximising) and isinstance(model, BayesNet) and model._noisy else None
-    key = "checks" if checks else "noisy" if noisy else "messages"
-    if key not in model._prepared:
-        packed = model._packed if checks else noisy._tabulated(4096) if noisy else model._unfolded()
-        model._prepared[key] = Network(packed, len(model._names))
-    network: Network = model._prepared[key]
-    return network

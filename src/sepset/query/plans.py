@@ -11,7 +11,9 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.model.base import Model, check_model
 from sepset.model.labels import Label, one_or_many
-from sepset.query.methods import EXACT, Exact, exact_engine, positions
+from sepset.query.methods import EXACT, Exact
+from sepset.query.options import positions
+from sepset.query.prepared import exact_engine
 from sepset.runtime.memory import format_bytes
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Plan:
 
     order: the unobserved variables, in the order in which they are summed out.
     width: the number of variables in the largest clique, less one.
+    largest_table: the most entries in a clique. Unlike the width, it is not swollen by one-state variables.
     table_entries: the entries in all maximal cliques.
     flops: the multiplications and additions of the forward and reverse passes.
     peak_bytes: the memory that they need within `max_memory`, or in one piece if no way to fit was found.
@@ -33,6 +36,7 @@ class Plan:
 
     order: tuple[Label, ...]
     width: int
+    largest_table: int
     table_entries: int
     flops: int
     peak_bytes: int
@@ -79,8 +83,9 @@ def plan(model: Model, observed: Any = (), method: Exact = EXACT) -> Plan:
     order, junction, terms, peak_bytes = preview(exact_engine(model).poser, seen, method._options_for(model))
     names = (*model.variables, *(("helper", i) for i in range(len(junction.cliques.cards) - len(model.variables))))
     return Plan(
-        order=tuple(model.variables[v] for v in order.tolist() if v < len(model.variables)),
+        order=tuple(map(model.variables.__getitem__, order[order < len(model.variables)].tolist())),
         width=int(np.diff(junction.cliques.start).max(initial=1)) - 1,
+        largest_table=int(junction.sizes.max(initial=1)),
         table_entries=int(junction.sizes.sum()),
         flops=int(2 * terms),
         peak_bytes=peak_bytes,

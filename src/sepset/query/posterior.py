@@ -16,19 +16,11 @@ from sepset.model.labels import Label, one_or_many
 from sepset.query.chains import as_chains
 from sepset.query.clash import minimal_clash
 from sepset.query.estimates import approximate_samples, conditioned_joint, describe_unconverged, estimate
+from sepset.query.frames import categorical
 from sepset.query.maxima import best_assignments
-from sepset.query.methods import (
-    EXACT,
-    Anytime,
-    Exact,
-    Gibbs,
-    ImportanceSampling,
-    Method,
-    check_method,
-    exact_engine,
-    positions,
-)
-from sepset.query.options import check_count, generator
+from sepset.query.methods import EXACT, Anytime, Exact, Gibbs, ImportanceSampling, Method, check_method
+from sepset.query.options import check_count, generator, positions
+from sepset.query.prepared import exact_engine
 from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of
 
 if TYPE_CHECKING:
@@ -183,17 +175,15 @@ class Posterior:
 
         model, count = self._model, check_count(n, "the number of samples", 0)
         states, exact = self._draw(count, seed)
-        kinds = {labels: pd.CategoricalDtype(labels.labels) for labels in set(model._states)}
         columns = {
-            name: pd.Categorical.from_codes(codes, dtype=kinds[labels], validate=False)
-            for name, labels, codes in zip(model.variables, model._states, states)
+            name: categorical(codes, own.labels) for name, own, codes in zip(model.variables, model._states, states)
         }
         frame = pd.DataFrame(columns, pd.RangeIndex(count), copy=False)
         frame.attrs.update({} if exact else {"exact": False})
         return frame
 
     def _draw(self, count: int, seed: Any) -> tuple[Any, bool]:
-        from sepset.engines.exact.budget import too_large
+        from sepset.engines.exact.limits import too_large
         from sepset.engines.sampling.forward import exact_samples
 
         model, evidence, method = self._model, self._evidence, self._method

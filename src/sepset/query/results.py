@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sepset.errors import UnknownName
-from sepset.model.arrays import Floats, Ints, shaped
+from sepset.model.arrays import Floats, Ints, shaped, starts
 from sepset.model.base import Model
 from sepset.model.labels import Label, Labels
 
@@ -86,7 +87,10 @@ class Distribution(Mapping[Any, float]):
     def __repr__(self) -> str:
         shown = [f"{key!r}: {p:.6g}" for key, p in zip(self, self._flat[:32])]
         more = ", ..." if len(self) > len(shown) else ""
-        return f"P({', '.join(map(str, self._variables))}) {'=' if self._exact else '≈'} {{{', '.join(shown)}{more}}}"
+        return f"{self._title()} {'=' if self._exact else '≈'} {{{', '.join(shown)}{more}}}"
+
+    def _title(self) -> str:
+        return f"P({', '.join(map(str, self._variables))})"
 
     def _repr_html_(self) -> str | None:
         from sepset.viz.notebook import distributions_html
@@ -161,9 +165,13 @@ class Marginals(Mapping[Label, Distribution]):
         """A Series indexed by variable and state."""
         import pandas as pd
 
-        keys = [(name, label) for name in self for label in self._model.states[name]]
-        index = pd.MultiIndex.from_tuples(keys, names=["variable", "state"])
-        return pd.Series([p for each in self.values() for p in each._flat], index, float, name="probability")
+        model = self._model
+        asked = range(len(model.variables)) if self._asked is None else list(self._asked)
+        cards, labels = model._cards[asked], [label for v in asked for label in model._states[v].labels]
+        names = pd.Index(list(self), tupleize_cols=False).repeat(cards)
+        index = pd.MultiIndex.from_arrays([names, labels], names=["variable", "state"])
+        places = np.arange(len(labels)) + np.repeat(model._first_state[asked] - starts(cards)[:-1], cards)
+        return pd.Series(self._answer[places], index, float, name="probability")
 
 
 def marginal_of(model: Model, answer: Floats, variable: int, exact: bool) -> Distribution:
@@ -244,7 +252,10 @@ class Assignment(Mapping[Label, Label]):
 
     def __repr__(self) -> str:
         shown = [f"{name!r}: {self[name]!r}" for name, _ in zip(self, range(32))]
-        proof = "" if self.optimal else f", at most {self._upper_bound:.6g} possible"
+        bound = (
+            f", at most {self._upper_bound:.6g} possible" if self._upper_bound < math.inf else ", not proven the best"
+        )
+        proof = "" if self.optimal else bound
         return f"{{{', '.join(shown + ['...'] * (len(self) > 32))}}} (log score {self._log_score:.6g}{proof})"
 
     def _repr_html_(self) -> str | None:

@@ -14,9 +14,10 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
-from sepset.errors import InputError, needs_extra
+from sepset.errors import InputError, needs_library
 from sepset.runtime.memory import default_budget
-from sepset.runtime.threads import available_cores, report, watching
+from sepset.runtime.progress import report, watching
+from sepset.runtime.threads import available_cores
 
 T = TypeVar("T")
 
@@ -77,7 +78,7 @@ def _same(value: T) -> T:
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    with needs_extra("dask", "--scheduler"):
+    with needs_library("--scheduler", "dask"):
         from distributed import Client
     try:
         client = Client(address, timeout=_CONNECTING)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,3 +34,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+
+
+def write_text(path: str, pieces: Iterator[str]) -> None:
+    """In UTF-8, and gzipped if the path ends in ".gz"."""
+    with replacing(path) as file, ExitStack() as stack:
+        zipped = path.lower().endswith(".gz")
+        sink = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if zipped else file
+        while text := "".join(islice(pieces, 4096)):
+            sink.write(text.encode())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import re
 import sys
@@ -15,6 +16,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,8 +26,25 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+
+class _PausedCollector(event.Listener):  # type: ignore[misc]
+    """Compiling makes millions of objects, and searching them for cycles takes a tenth of its time."""
+
+    def __init__(self) -> None:
+        self._was_enabled: list[bool] = []
+
+    def on_start(self, _: Any) -> None:
+        self._was_enabled.append(gc.isenabled())
+        gc.disable()
+
+    def on_end(self, _: Any) -> None:
+        if self._was_enabled and self._was_enabled.pop():
+            gc.enable()
+
+
 _compiling = event.TimingListener()
 event.register("numba:compile", _compiling)
+event.register("numba:compile", _PausedCollector())
 
 
 def seconds_compiling() -> float:
@@ -84,7 +103,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return (*super()._index_key(signature, codegen), sources, numba.config.BOUNDSCHECK)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # Numba's own first imports all that compiling needs, SciPy included, which is a third of a short process.
+        rtsys.initialize(context)
+        compiled = None
+        with suppress(OSError):
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce()
         return compiled

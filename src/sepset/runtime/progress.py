@@ -1,13 +1,49 @@
-"""A progress bar on the terminal."""
+"""How long work reports its progress, and a bar for that on the terminal."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
-from sepset.runtime.threads import is_watched, watching
+Listener = Callable[[str, float], None]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def watching(listener: Listener) -> Iterator[None]:
+    """Has long work call `listener(stage, fraction done)` a few times a second."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def is_watched() -> bool:
+    return _listener.get() is not None
+
+
+def report(stage: str, fraction: float) -> None:
+    if listener := _listener.get():
+        listener(stage, fraction)
+
+
+def reporting_as(stage: str, fraction: Callable[[], float]) -> AbstractContextManager[None]:
+    """Reports this in place of the progress inside."""
+    outer = _listener.get()
+    return nullcontext() if outer is None else watching(lambda *_: outer(stage, fraction()))
+
+
+def part_of(index: int, count: int) -> AbstractContextManager[None]:
+    """Reports the progress inside as that of one among some equal parts."""
+    outer = _listener.get()
+    if outer is None or count == 1:
+        return nullcontext()
+    outer("computing", index / count)
+    return watching(lambda stage, fraction: outer(stage, (index + fraction) / count))
 
 
 @contextmanager

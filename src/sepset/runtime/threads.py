@@ -7,17 +7,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-Listener = Callable[[str, float], None]
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @cache
@@ -33,31 +28,6 @@ def pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
     os.register_at_fork(after_in_child=pool.cache_clear)
-
-
-@contextmanager
-def watching(listener: Listener) -> Iterator[None]:
-    """Has long work call `listener(stage, fraction done)` a few times a second."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
-def is_watched() -> bool:
-    return _listener.get() is not None
-
-
-def report(stage: str, fraction: float) -> None:
-    if listener := _listener.get():
-        listener(stage, fraction)
-
-
-def reporting_as(stage: str, fraction: Callable[[], float]) -> AbstractContextManager[None]:
-    """Reports this in place of the progress inside."""
-    outer = _listener.get()
-    return nullcontext() if outer is None else watching(lambda *_: outer(stage, fraction()))
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -81,8 +51,11 @@ def wait_for(future: Future[T], tick: Callable[[], None]) -> T:
     return future.result()
 
 
-def each(work: Callable[[T], None], items: Sequence[T], threads: int) -> None:
-    """Does the work for every item, on this thread and up to `threads - 1` of the pool's."""
+def each(work: Callable[[T], object], items: Sequence[T], threads: int, failed: threading.Event | None = None) -> None:
+    """Does the work for every item, on this thread and up to `threads - 1` of the pool's.
+
+    After an error or Ctrl-C no other item starts, and `failed` tells those under way to stop.
+    """
     pending = deque(items)
 
     def drain() -> None:
@@ -93,8 +66,11 @@ def each(work: Callable[[T], None], items: Sequence[T], threads: int) -> None:
                 except IndexError:
                     return
                 work(item)
-        finally:
-            pending.clear()  # After an error or Ctrl-C, the others stop too.
+        except BaseException:
+            pending.clear()
+            if failed is not None:
+                failed.set()
+            raise
 
     helpers = [pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
     drain()
@@ -109,15 +85,6 @@ def mapped(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator
     while wave := list(islice(source, threads)):
         each(lambda job: results.update({job[0]: work(job[1])}), list(enumerate(wave)), threads)
         yield from (results.pop(i) for i in range(len(wave)))
-
-
-def part_of(index: int, count: int) -> AbstractContextManager[None]:
-    """Reports the progress inside as that of one among some equal parts."""
-    outer = _listener.get()
-    if outer is None or count == 1:
-        return nullcontext()
-    outer("computing", index / count)
-    return watching(lambda stage, fraction: outer(stage, (index + fraction) / count))
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:

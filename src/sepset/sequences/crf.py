@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sepset.engines.chains.chains import Chains, padded, padded_width, parts_of
-from sepset.errors import InputError, TooExpensive
+from sepset.engines.chains.chains import Chains
+from sepset.errors import InputError, TooExpensive, warn
 from sepset.model.arrays import Floats, Ints, as_floats
 from sepset.model.labels import one_or_many
 from sepset.query.options import check_amount, check_choice, check_count, thread_count
 from sepset.runtime.progress import progress
-from sepset.runtime.threads import each
-from sepset.sequences.features import Support, Tokens, add_counts, add_scores, bio_rules, encode_tokens, support_of
+from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
+from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
 from sepset.sequences.tagger import Tagger, encode_labels, label_array, sequences_of, where
 
@@ -23,57 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_LABELS = 2000
-_CELLS_AT_ONCE, _SHARES, _COMMON = 60_000, 8, 64
-
-
-class _Field(NamedTuple):
-    """The weights lie in one vector: of features on a label, then on a pair of labels, then the k x k transitions."""
-
-    k: int
-    single: Support
-    paired: Support
-    start: Floats  # Log constraints: 0 or -inf.
-    allowed: Floats
-
-    def split(self, weights: Floats) -> list[Floats]:
-        return np.split(weights, np.cumsum([len(self.single.cells), len(self.paired.cells)]))
-
-    def parts(self, offsets: Ints) -> list[tuple[int, int]]:
-        return parts_of(offsets, 1 + _CELLS_AT_ONCE // self.k ** (2 if len(self.paired.cells) else 1) * 2)
-
-    def scores(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> tuple[Floats, Floats]:
-        """Of these tokens: padded emissions, and transitions for all or into each."""
-        emissions = np.empty((end - first, padded_width(self.k)))
-        transitions = weights[2].reshape(self.k, -1) + self.allowed
-        emissions[:] = padded(np.zeros(self.k), self.k)
-        add_scores(tokens, first, self.single, weights[0], emissions.ravel(), emissions.shape[1])
-        if len(self.paired.cells):
-            transitions = np.tile(transitions, (end - first, 1, 1))
-            add_scores(tokens, first, self.paired, weights[1], transitions.ravel(), self.k**2)
-        return emissions, transitions
-
-    def chains(self, tokens: Tokens, offsets: Ints, weights: list[Floats]) -> Chains:
-        return Chains(*self.scores(tokens, offsets[0], offsets[-1], weights), offsets - offsets[0], self.start)
-
-    def expectations(self, tokens: Tokens, offsets: Ints, weights: Floats, threads: int) -> tuple[float, Floats]:
-        """The total of log Z, and its gradient. The work is split the same way for any number of threads."""
-        parts, split = self.parts(offsets), self.split(weights)
-        n_shares = min(_SHARES, len(parts))
-        log_z, counts = np.zeros(n_shares), np.zeros((n_shares, len(weights)))
-
-        def work(share: int) -> None:
-            single, paired, transitions = self.split(counts[share])
-            for first, end in parts[share::n_shares]:
-                own = offsets[first : end + 1]
-                totals, marginals, pairs = self.chains(tokens, own, split).smooth(np.ones(end - first))
-                log_z[share] += totals.sum()
-                add_counts(tokens, own[0], self.single, marginals.ravel(), marginals.shape[1], single)
-                if len(paired):
-                    add_counts(tokens, own[0], self.paired, pairs.ravel(), self.k**2, paired)
-                transitions += (pairs.sum(axis=0) if len(paired) else pairs).ravel()
-
-        each(work, range(n_shares), threads)
-        return float(log_z.sum()), counts.sum(axis=0)
+_SUSPICIOUS = 100  # features, of which none is known
+_COMMON = 64  # occurrences, past which a feature gets a full row of weights
 
 
 class CRF(Tagger):
@@ -111,10 +62,9 @@ class CRF(Tagger):
         self.algorithm = algorithm
 
     def _rules(self, labels: Sequence[Any]) -> tuple[Floats, Floats]:
-        if self.constraints is None:
-            return np.zeros(len(labels)), np.zeros((len(labels),) * 2)
-        check_choice(self.constraints, "constraints, unless it is None,", ["bio"])
-        return bio_rules(labels)
+        if self.constraints is not None:
+            check_choice(self.constraints, "constraints, unless it is None,", ["bio"])
+        return constraints_on(labels, bio=self.constraints is not None)
 
     def fit(self, X: Any, y: Any) -> CRF:
         check_choice(self.algorithm, "algorithm", ["lbfgs"])
@@ -148,7 +98,7 @@ class CRF(Tagger):
 
     def _lay_out(
         self, tokens: Tokens, offsets: Ints, truth: Ints, labels: Sequence[Any], index: dict[str, int]
-    ) -> tuple[_Field, Floats, Floats, Floats]:
+    ) -> tuple[Field, Floats, Floats, Floats]:
         """The field; each weight's observed total, and total of squares; and whether it may move."""
         k = len(labels)
         start, allowed = self._rules(labels)
@@ -188,11 +138,13 @@ class CRF(Tagger):
         transitions = np.bincount(steps[later], minlength=k * k).astype(float)
         moving = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
         observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
-        return _Field(k, single[0], paired[0], start, allowed), observed, sizes, free
+        return Field(k, single[0], paired[0], start, allowed), observed, sizes, free
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
         tokens = encode_tokens(sequences, offsets, self._index)
         weights = self._field.split(self._weights)
+        if len(tokens.features) >= _SUSPICIOUS and tokens.features.max() < 0:
+            warn("no token has a feature that training saw, so the labels are mere guesses; check the keys")
         for first, end in self._field.parts(offsets):
             yield self._field.chains(tokens, offsets[first : end + 1], weights)
 
@@ -257,6 +209,6 @@ class CRF(Tagger):
         supports = [
             support_of(features[each], cells[each], len(index), n) for each, n in ((single, k), (paired, k * k))
         ]
-        rules = bio_rules(self.classes_.tolist()) if document["bio"] else (np.zeros(k), np.zeros((k, k)))
-        self._index, self._field = index, _Field(k, supports[0], supports[1], *rules)
+        rules = constraints_on(self.classes_.tolist(), bio=document["bio"])
+        self._index, self._field = index, Field(k, supports[0], supports[1], *rules)
         self._weights = np.concatenate((weights[single], weights[paired], transitions.ravel()))

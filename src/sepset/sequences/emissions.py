@@ -72,22 +72,22 @@ class Symbols(NamedTuple):
             raise InputError("the sequences hold no observation")
         return cls(labels, np.empty((0, len(labels))))
 
-    def encode(self, sequences: Sequence[Any], offsets: Ints) -> Ints:
-        """Each observation's symbol, or one past the last if it is missing."""
+    def encode(self, sequences: Sequence[Any], offsets: Ints, strict: bool = True) -> Ints:
+        """Each observation's symbol, or one past the last if it is missing. Unless `strict`, an unknown one is."""
         codes, values = distinct_values(sequences, offsets)
         n = len(self.labels)
         exact = self.labels.exact
         found = np.array(
-            [exact[v] if type(v) in (str, int) and v in exact else self.labels.finding_or(-2, v) for v in values],
-            np.int64,
+            [exact[v] if type(v) in (str, int) and v in exact else self.labels.lookup(v) for v in values], np.int64
         )
         if (found == np.arange(len(found))).all():
             return codes
-        rows = np.where(found == MISSING, n, found).take(codes)
+        rows = np.where(found == MISSING if strict else found < 0, n, found).take(codes)
         if len(rows) and rows.min() < 0:
             at = int(rows.argmin())
             raise InputError(
-                f"the symbol {values[codes[at]]!r} at {where(offsets, at)} is not one that the model knows"
+                f"the symbol {values[codes[at]]!r} at {where(offsets, at)} is not one that the model knows;"
+                ' with unknown="missing" it would be passed over'
             )
         return rows
 

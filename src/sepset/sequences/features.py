@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from numbers import Real
@@ -173,11 +172,3 @@ def add_counts(tokens: Tokens, first: int, support: Support, marginals: Floats, 
                     continue
                 for w in range(unsigned(begin), unsigned(end)):
                     counts[w] += value * marginals[unsigned(t * width + support.cells[w])]
-
-
-def bio_rules(labels: Sequence[Any]) -> tuple[Floats, Floats]:
-    """Log start and transition scores that let I-X follow only B-X or I-X."""
-    names = [str(label) for label in labels]
-    inside = [name[:2] in ("I-", "I_") or name == "I" for name in names]
-    allowed = [[not i or (a[:1] in "BI" and a[1:] == b[1:]) for b, i in zip(names, inside)] for a in names]
-    return np.where(inside, -math.inf, 0.0), np.where(allowed, 0.0, -math.inf)

@@ -2,38 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sepset.engines.chains.chains import Chains, padded_width
+from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, TooExpensive, warn_unconverged
 from sepset.model.arrays import Floats, Ints, as_floats, log_of
 from sepset.model.cpt import CPT
 from sepset.model.labels import MISSING, Labels, as_labels
 from sepset.query.options import check_amount, check_choice, check_count, generator, thread_count
 from sepset.runtime.progress import progress
-from sepset.runtime.threads import report
-from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous, normalised
-from sepset.sequences.tagger import ImpossibleSequence, Tagger, encode_labels, label_array, sequences_of, sorted_labels
+from sepset.sequences.baum_welch import Tables, Training
+from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous
+from sepset.sequences.tagger import Tagger, encode_labels, label_array, sequences_of, sorted_labels
 
 MOST_STATES = 5000
-
-
-class _Tables(NamedTuple):
-    start: Floats
-    transition: Floats
-    emitter: Symbols | Gaussians
-
-    def chains(self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None) -> Chains:
-        """`known` has each position's state, or MISSING."""
-        scores, rows = self.emitter.log_scores(observed)
-        if known is not None:
-            scores, rows = scores if rows is None else scores[rows], None
-            scores[(known[:, None] != MISSING) & (known[:, None] != np.arange(scores.shape[1]))] = -np.inf
-        return Chains(scores, log_of(self.transition), offsets, log_of(self.start), rows=rows, threads=threads)
 
 
 class HMM(Tagger):
@@ -41,6 +26,7 @@ class HMM(Tagger):
 
     n_states: needed unless the labels give them. With labels, any further states are numbered.
     emissions: "symbols"; "gaussian", with diagonal covariances; or "auto", which is Gaussian for vectors and fractions.
+    unknown: a symbol that training never showed is an error with "raise", or counts as "missing".
     prior: a count added to each start, transition and symbol.
     max_iter, tol: Baum-Welch stops once a round gains less than `tol` for each position.
     restarts: it keeps the best of this many runs from random tables.
@@ -52,6 +38,7 @@ class HMM(Tagger):
         n_states: int | None = None,
         *,
         emissions: str = "auto",
+        unknown: str = "raise",
         prior: float = 0.0,
         max_iter: int = 1000,
         tol: float = 1e-5,
@@ -61,6 +48,7 @@ class HMM(Tagger):
         threads: int | None = None,
     ) -> None:
         self.n_states, self.emissions, self.prior, self.max_iter, self.tol = n_states, emissions, prior, max_iter, tol
+        self.unknown = unknown
         self.restarts, self.warm_start, self.seed, self.threads = restarts, warm_start, seed, threads
 
     @classmethod
@@ -85,7 +73,7 @@ class HMM(Tagger):
         return cls(len(centres), emissions="gaussian")._set(start, transition, Gaussians(centres, spreads), states)
 
     def _set(self, start: Any, transition: Any, emitter: Symbols | Gaussians, states: Any) -> HMM:
-        tables = _Tables(CPT("start", start).table, CPT("transition", transition, ["state"]).table, emitter)
+        tables = Tables(CPT("start", start).table, CPT("transition", transition, ["state"]).table, emitter)
         k = len(emitter[1])
         labels = as_labels(range(k) if states is None else states, "the states")
         if (len(labels), *tables.start.shape, *tables.transition.shape) != (k,) * 4:
@@ -102,7 +90,7 @@ class HMM(Tagger):
         raise AttributeError(f"this HMM has no attribute {name!r}")
 
     @staticmethod
-    def _named(tables: _Tables) -> dict[str, Any]:
+    def _named(tables: Tables) -> dict[str, Any]:
         shared, emitter = {"start_": tables.start, "transition_": tables.transition}, tables.emitter
         if isinstance(emitter, Symbols):
             return shared | {"emission_": emitter.table, "symbols_": emitter.labels.labels}
@@ -126,7 +114,7 @@ class HMM(Tagger):
         gaussian = self.emissions == "gaussian" or (self.emissions == "auto" and any(map(looks_continuous, sequences)))
         emitter = self._tables.emitter if warm else (Gaussians if gaussian else Symbols).found_in(sequences, offsets)
         observed, k = emitter.encode(sequences, offsets), len(labels)
-        training = _Training(observed, offsets, known, k, prior, thread_count(self.threads))
+        training = Training(observed, offsets, known, k, prior, thread_count(self.threads))
         if known is not None and known.min() >= 0:
             runs = [training.counted(emitter)]
         else:
@@ -153,12 +141,19 @@ class HMM(Tagger):
         labels = [*found, *[i for i in range(k) if i not in found][: k - len(found)]]
         return sorted_labels(labels, "each label")
 
+    def _encoded(self, sequences: Sequence[Any], offsets: Ints) -> Any:
+        check_choice(self.unknown, "unknown", ("raise", "missing"))
+        emitter = self._tables.emitter
+        if isinstance(emitter, Symbols):
+            return emitter.encode(sequences, offsets, strict=self.unknown == "raise")
+        return emitter.encode(sequences, offsets)
+
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
-        yield self._tables.chains(self._tables.emitter.encode(sequences, offsets), offsets, thread_count(self.threads))
+        yield self._tables.chains(self._encoded(sequences, offsets), offsets, thread_count(self.threads))
 
     def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
         start, transition, emitter = self._tables
-        scores, rows = emitter.log_scores(emitter.encode(*sequences_of([sequence])))  # type: ignore[arg-type]
+        scores, rows = emitter.log_scores(self._encoded(*sequences_of([sequence])))
         return (scores if rows is None else scores[rows])[:, : len(start)], log_of(transition), log_of(start)
 
     def filter(self, X: Any) -> list[Floats]:
@@ -184,64 +179,3 @@ class HMM(Tagger):
             else (HMM.from_gaussians, ("means", "variances"))
         )
         self._tables = build(**shared, **{name: document[name] for name in names})._tables
-
-
-class _Training(NamedTuple):
-    observed: Any
-    offsets: Ints
-    known: Ints | None
-    k: int
-    prior: float
-    threads: int
-
-    def _refitted(self, old: Sequence[Any], marginals: Floats, pairs: Floats) -> _Tables:
-        firsts = marginals[self.offsets[:-1][np.diff(self.offsets) > 0], : self.k].sum(axis=0)
-        emitter = old[2].refitted(self.observed, marginals, self.k, self.prior)
-        return _Tables(normalised(firsts + self.prior, old[0]), normalised(pairs + self.prior, old[1]), emitter)
-
-    def _from_labels(self, emitter: Symbols | Gaussians) -> _Tables:
-        known, k = self.known, self.k
-        assert known is not None
-        marginals = np.zeros((len(known), padded_width(k)))
-        labelled = np.flatnonzero(known >= 0)
-        marginals[labelled, known[labelled]] = 1
-        linked = (known[:-1] >= 0) & (known[1:] >= 0) & ~np.isin(np.arange(1, len(known)), self.offsets)
-        pairs = np.bincount((known[:-1] * k + known[1:])[linked], minlength=k * k).reshape(k, k).astype(float)
-        return self._refitted((None, None, emitter), marginals, pairs)
-
-    def counted(self, emitter: Symbols | Gaussians) -> tuple[_Tables, list[float], bool]:
-        tables = self._from_labels(emitter)
-        return tables, [float(tables.chains(self.observed, self.offsets, self.threads, self.known).log_z().sum())], True
-
-    def guess(self, emitter: Symbols | Gaussians, rng: np.random.Generator) -> _Tables:
-        """Random, but near what any labels show. States that tend to last are the likelier to be told apart."""
-        k, guessed = self.k, emitter.guessed(self.observed, self.k, rng)
-        transition = normalised(rng.gamma(2, size=(k, k)) + rng.choice([0, 2, 8]) * k * np.eye(k))
-        if self.known is None:
-            return _Tables(np.full(k, 1 / k), transition, guessed)
-        start, counted, shown = self._from_labels(guessed)
-        if isinstance(shown, Symbols) and isinstance(guessed, Symbols):
-            shown = shown._replace(table=0.9 * shown.table + 0.1 * guessed.table)
-        elif isinstance(shown, Gaussians) and isinstance(guessed, Gaussians):
-            shown = shown._replace(variances=0.9 * shown.variances + 0.1 * guessed.variances)
-        return _Tables(0.9 * start + 0.1 / k, 0.9 * counted + 0.1 * transition, shown)
-
-    def climb(self, tables: _Tables, max_iter: int, tol: float) -> tuple[_Tables, list[float], bool]:
-        """Baum-Welch. The history has the objective before each round: the log-likelihood, with any prior's term."""
-        history, shares = [-math.inf], np.ones(len(self.offsets) - 1)
-        for done in range(max_iter):
-            log_z, marginals, pairs = tables.chains(self.observed, self.offsets, self.threads, self.known).smooth(
-                shares
-            )
-            if log_z.min() == -np.inf:
-                raise ImpossibleSequence({}, int(log_z.argmin()))
-            history.append(float(log_z.sum()))
-            if self.prior:
-                history[-1] += self.prior * sum(log_of(t).sum() for t in tables[:2]) + tables.emitter.log_prior(
-                    self.prior
-                )
-            tables = self._refitted(tables, marginals, pairs)
-            if tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1):
-                return tables, history[1:], True
-            report("training", done / max_iter)
-        return tables, history[1:], False

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sepset.model.arrays import Floats
-from sepset.runtime.threads import report
+from sepset.runtime.progress import report
 
 _MEMORY, _PERIOD, _MOST_HALVINGS = 8, 10, 40
 

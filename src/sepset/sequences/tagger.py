@@ -20,7 +20,7 @@ from sepset.formats.source import load, path_text
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.chain import Chain
 from sepset.model.labels import MISSING, Label, as_label, is_null
-from sepset.runtime.files import replacing
+from sepset.runtime.files import write_text
 
 VERSION = 1
 
@@ -161,12 +161,12 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         return Chain(*self._scores(x), states=self.classes_.tolist())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As versioned JSON, which holds no code."""
+        """As versioned JSON, which holds no code; gzipped if the path ends in ".gz"."""
         self._check_fitted()
         head = {"format": "sepset", "version": VERSION, "kind": type(self).__name__, "options": self.get_params()}
         document = head | {"classes": self.classes_.tolist()} | self._document()
-        with replacing(path_text(path)) as file:
-            file.write(json.dumps(document, default=lambda array: array.tolist(), allow_nan=False).encode())
+        text = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
+        write_text(path_text(path), iter([text]))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -133,9 +133,9 @@ class Blackboard:
             raise self.posterior._impossible()
         return factor.normalize()
 
-    def distribution(self, belief: Factor) -> Distribution:
+    def distribution(self, belief: Factor, kind: type[Distribution] = Distribution) -> Distribution:
         states = [belief._states_at(0)]
-        return Distribution(belief.variables, states, self.normalised(belief).table.ravel(), self.exact)
+        return kind(belief.variables, states, self.normalised(belief).table.ravel(), self.exact)
 
     def conclude(self, total: Table, view: str) -> Distribution | float:
         """From the weight of the evidence: for each state of the target, if there is one."""

@@ -152,13 +152,12 @@ def hugin(board: Blackboard, order: Any) -> Any:
         old = separators.get(frozenset((a, b)))
         new = Table(f"σ{'′' * bool(old)}({tree.shown(a & b)})", board.marginal(potentials[a].factor, a & b))
         change = Table("", board.quotient(new.factor, old.factor)) if old else new
-        updated = Table(potentials[b].name, board.product([potentials[b], change]))
-        formula = (
-            f"{new.name} = Σ_{{{tree.shown(a - b)}}} {potentials[a].name}\n{updated.name} ← {updated.name} · {new.name}"
-        )
+        updated = Table(f"new {potentials[b].name}", board.product([potentials[b], change]))
+        formula = f"{new.name} = Σ_{{{tree.shown(a - b)}}} {potentials[a].name}"
+        formula += f"\n{updated.name} = {potentials[b].name} · {new.name}"
         formula += f" / {old.name}, where 0 / 0 = 0" if old else ""
         tree.write_message(a, b, phase, formula, [potentials[a], potentials[b], *filter(None, [old])], [new, updated])
-        separators[frozenset((a, b))], potentials[b] = new, updated
+        separators[frozenset((a, b))], potentials[b] = new, potentials[b]._replace(factor=updated.factor)
     return tree.conclude(potentials)
 
 

@@ -11,9 +11,18 @@ from sepset.errors import TooExpensive, warn_unconverged
 from sepset.model.factor import Factor
 from sepset.model.labels import Label
 from sepset.query.methods import LoopyBP
-from sepset.query.results import Assignment, SearchInfo
+from sepset.query.results import Assignment, Distribution, SearchInfo
 from sepset.textbook.blackboard import Blackboard, factor_name, listed, names_of
 from sepset.textbook.steps import Table
+
+
+class MaxMarginal(Distribution):
+    """Each state's best weight, normalised. These are not the states' probabilities."""
+
+    __slots__ = ()
+
+    def _title(self) -> str:
+        return f"max-marginal({listed(self.variables)})"
 
 
 def _best(factor: Factor) -> dict[Label, Label]:
@@ -29,6 +38,7 @@ class FactorMessages:
         self._board = board
         self._maximising = maximising
         self._graph = board.graph.to_networkx("factor")
+        self._kind = MaxMarginal if maximising else Distribution
         self._messages: dict[tuple[Any, Any], Table] = {}
         self._pointers: dict[Any, dict[Label, dict[Label, Label]]] = {}
         self._constants = [table for table in board.factors if not table.factor.variables]
@@ -93,7 +103,7 @@ class FactorMessages:
         kept = [v for v in roots if v == board.target]
         total = Table(f"τ({listed(kept)})", board.product(totals + self._constants))
         possible = total.factor.log_table.max() > -math.inf
-        marginals = {v: board.distribution(table.factor) for v, table in beliefs.items() if possible}
+        marginals = {v: board.distribution(table.factor, self._kind) for v, table in beliefs.items() if possible}
         formula = "β(x) = e(x) · Π_{f} μ_{f→x}(x)"
         board.write(
             "belief",
@@ -166,7 +176,7 @@ class FactorMessages:
                     new = board.factor([v], (new.table + settings.damping * (old - new.table)) * (new.table > 0))
                 self._messages[f, v] = Table(name, new)
                 change = max(change, float(np.abs(new.table - old).max()))
-            marginals = {v: board.distribution(self._belief(v).factor) for v in board.model.variables}
+            marginals = {v: board.distribution(self._belief(v).factor, self._kind) for v in board.model.variables}
             note = f"The graph has loops, so the beliefs are approximate. Messages moved by up to {change:.2g}."
             board.write(
                 "round",

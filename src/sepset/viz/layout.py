@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect, insort
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import TypeAlias
@@ -10,7 +11,7 @@ import networkx as nx
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from sepset.model.arrays import Floats
+from sepset.model.arrays import Floats, starts
 
 Edge: TypeAlias = tuple[int, int]
 
@@ -47,8 +48,10 @@ def ranks_by_distance(n: int, edges: Sequence[Edge], from_centre: bool) -> list[
 def _crossings(layers: list[list[int]], below: list[list[int]], place: list[int]) -> int:
     total = 0
     for layer in layers:
-        ends = np.array([end for v in layer for end in sorted(place[u] for u in below[v])])
-        total += sum(int((ends[:i] > ends[i]).sum()) for i in range(len(ends)))
+        ends: list[int] = []  # of the edges so far, sorted
+        for end in (end for v in layer for end in sorted(place[u] for u in below[v])):
+            total += len(ends) - bisect(ends, end)
+            insort(ends, end)
     return total
 
 
@@ -103,14 +106,18 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
     for chain in chains:
         for v in chain[1:-1]:
             near_to[v] = chain if len(chain) < 12 else [chain[0], *chain[1 : -1 : len(chain) // 6], chain[-1]]
+    # For each layer: its nodes, where they would be if packed tight, and their neighbours end to end.
+    rows = []
+    for layer in layers:
+        counts = np.array([len(near_to[v]) for v in layer])
+        near = np.array([u for v in layer for u in near_to[v]])
+        rows.append((np.array(layer), np.cumsum(room[layer]) - room[layer] / 2, near, starts(counts)[:-1], counts))
     for sweep in range(41):
-        for layer in layers if sweep % 2 == 0 else layers[::-1]:
+        for nodes, packed, near, at, counts in rows if sweep % 2 == 0 else rows[::-1]:
             # As near its neighbours' mean as the order and the gaps allow.
-            packed = np.cumsum(room[layer]) - room[layer] / 2
-            near = [near_to[v] for v in layer]
-            wanted = np.array([x[others].mean() for others in near])
-            weights = np.array([len(others) for others in near], float)
-            x[layer] = isotonic_regression(wanted - packed, weights=weights).x + packed
+            shifts = np.add.reduceat(x[near], at) / counts - packed
+            fits = (shifts[:-1] <= shifts[1:]).all()
+            x[nodes] = packed + (shifts if fits else isotonic_regression(shifts, weights=counts).x)
 
     y, half, level = np.zeros(len(ranks)), np.zeros(len(ranks)), 0.0
     for layer in layers:

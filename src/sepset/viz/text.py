@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, product, zip_longest
 from typing import TYPE_CHECKING, Any
 
+from sepset.errors import counted
+
 if TYPE_CHECKING:
     from sepset.model.factor import Factor
     from sepset.textbook.steps import Step, Trace
@@ -103,4 +105,4 @@ def trace_text(trace: Trace) -> str:
 
 def operations_text(work: Step | Trace) -> str:
     counts = (work.multiplications, "multiplication"), (work.additions, "addition")
-    return " and ".join(f"{count:,} {word}{'s' * (count != 1)}" for count, word in counts if count)
+    return " and ".join(counted(count, word) for count, word in counts if count)

@@ -16,7 +16,7 @@ from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
 from sepset.engines.exact.reduced import Reduced
 from sepset.engines.exact.run import NO_PROBE
 from sepset.model.arrays import Ints
-from sepset.runtime.threads import part_of
+from sepset.runtime.progress import part_of
 
 _LARGEST_SHIFT = 600.0
 

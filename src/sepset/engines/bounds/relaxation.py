@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sepset.engines.exact.budget import Limits, too_large
+from sepset.engines.exact.limits import Limits, too_large
 from sepset.engines.exact.problem import Poser, Problem
 from sepset.engines.exact.program import Layout, lay_out, lower
 from sepset.engines.exact.reduced import Reduced

@@ -44,6 +44,14 @@ def parts_of(offsets: Ints, positions: int) -> list[tuple[int, int]]:
     return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
 
 
+def _least(values: Floats, count: int) -> Ints:
+    """The positions of the `count` least, in order; of equals, the first. It sorts no others."""
+    near = np.arange(len(values))
+    if count < len(values):
+        near = near[values <= np.partition(values, count)[count]]
+    return near[np.argsort(values[near], kind="stable")[:count]]
+
+
 class Smoothed(NamedTuple):
     log_z: Floats
     marginals: Floats  # (positions, padded states); meaningless in an impossible sequence
@@ -254,7 +262,7 @@ class Chains:
             )
             losses = options[t, path[:at], None] - options
             losses[t, path[:at]] = np.inf
-            for entry in np.argsort(losses, axis=None, kind="stable")[: count - len(found)].tolist():
+            for entry in _least(losses.ravel(), count - len(found)).tolist():
                 if (loss := losses.item(entry)) < math.inf:
                     heapq.heappush(queue, (cost + loss, len(found) - 1, entry // self._width, entry % self._width))
         return found

@@ -19,7 +19,8 @@ from sepset.engines.cuts.maxflow import Indices, Network, minimum_cut
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.pairwise import Pairwise
 from sepset.runtime.jit import kernel, lean_kernel, unsigned
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import each
 
 
 class Cut(NamedTuple):

@@ -8,6 +8,7 @@ never observed gets no probe, and in a network it may be barren.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -75,6 +76,14 @@ def batch_layout(
     return wide if wide.peak_bytes <= memory else narrow
 
 
+def run_rows(work: Callable[[int, int, Any], int], first: int, end: int, block: int) -> None:
+    """On weights wherever they will do. `work(first, end, semiring)` returns the first row that it could not do."""
+    while first < end:
+        first = work(first, end, WEIGHTS)
+        if first < end:  # That block needs logarithms. Its neighbours may too, so they go with it.
+            first = work(first, min(end, first + 4 * block), LOGS)
+
+
 class Batch:
     """A lowered table question. `columns` gives each probe's column, or -1; `gathered`, each fixed variable's."""
 
@@ -89,13 +98,9 @@ class Batch:
 
     def score(self, codes: Codes, first: int, end: int, answers: Floats) -> None:
         """Fills these rows of `answers`, (target states + 1, rows): the posteriors, and last log Z."""
-        while first < end:
-            first = self._score(codes, first, end, answers, WEIGHTS)
-            if first < end:  # That block needs logarithms. Its neighbours may too, so they go with it.
-                first = self._score(codes, first, min(end, first + 4 * self.layout.rows), answers, LOGS)
+        run_rows(partial(self._score, codes, answers), first, end, self.layout.rows)
 
-    def _score(self, codes: Codes, first: int, end: int, answers: Floats, semiring: Any) -> int:
-        """Returns the first row that it could not do."""
+    def _score(self, codes: Codes, answers: Floats, first: int, end: int, semiring: Any) -> int:
         if semiring not in self._banks:
             self._banks[semiring] = self._bank(semiring)
         bank, log_scale = self._banks[semiring]

@@ -1,44 +1,26 @@
-"""Fitting a tree into the memory allowed, by recomputing and then by slicing; and refusing what cannot fit."""
+"""Fitting a tree into the memory allowed, by recomputing and then by slicing."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from sepset.engines.exact.limits import Limits, too_large, too_slow
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import Layout
 from sepset.engines.exact.sparse import find_sparsity
-from sepset.errors import TooExpensive
 from sepset.model.arrays import Ints
 from sepset.model.packed import Hypergraph
 from sepset.planning.search import COST_PER_SECOND, Strategy, improve
 from sepset.planning.slicing import next_to_slice, sliced
 from sepset.planning.tree import Tree
-from sepset.runtime.cluster import Cluster
-from sepset.runtime.memory import format_bytes
 
 _LARGEST_TABLE = 2**31  # Offsets are 32-bit.
 _SLICE_COST = 150_000  # of loading a slice
 _WORTH_A_WORKER = 0.1 * COST_PER_SECOND
 _SPARSITY_COST, _SPARSITY_BYTES = 25, 16  # of finding zeros: for each term, and for each entry
-_ADVICE = (
-    "Observing more variables, or asking about fewer, can make a model narrower;"
-    " and Anytime(seconds=...) (--seconds) gives the best approximation in that time"
-)
-
-
-class Limits(NamedTuple):
-    memory: int
-    seconds: float
-    cluster: Cluster | None = None  # whose workers each have that memory, and share that time
-
-    @property
-    def spare(self) -> int:
-        """Entries so few that recomputing them would save nothing."""
-        return self.memory // 8 // 16
 
 
 class Fitted(NamedTuple):
@@ -70,7 +52,7 @@ def fit(graph: Hypergraph, tree: Tree, layouts: Callable[..., Layout], limits: L
     while True:
         seconds = n_slices * (tree.cost + _SLICE_COST) / COST_PER_SECOND / workers
         if seconds > limits.seconds:
-            raise _too_slow(whole, seconds, limits, bool(variables))
+            raise too_slow(whole, seconds, limits, bool(variables))
         largest = tree.sizes.max()
         uneven = n_slices % workers > 0 and n_slices < 4 * workers and tree.cost > _WORTH_A_WORKER
         if (
@@ -83,7 +65,7 @@ def fit(graph: Hypergraph, tree: Tree, layouts: Callable[..., Layout], limits: L
                 if layout.peak_bytes <= limits.memory:
                     fitted = Fitted(layout, tuple(variables), n_slices, checkpoints)
                     if (seconds := fitted.cost / COST_PER_SECOND / workers) > limits.seconds:
-                        raise _too_slow(whole, seconds, limits, bool(variables))
+                        raise too_slow(whole, seconds, limits, bool(variables))
                     return fitted
             if layout.bookkeeping > limits.memory or largest == 1:  # Slicing shrinks only the tables.
                 raise too_large("this model", layout.peak_bytes, limits)
@@ -105,43 +87,3 @@ def lay_out_for_reuse(
         if sparse.peak_bytes <= memory:
             return sparse
     return layouts(tree)
-
-
-def too_large(what: str, needed: float, limits: Limits) -> TooExpensive:
-    return TooExpensive(
-        f"{what} needs {format_bytes(needed)} of memory, and max_memory is {format_bytes(limits.memory)}."
-        " Raise max_memory, or ask about fewer variables."
-    )
-
-
-def too_many_rows(n_rows: int, seconds: float, limits: Limits) -> TooExpensive:
-    return TooExpensive(f"scoring {n_rows:,} rows would take about {format_seconds(seconds)}. {_time_advice(limits)}")
-
-
-def _time_advice(limits: Limits) -> str:
-    return f"The limit is {format_seconds(limits.seconds)}: to allow more, raise max_seconds (--max-seconds)."
-
-
-def too_wide(strategy: Strategy) -> TooExpensive:
-    if strategy.most_work < math.inf:
-        return TooExpensive(f"no elimination order narrow enough for exact inference was found. {_ADVICE}.")
-    return TooExpensive(
-        f"exact inference needs over {format_bytes(8 * strategy.widest)} of memory in every elimination"
-        f" order that was tried. {_ADVICE}."
-    )
-
-
-def _too_slow(whole: Tree, seconds: float, limits: Limits, in_slices: bool) -> TooExpensive:
-    largest = whole.sizes.max()
-    size = f"its largest table has 2^{math.log2(largest):.0f} entries and needs {format_bytes(8 * largest)} of memory"
-    how = f" in slices that fit max_memory={format_bytes(limits.memory)}" if in_slices else ""
-    return TooExpensive(
-        f"exact inference would take at least {format_seconds(seconds)}{how}; {size}. {_time_advice(limits)} {_ADVICE}."
-    )
-
-
-def format_seconds(seconds: float) -> str:
-    for unit, length in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds:.3g} seconds"

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.engines.exact.batch import Batch, Codes, batch_layout, gathered_last
-from sepset.engines.exact.budget import too_many_rows
 from sepset.engines.exact.engine import MOST_BATCHES, Engine, Options, with_entry
+from sepset.engines.exact.limits import too_many_rows
 from sepset.engines.exact.program import Layout
 from sepset.engines.exact.simplify import simplify
 from sepset.errors import TooExpensive
@@ -19,7 +19,8 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.planning.search import COST_PER_SECOND, first_order, search
 from sepset.planning.tree import rooted_at
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import each
 
 _GATHER_COST = 30  # of a gathered leaf, as entries of a clique
 _CHEAP_ROW = 3e6  # No row planned by itself costs much less.

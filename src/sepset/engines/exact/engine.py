@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.budget import Limits, lay_out_for_reuse, too_large, too_wide
+from sepset.engines.exact.budget import lay_out_for_reuse
 from sepset.engines.exact.general import General
+from sepset.engines.exact.limits import Limits, too_large, too_wide
 from sepset.engines.exact.noisy import NoisyChains
 from sepset.engines.exact.oneoff import OneOff
 from sepset.engines.exact.problem import Poser, Problem

@@ -7,15 +7,16 @@ tables run together on that slice of it, which can be many times cheaper.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.batch import Codes, batch_layout, enter_findings
-from sepset.engines.exact.budget import too_many_rows
+from sepset.engines.exact.batch import Codes, batch_layout, enter_findings, run_rows
 from sepset.engines.exact.engine import Engine, Options
 from sepset.engines.exact.families import plan_families
+from sepset.engines.exact.limits import too_many_rows
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import Layout, lower
 from sepset.engines.exact.run import DONE, EVERY_PROBE, NO_PROBE, Instructions, Registers, run
@@ -26,8 +27,9 @@ from sepset.planning.search import COST_PER_SECOND, Strategy, improve
 from sepset.planning.slicing import next_to_slice, sliced
 from sepset.planning.tree import Tree
 from sepset.runtime.jit import lean_kernel, unsigned
-from sepset.runtime.simd import LANES, LOGS, WEIGHTS
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.simd import LANES
+from sepset.runtime.threads import each
 
 # In multiply-adds of a forward pass: of laying a slice out, for each leaf; and of running one more group.
 _LEAF_COST, _GROUP_COST = 10_000, 20_000
@@ -49,8 +51,7 @@ class Expectation:
         self, engine: Engine, problem: Problem, tree: Tree, codes: Codes, weights: Floats, memory: int
     ) -> None:
         packed, self._codes, self._memory = engine.packed, codes, memory
-        sizes, self._size = packed.graph.table_sizes(), len(packed.values)
-        self._state_of = (np.arange(self._size) - np.repeat(packed.at, sizes)) % np.repeat(packed.graph.cards, sizes)
+        self._size, self._state_of = len(packed.values), packed.entry_states()
         self._groups, self._order = list[_Group](), list[Ints]()
         self._split(problem, tree, np.arange(len(weights)), [], np.zeros(len(codes), np.bool_))
         order = np.concatenate(self._order)
@@ -123,19 +124,14 @@ class Expectation:
 
         def work(share: int) -> None:
             for done, (group, first, end) in enumerate(own := jobs[share :: len(counts)]):
-                while first < end:
-                    first = self._run(group, WEIGHTS, tables, first, end, counts[share], log_p)
-                    if first < end:  # That block needs logarithms. Its neighbours may too, so they go with it.
-                        first = self._run(
-                            group, LOGS, tables, first, min(end, first + 4 * group.layout.rows), counts[share], log_p
-                        )
+                run_rows(partial(self._run, group, tables, counts[share], log_p), first, end, group.layout.rows)
                 report("counting", (share + done / len(own)) / len(counts))
 
         each(work, range(len(counts)), options.strategy.threads)
         return counts.sum(axis=0) if counting else np.zeros(self._size), float((self._weights * log_p).sum())
 
     def _run(
-        self, group: _Group, semiring: Any, tables: Floats, first: int, end: int, counts: Floats, log_p: Floats
+        self, group: _Group, tables: Floats, counts: Floats, log_p: Floats, first: int, end: int, semiring: Any
     ) -> int:
         block = np.empty((self._size + 1) * group.layout.rows)
         board = np.zeros(BOARD_SIZE, np.int64)

@@ -10,8 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from sepset.engines.exact.budget import fit, too_large
+from sepset.engines.exact.budget import fit
 from sepset.engines.exact.engine import MOST_BATCHES, NO_EVIDENCE, Engine, Options, with_entry
+from sepset.engines.exact.limits import too_large
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import lay_out, lower
 from sepset.engines.exact.restrict import PROBE, select

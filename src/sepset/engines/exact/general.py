@@ -2,52 +2,41 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import Layout, lower
-from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace
+from sepset.engines.exact.workspace import NO_WEIGHTS, Workspaces
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
+from sepset.runtime.simd import LOGS, WEIGHTS
 
 
 class General:
     """A program with a probe on every variable. Threads may share it: each borrows a workspace."""
 
     def __init__(self, problem: Problem, layout: Layout, first_state: Ints) -> None:
-        self._problem, self._layout, self._first_state = problem, layout, first_state
-        self._program = lower(layout, first_state[:-1])
-        self._size = int(first_state[-1]) + 1
-        self._idle: list[Workspace] = []
+        self._first_state, self._size = first_state, int(first_state[-1]) + 1
+        self._problem = problem
+        self._spaces = Workspaces(layout, lower(layout, first_state[:-1]), problem)
         self.cost, self.forward_cost, self.peak_bytes = layout.cost, layout.forward_cost, layout.peak_bytes
 
     def run(self, evidence: Evidence, probe: int, threads: int) -> tuple[Floats, float]:
         """The answer, in which the probe's posterior is filled in, and log Z."""
-        try:
-            space = self._idle.pop()
-        except IndexError:
-            space = self._workspace()
-        findings = space.cells
-        for variable, state in evidence.hard.items():
-            findings[variable] = state
         weights = soft_weights(evidence, self._first_state) if evidence.soft else NO_WEIGHTS
-        answer = np.zeros(self._size)
-        if not space.run(probe, answer, weights, threads):
-            # The evidence may be to blame, so the next query tries without logarithms again.
-            space.use_logarithms()
-            space.load(self._problem)
-            space.run(probe, answer, weights, threads)
-            return answer, space.take_log_z(answer)
+        for semiring in (WEIGHTS, LOGS):
+            space, answer = self._spaces.take(semiring), np.zeros(self._size)
+            space.observe(evidence.hard)
+            if math.isfinite(space.log_scale):
+                if space.run(probe, answer, weights, threads):
+                    break
+                space.load(self._problem)
+            self._spaces.give_back(space)
         log_z = space.take_log_z(answer)
-        space.findings.fill(-1)
-        self._idle.append(space)
+        self._spaces.give_back(space)
         return answer, log_z
-
-    def _workspace(self) -> Workspace:
-        space = Workspace(self._layout, self._program)
-        while not space.load(self._problem):
-            space.use_logarithms()
-        return space
 
 
 def soft_weights(evidence: Evidence, first_state: Ints) -> Floats:

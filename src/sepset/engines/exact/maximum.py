@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import MOST_KEPT_BYTES, NO_EVIDENCE, Engine, Options, sums_first, with_entry
 from sepset.engines.exact.general import soft_weights
+from sepset.engines.exact.limits import Limits
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import lay_out
 from sepset.engines.exact.run import NO_PROBE, PARENT, STALE
 from sepset.engines.exact.schedule import OP_WIDTH, STEP
 from sepset.engines.exact.simplify import simplify
 from sepset.engines.exact.slices import Sliced
-from sepset.engines.exact.traceback import NO_RANKS, Trail, best_first, descend, trail_for
-from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace
+from sepset.engines.exact.traceback import NO_RANKS, best_first, descend, trail_for
+from sepset.engines.exact.workspace import NO_WEIGHTS, Workspace, Workspaces
 from sepset.errors import TooExpensive
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.evidence import Evidence
@@ -64,39 +64,31 @@ class Maximum(Sliced[list[Best]]):
             self._maximising = _above_probes(layout.nodes, problem.n_probes)
             ops = self._program.ops.reshape(-1, OP_WIDTH)
             self._phases = [ops[self._maximising[ops[:, STEP]] == later].ravel() for later in (False, True)]
-        self._idle: list[tuple[Workspace, Trail]] = []
+        self._spaces = Workspaces(layout, self._program, problem)
 
     def best(self, count: int, evidence: Evidence = NO_EVIDENCE, weights: Floats = NO_WEIGHTS) -> list[Best]:
         """The best assignments of positive weight. Evidence needs a probe on every variable, and no slices."""
         if self.fitted.sliced:
             return self._over_all(count)
-        try:
-            space, trail = self._idle.pop()
-        except IndexError:
-            space = Workspace(self._layout, self._program, MAXIMA)
-            trail = trail_for(self._maximising)
-            space.load(self.problem)
-        for variable, state in evidence.hard.items():
-            space.cells[variable] = state
-        found = self._solve(space, trail, count, weights)
-        space.findings.fill(-1)
-        self._idle.append((space, trail))
+        space = self._spaces.take(MAXIMA)
+        space.observe(evidence.hard)
+        found = self._solve(space, count, weights)
+        self._spaces.give_back(space)
         return found
 
     def _solver(self, size: int) -> Callable[[Ints | None], list[Best]]:
         space = Workspace(self._layout, self._program, MAXIMA)
-        trail = trail_for(self._maximising)
 
         def solve(states: Ints | None) -> list[Best]:
             space.load(self.problem, states)
-            return self._solve(space, trail, size, NO_WEIGHTS)
+            return self._solve(space, size, NO_WEIGHTS)
 
         return solve
 
     def _merge(self, first: list[Best], second: list[Best], size: int) -> list[Best]:
         return heapq.nlargest(size, first + second, key=lambda best: best.log_score)
 
-    def _solve(self, space: Workspace, trail: Trail, count: int, weights: Floats) -> list[Best]:
+    def _solve(self, space: Workspace, count: int, weights: Floats) -> list[Best]:
         answer = np.empty(1)
         if self.summing:
             for space.semiring, ops in zip((LOGS, MAXIMA), self._phases):
@@ -106,7 +98,7 @@ class Maximum(Sliced[list[Best]]):
         else:
             space.run(NO_PROBE, answer, weights, self._threads)
         score = answer.item() + self._log_loose
-        tables = self._layout.tree, space.program, space.registers.values, trail
+        tables = self._layout.tree, space.program, space.registers.values, trail_for(self._maximising)
         if score == -math.inf:
             return []
         if count > 1:

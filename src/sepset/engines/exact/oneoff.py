@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.budget import Limits
+from sepset.engines.exact.limits import Limits
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import lay_out
 from sepset.engines.exact.run import EVERY_PROBE, NO_PROBE

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from sepset.engines.exact.budget import fit, too_wide
+from sepset.engines.exact.budget import fit
 from sepset.engines.exact.engine import Options, strategy_for
+from sepset.engines.exact.limits import too_wide
 from sepset.engines.exact.problem import Poser
 from sepset.engines.exact.program import lay_out
 from sepset.engines.exact.restrict import select

@@ -62,7 +62,7 @@ def run(
     weights: Floats,
     probe: int,
     answer: Floats,
-    board: Ints,
+    board: Ints | None,
     semiring: Any,
     batch: Any,
     first: int,
@@ -73,7 +73,8 @@ def run(
 
     `findings` has a state, or -1, for each probe; `weights` is empty, or laid out as the answer. The
     answer receives the posterior of the probe asked for, and last log Z. `batch` is None or a number
-    of rows, which is then the innermost axis of `findings` and `answer`.
+    of rows, which is then the innermost axis of `findings` and `answer`. `board` is None if every
+    step is listed, which spares compiling the dense kernel.
     """
     ops, nodes, code = program.ops, program.nodes, program.code
     values, bounds, exponents, flags = registers
@@ -125,17 +126,18 @@ def run(
                 _add_exponents(nodes, exponents, signed(result), signed(x), signed(y), batch)
 
         count, at, size = nodes[step, COUNT], nodes[step, CODE + role], nodes[node, ENTRIES]
-        if count == MATRIX and semiring is None and batch is None:
-            return op // OP_WIDTH
-        if count <= SHARED:
-            board[POSITION] = op // OP_WIDTH
-            share(values, code, board, at, out_at, size, x_at, y_at, semiring)
-            if atomic_read(board, STOP):
-                return FAILED
-        elif count == DENSE:
-            for row_block in range(signed(code[at + ROW_BLOCKS])):
-                for term_block in range(signed(code[at + TERM_BLOCKS])):
-                    run_block(values, code, at, out_at, x_at, y_at, row_block, term_block, term_block > 0, semiring)
+        if board is not None and count < 0:
+            if count == MATRIX and semiring is None and batch is None:
+                return op // OP_WIDTH
+            if count == DENSE:
+                for row_block in range(signed(code[at + ROW_BLOCKS])):
+                    for term_block in range(signed(code[at + TERM_BLOCKS])):
+                        run_block(values, code, at, out_at, x_at, y_at, row_block, term_block, term_block > 0, semiring)
+            else:
+                board[POSITION] = op // OP_WIDTH
+                share(values, code, board, at, out_at, size, x_at, y_at, semiring)
+                if atomic_read(board, STOP):
+                    return FAILED
         else:
             scalar = True
             if batch is not None:

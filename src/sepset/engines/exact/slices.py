@@ -8,13 +8,14 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
-from sepset.engines.exact.budget import Limits, fit
+from sepset.engines.exact.budget import fit
+from sepset.engines.exact.limits import Limits
 from sepset.engines.exact.problem import Problem
 from sepset.engines.exact.program import Layout, lower
 from sepset.model.arrays import Ints
 from sepset.planning.search import COST_PER_SECOND, Strategy
 from sepset.planning.tree import Tree
-from sepset.runtime.threads import part_of, report
+from sepset.runtime.progress import part_of, report
 
 T = TypeVar("T")
 

@@ -20,8 +20,9 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.packed import LINEAR, LOG
 from sepset.runtime.buffers import floats
 from sepset.runtime.jit import kernel
+from sepset.runtime.progress import report
 from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
-from sepset.runtime.threads import in_background, pool, report, wait_for
+from sepset.runtime.threads import in_background, pool, wait_for
 
 NO_WEIGHTS = np.empty(0)
 
@@ -52,14 +53,14 @@ class Workspace:
             values, np.empty((2 * n, 2), np.int64), np.empty(2 * n * rows), np.empty(n, np.uint8)
         )
         self.findings = np.full(len(program.answer_at) * rows, -1, np.int32)
-        self.cells = self.findings.data  # The same, but quicker to write one at a time.
+        self._cells = self.findings.data  # The same, but quicker to write one at a time.
         self.log_scale = 0.0
         self._batch = rows if rows > 1 else None
-        self._board = np.zeros(BOARD_SIZE, np.int64)
         self._cost = layout.cost
         # The work that helpers could share, up to each operation. BLAS brings its own threads.
         kinds = layout.nodes[layout.schedule.ops[STEP::OP_WIDTH], COUNT]
         self._shared = np.append(0, np.cumsum(layout.costs * (kinds == SHARED))) if kinds.min() <= SHARED else None
+        self._board = np.zeros(BOARD_SIZE, np.int64) if kinds.min() < 0 else None
         self._pauses = np.append(np.flatnonzero(kinds == MATRIX), len(kinds))
 
     def use_logarithms(self) -> None:
@@ -90,6 +91,13 @@ class Workspace:
             values, sizes[:constant], problem.packed.kinds[problem.factors[:constant]], self.semiring
         )
         return math.isfinite(self.log_scale)
+
+    def observe(self, states: dict[int, int]) -> None:
+        """These probes' findings, in place of any earlier ones."""
+        self.findings.fill(-1)
+        cells = self._cells
+        for probe, state in states.items():
+            cells[probe] = state
 
     def take_log_z(self, answer: Floats) -> float:
         """Removes log Z from the end of an answer. The zero that it leaves serves as padding."""
@@ -150,16 +158,23 @@ class Workspaces:
         self._layout, self._program, self._problem = layout, program, problem
         self._idle: dict[Any, list[Workspace]] = {WEIGHTS: [], LOGS: [], MAXIMA: []}
 
-    @contextmanager
-    def borrowed(self, semiring: Any) -> Iterator[Workspace]:
-        """It is not lent again after an error, which may have left it half used."""
+    def take(self, semiring: Any) -> Workspace:
         try:
-            space = self._idle[semiring].pop()
+            return self._idle[semiring].pop()
         except IndexError:
             space = Workspace(self._layout, self._program, semiring)
             space.load(self._problem)
+            return space
+
+    def give_back(self, space: Workspace) -> None:
+        """Only after a clean run: an error may have left it half used."""
+        self._idle[space.semiring].append(space)
+
+    @contextmanager
+    def borrowed(self, semiring: Any) -> Iterator[Workspace]:
+        space = self.take(semiring)
         yield space
-        self._idle[semiring].append(space)
+        self.give_back(space)
 
 
 def convert(values: Floats, sizes: Ints, kinds: Ints, semiring: Any) -> float:

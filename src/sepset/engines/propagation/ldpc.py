@@ -13,8 +13,9 @@ from sepset.engines.propagation.visits import CONTRADICTION, NEEDS_LOGS, State, 
 from sepset.engines.propagation.wiring import Network, Wiring
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.jit import helper, lean_kernel, unsigned
+from sepset.runtime.progress import report
 from sepset.runtime.simd import LOGS, WEIGHTS
-from sepset.runtime.threads import each, report
+from sepset.runtime.threads import each
 
 Bits = NDArray[np.uint8]
 

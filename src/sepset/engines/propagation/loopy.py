@@ -24,8 +24,9 @@ from sepset.engines.propagation.visits import (
 from sepset.engines.propagation.wiring import Network, breadth_first
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
+from sepset.runtime.progress import report
 from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
-from sepset.runtime.threads import each, mapped, report
+from sepset.runtime.threads import each, mapped
 
 _SLOTS_A_THREAD = 30_000
 _ATTEMPTS = 5

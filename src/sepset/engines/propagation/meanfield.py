@@ -19,8 +19,8 @@ from sepset.engines.propagation.wiring import FACTOR, POSITION, Network, Wiring
 from sepset.model.arrays import Floats
 from sepset.model.evidence import Evidence
 from sepset.runtime.jit import lean_kernel
+from sepset.runtime.progress import report
 from sepset.runtime.simd import WEIGHTS
-from sepset.runtime.threads import report
 
 
 class _Field(NamedTuple):

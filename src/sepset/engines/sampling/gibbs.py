@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -15,7 +16,8 @@ from sepset.engines.sampling.blocks import choose_blocks, lay_out_blocks, run_sw
 from sepset.engines.sampling.forward import Forward, States, tally
 from sepset.engines.sampling.importance import Proposal
 from sepset.model.arrays import Floats
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import each
 
 MOST_R_HAT = 1.02
 _BATCHES = 10  # in each half of a chain
@@ -58,7 +60,7 @@ class GibbsSampler:
         self._starts = starts
         self._states = starts[np.arange(len(rngs)) % len(starts)]
         self._size = max(1, min(forward.size, _WORK_AT_ONCE // (1 + len(self._blocks.buckets.members))))
-        self._stopped = False
+        self._failed = threading.Event()
 
     def _sweeps(self, chain: int, count: int, sums: Floats) -> Iterator[NDArray[np.int32]]:
         """The reduced variables' states, a stretch at a time."""
@@ -67,7 +69,7 @@ class GibbsSampler:
         blocks = blocks._replace(buckets=blocks.buckets._replace(tables=tables))
         scratch = np.empty(2 * blocks.largest), np.empty(blocks.largest, np.int64), np.full(n, -1)
         for first in range(0, count, self._size):
-            if self._stopped:
+            if self._failed.is_set():
                 return
             trace = np.empty((min(self._size, count - first), n), np.int32)
             key = int(self._rngs[chain].integers(2**62))
@@ -77,18 +79,11 @@ class GibbsSampler:
     def _complete(self, chain: int, trace: NDArray[np.int32]) -> States:
         return self._forward.complete(self._reduced.states_of(trace), int(self._rngs[chain].integers(2**62)))[0]
 
-    def _in_chains(self, work: Callable[[int], None]) -> None:
-        def guarded(chain: int) -> None:
-            try:
-                work(chain)
-            except BaseException:
-                self._stopped = True
-                raise
-
-        each(guarded, range(len(self._rngs)), self._threads)
+    def _in_chains(self, work: Callable[[int], object]) -> None:
+        each(work, range(len(self._rngs)), self._threads, self._failed)
 
     def burn_in(self, sweeps: int) -> None:
-        self._in_chains(lambda chain: [None for _ in self._sweeps(chain, sweeps, np.empty(0))].clear())
+        self._in_chains(lambda chain: sum(map(len, self._sweeps(chain, sweeps, np.empty(0)))))
 
     def samples(self, count: int) -> States:
         """Each chain's next sweeps, one chain after another."""

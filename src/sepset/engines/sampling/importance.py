@@ -17,10 +17,12 @@ from sepset.engines.scoring import entry_of
 from sepset.model.arrays import Floats, Ints
 from sepset.model.packed import Packed
 from sepset.runtime.jit import lean_kernel, unsigned
-from sepset.runtime.threads import mapped, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import mapped
 
 # With fewer effective samples than this, the errors themselves cannot be trusted.
 LEAST_ESS = 100
+_ENTRIES_AT_ONCE = 20_000_000  # Few enough for a deadline, and for Ctrl-C.
 
 
 class Proposal:
@@ -33,6 +35,8 @@ class Proposal:
         tables = Packed(scopes, logs.kinds, bound.layout.nodes[:, AT].copy(), bound.space.registers.values)
         members = np.flatnonzero((bound.taker != bound.maker) & (bound.taker < len(originals)))
         self._buckets = buckets_of(tables, originals, members, bound.taker[members])
+        entries = int(logs.graph.cards[originals[bound.taker[members]]].sum())  # that a sample reads
+        self.at_once = max(8, _ENTRIES_AT_ONCE // max(1, entries))
 
     def draw(self, count: int, key: int) -> tuple[NDArray[np.int32], Floats, Floats]:
         """(samples, reduced variables) states, their log scores, and their log importance weights."""
@@ -45,7 +49,7 @@ class Proposal:
 
     def lower_bound(self) -> float:
         """On log Z, from the best of some samples."""
-        states, scores, _ = self.draw(min(256, 2_000_000 // max(1, len(self._buckets.members))) + 1, 0)
+        states, scores, _ = self.draw(min(256, self.at_once // 4) + 1, 0)
         return self._bound.lower_bound(states[scores.argmax()]) if scores.max() > -math.inf else -math.inf
 
 
@@ -81,10 +85,11 @@ class ImportanceSampler:
         return self._forward.complete(self._proposal.reduced.states_of(states), other_key)[0], log_weights
 
     def _jobs(self, count: int) -> Iterator[tuple[int, int, int]]:
-        for first in range(0, count, self._forward.size):
+        size = min(self._forward.size, self._proposal.at_once) if self._proposal else self._forward.size
+        for first in range(0, count, size):
             report("sampling", first / count)
             key, other_key = self._rng.integers(2**62, size=2).tolist()
-            yield min(self._forward.size, count - first), key, other_key
+            yield min(size, count - first), key, other_key
 
     def _sums(self, job: tuple[int, int, int]) -> tuple[int, float, Floats]:
         states, log_weights = self._batch(job)

@@ -26,7 +26,8 @@ from sepset.model.packed import Packed
 from sepset.planning.cutset import choose_cutset
 from sepset.planning.greedy import whole_order
 from sepset.planning.sweep import sweep_stages
-from sepset.runtime.threads import each, report
+from sepset.runtime.progress import report
+from sepset.runtime.threads import each
 
 _PATIENCE = 30
 
@@ -51,7 +52,7 @@ class Search:
     ) -> None:
         self._engine, self._evidence, self._asked, self._options = engine, evidence, asked, options
         self._clock, self._seconds = Clock(seconds, options), seconds
-        self._lock, self._stopped = threading.Lock(), False
+        self._lock, self._failed = threading.Lock(), threading.Event()
         self.found = Found(np.empty(0, np.int64), -math.inf, math.inf, True, 0)
 
     def _used(self) -> float:
@@ -62,7 +63,10 @@ class Search:
 
     def _going(self, until: float) -> bool:
         report("searching", self._used())
-        return not self._stopped and self._used() < until and not proves(self.found.upper_bound, self.found.log_score)
+        return self._used() < until and not (self._failed.is_set() or self._proven())
+
+    def _proven(self) -> bool:
+        return proves(self.found.upper_bound, self.found.log_score)
 
     def run(self) -> Found:
         asked = self._engine.poser.everything if self._asked is None else np.array(self._asked, np.int64)
@@ -72,16 +76,22 @@ class Search:
         self._prepare(reduced)
         mixed = bool(self._summed.any())
         self._shift(0.0, 2)
-        if not proves(self.found.upper_bound, self.found.log_score) and not self._solve_exactly():
+        if not self._proven() and not self._solve_exactly():
             # On a model too large for many neighbourhoods, shifting makes better use of the time.
             self._shift(self._used() + 0.06 if self._planning() < 0.05 else 0.8, 1000)
-            self._in_threads(self._explore, 0.4 if mixed else 0.985)
+            self._in_threads(self._explore, self._share_for_maxima() if mixed else 0.985)
             if mixed:
                 self._search_marginal()
         return self.found
 
+    def _share_for_maxima(self) -> float:
+        """Of the time for marginal MAP: the less of the gap to the bound that summing could close, the more."""
+        gap = self.found.upper_bound - self.found.log_score
+        return 0.9 if 20 * self._slack < gap < math.inf else 0.4
+
     def _prepare(self, reduced: Reduced) -> None:
         self._reduced, self._logs, self._summed, graph = reduced, reduced.logs, reduced.summed, reduced.logs.graph
+        self._slack = float(np.log(graph.cards[self._summed]).sum())  # A sum is at most its count of maxima.
         spread = spreads(self._logs)[1]
         # One penalty outweighs any gain. The other is low enough for annealing to pass through zeros.
         self._hard = field_of(self._logs, 2 * spread.sum() + 1)
@@ -110,14 +120,13 @@ class Search:
         hard = self._hard
         field = hard._replace(packed=hard.packed._replace(values=hard.packed.values.copy()))
         beliefs, last = np.zeros(field.first_state[-1]), math.inf
-        slack = float(np.log(field.packed.graph.cards[self._summed]).sum())  # A sum is at most its count of maxima.
         for done in range(1, most_rounds + 1):
             shift(field, beliefs, 1)
             shift(field, beliefs, -1)
             ending = done == most_rounds or not self._going(until)
             if ending or done % 16 == 0:
                 bound = sum_of_maxima(field.packed) + float(np.maximum.reduceat(beliefs, field.first_state[:-1]).sum())
-                self._bound(bound + slack)
+                self._bound(bound + self._slack)
                 decode(field, beliefs, states := np.zeros(len(self._best), np.int64))
                 self._offer(states)
                 self._margins = margins(field, beliefs)
@@ -134,15 +143,9 @@ class Search:
         return self._clock.within(0.6, len(self._logs.at), solve)
 
     def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
-        def guarded(seed: int) -> None:
-            try:
-                work(np.random.default_rng([seed, self.found.rounds]), until)
-            except BaseException:
-                self._stopped = True
-                raise
-
         threads = min(self._options.strategy.threads, 8)
-        each(guarded, range(threads), threads)
+        rngs = [np.random.default_rng([seed, self.found.rounds]) for seed in range(threads)]
+        each(lambda rng: work(rng, until), rngs, threads, self._failed)
 
     def _neighbourhoods(self, packed: Packed, summed: Ints, rng: np.random.Generator) -> Neighbourhoods:
         """Each about as costly to solve as to plan, or more if there is much time."""

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import Options
+from sepset.engines.exact.limits import Limits
 from sepset.errors import TooExpensive
 from sepset.planning.search import COST_PER_SECOND
 from sepset.runtime.jit import seconds_compiling
-from sepset.runtime.threads import watching
+from sepset.runtime.progress import watching
 
 _FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sepset.engines.exact.budget import Limits
 from sepset.engines.exact.engine import sums_first
+from sepset.engines.exact.limits import Limits
 from sepset.engines.exact.maximum import Best, Maximum
 from sepset.engines.exact.problem import Poser
 from sepset.model.arrays import Flags, Floats, Ints

@@ -21,10 +21,11 @@ from sepset.engines.propagation.loopy import Settings, sum_product
 from sepset.engines.propagation.meanfield import quick_lower_bound
 from sepset.engines.propagation.wiring import Network
 from sepset.engines.sampling.setup import Core
+from sepset.engines.search.anytime import Search
 from sepset.engines.search.clock import Clock
 from sepset.errors import TooExpensive
 from sepset.model.evidence import Evidence
-from sepset.runtime.threads import reporting_as
+from sepset.runtime.progress import reporting_as
 
 # Mini-bucket entries for each second of a stage, so that it has time for some dozens of rounds.
 _COMPENSATED_ENTRIES, _BOUNDED_ENTRIES = 6e6, 1.5e6
@@ -80,17 +81,23 @@ class TimedSums:
             return best
         if bound.log_z == -math.inf:
             return IMPOSSIBLE
-        if (best.residual or 0) > _SETTLED:  # Mini-buckets are biased, but less than messages that oscillate.
+        unsettled = (best.residual or 0) > _SETTLED
+        if unsettled:  # Mini-buckets are biased, but less than messages that oscillate.
             first = self._engine.poser.first_state
             covered = np.repeat(np.add.reduceat(bound.marginals, first[:-1]) > 0, np.diff(first))
-            best = best._replace(marginals=np.where(covered, bound.marginals, best.marginals), log_z=bound.log_z)
-        lower = quick_lower_bound(self._network(tables=True), self._evidence, self._until(0.03))
-        sampled, weighed = self._sampled(core, max(lower, bound.log_z_bounds[0]))
+            best = best._replace(marginals=np.where(covered, bound.marginals, best.marginals))
+        lower, upper = bound.log_z_bounds
+        lower = max(lower, quick_lower_bound(self._network(tables=True), self._evidence, self._until(0.03)))
+        if unsettled or lower == -math.inf:  # Strong ties or zeros: the best assignment alone has much of the weight.
+            seconds = 0.1 * max(0.97 - self._clock.used(), 0.01) * self._clock.seconds
+            lower = max(lower, Search(self._engine, self._evidence, None, seconds, self._options).run().log_score)
+        sampled, weighed = self._sampled(core, lower := min(lower, upper))
         best = _combined(best, sampled) if sampled else best
         if weighed and weighed.converged:
             best = best._replace(log_z=weighed.log_z, log_z_error=weighed.log_z_error)
-        upper = bound.log_z_bounds[1]
-        lower = min(max(bound.log_z_bounds[0], lower), upper)
+        elif unsettled:  # Samples that have not converged tend to fall short, so they act as a lower bound.
+            least = max(lower, weighed.log_z if weighed else -math.inf)
+            best = best._replace(log_z=(least + upper) / 2 if least > -math.inf else upper)
         return best._replace(log_z=min(max(best.log_z, lower), upper), log_z_bounds=(lower, upper))
 
     def _compensated(self, best: Estimate) -> Estimate:

@@ -60,4 +60,7 @@ addEventListener("keydown", (event) => {
     show(current + moves[event.key]);
   }
 });
-show(0);
+// An address that ends in #12 opens at that step.
+const showLinked = () => show((parseInt(location.hash.slice(1)) || 1) - 1);
+addEventListener("hashchange", showLinked);
+showLinked();

@@ -1,0 +1,91 @@
+"""An HMM's tables, and their training: by counting labels, or by Baum-Welch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.engines.chains.chains import Chains, padded_width
+from sepset.model.arrays import Floats, Ints, log_of
+from sepset.model.labels import MISSING
+from sepset.runtime.progress import report
+from sepset.sequences.emissions import Gaussians, Symbols, normalised
+from sepset.sequences.tagger import ImpossibleSequence
+
+
+class Tables(NamedTuple):
+    start: Floats
+    transition: Floats
+    emitter: Symbols | Gaussians
+
+    def chains(self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None) -> Chains:
+        """`known` has each position's state, or MISSING."""
+        scores, rows = self.emitter.log_scores(observed)
+        if known is not None:
+            scores, rows = scores if rows is None else scores[rows], None
+            scores[(known[:, None] != MISSING) & (known[:, None] != np.arange(scores.shape[1]))] = -np.inf
+        return Chains(scores, log_of(self.transition), offsets, log_of(self.start), rows=rows, threads=threads)
+
+
+class Training(NamedTuple):
+    observed: Any
+    offsets: Ints
+    known: Ints | None
+    k: int
+    prior: float
+    threads: int
+
+    def _refitted(self, old: Sequence[Any], marginals: Floats, pairs: Floats) -> Tables:
+        firsts = marginals[self.offsets[:-1][np.diff(self.offsets) > 0], : self.k].sum(axis=0)
+        emitter = old[2].refitted(self.observed, marginals, self.k, self.prior)
+        return Tables(normalised(firsts + self.prior, old[0]), normalised(pairs + self.prior, old[1]), emitter)
+
+    def _from_labels(self, emitter: Symbols | Gaussians) -> Tables:
+        known, k = self.known, self.k
+        assert known is not None
+        marginals = np.zeros((len(known), padded_width(k)))
+        labelled = np.flatnonzero(known >= 0)
+        marginals[labelled, known[labelled]] = 1
+        linked = (known[:-1] >= 0) & (known[1:] >= 0) & ~np.isin(np.arange(1, len(known)), self.offsets)
+        pairs = np.bincount((known[:-1] * k + known[1:])[linked], minlength=k * k).reshape(k, k).astype(float)
+        return self._refitted((None, None, emitter), marginals, pairs)
+
+    def counted(self, emitter: Symbols | Gaussians) -> tuple[Tables, list[float], bool]:
+        tables = self._from_labels(emitter)
+        return tables, [float(tables.chains(self.observed, self.offsets, self.threads, self.known).log_z().sum())], True
+
+    def guess(self, emitter: Symbols | Gaussians, rng: np.random.Generator) -> Tables:
+        """Random, but near what any labels show. States that tend to last are the likelier to be told apart."""
+        k, guessed = self.k, emitter.guessed(self.observed, self.k, rng)
+        transition = normalised(rng.gamma(2, size=(k, k)) + rng.choice([0, 2, 8]) * k * np.eye(k))
+        if self.known is None:
+            return Tables(np.full(k, 1 / k), transition, guessed)
+        start, counted, shown = self._from_labels(guessed)
+        if isinstance(shown, Symbols) and isinstance(guessed, Symbols):
+            shown = shown._replace(table=0.9 * shown.table + 0.1 * guessed.table)
+        elif isinstance(shown, Gaussians) and isinstance(guessed, Gaussians):
+            shown = shown._replace(variances=0.9 * shown.variances + 0.1 * guessed.variances)
+        return Tables(0.9 * start + 0.1 / k, 0.9 * counted + 0.1 * transition, shown)
+
+    def climb(self, tables: Tables, max_iter: int, tol: float) -> tuple[Tables, list[float], bool]:
+        """Baum-Welch. The history has the objective before each round: the log-likelihood, with any prior's term."""
+        history, shares = [-math.inf], np.ones(len(self.offsets) - 1)
+        for done in range(max_iter):
+            log_z, marginals, pairs = tables.chains(self.observed, self.offsets, self.threads, self.known).smooth(
+                shares
+            )
+            if log_z.min() == -np.inf:
+                raise ImpossibleSequence({}, int(log_z.argmin()))
+            history.append(float(log_z.sum()))
+            if self.prior:
+                history[-1] += self.prior * sum(log_of(t).sum() for t in tables[:2]) + tables.emitter.log_prior(
+                    self.prior
+                )
+            tables = self._refitted(tables, marginals, pairs)
+            if tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1):
+                return tables, history[1:], True
+            report("training", done / max_iter)
+        return tables, history[1:], False
