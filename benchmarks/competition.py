@@ -1,7 +1,6 @@
 """The UAI 2014 competition's models: log Z beside cotengra, and all marginals against the clock."""
 
 import math
-import re
 
 import numpy as np
 
@@ -90,8 +89,6 @@ def marginals(chosen):
     table = Table("All marginals of the competition's models", "model", "time", "memory", "MAR error", "PR error")
     for name in names(chosen):
         ours = isolated(ours_marginals, name)
-        if "failed" in ours:
-            ours["failed"] = re.sub(":.*", "", ours["failed"])
         errors = [f"{ours[task]:.0e}" if task in ours else "" for task in ("MAR", "PR")]
         table.row(name, None, cell(ours), cell(ours, "memory"), *errors)
     return table.close()

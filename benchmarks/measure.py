@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from sepset import TooExpensive
+
 DATA = Path(os.environ.get("SEPSET_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 MEMORY_LIMIT = 8e9
 
@@ -56,6 +58,8 @@ def _child(pipe, function, arguments):
         result["memory"] = _peak_memory()
     except MemoryError:
         result = {"failed": "out of memory"}
+    except TooExpensive:
+        result = {"failed": "TooExpensive"}
     except Exception as error:
         result = {"failed": f"{type(error).__name__}: {error}"[:80]}
     pipe.send(result)
