@@ -290,8 +290,7 @@ class TestOtherLibraries:
     @given(seed=seeds)
     @pytest.mark.parametrize("ending", ["bif", "net", "bifxml"])
     def test_pyagrum_reads_our_files(self, folder, ending, seed):
-        import pyagrum as gum
-
+        gum = pytest.importorskip("pyagrum")
         net = random_network(np.random.default_rng(seed))
         if min(map(len, net.states.values())) == 1:  # Which pyAgrum's readers refuse.
             net = sepset.example("asia")
@@ -304,6 +303,7 @@ class TestOtherLibraries:
     @given(seed=seeds)
     @pytest.mark.parametrize("library", ["pgmpy", "pyagrum"])
     def test_objects_go_there_and_back(self, library, seed):
+        pytest.importorskip(library)
         rng = np.random.default_rng(seed)
         scopes = [["a", "b"], ["b", "a"], ["c", "a", "b"], []]
         factors = [Factor(scope, rng.random([{"a": 2, "b": 3, "c": 4}[v] for v in scope])) for scope in scopes]
@@ -313,11 +313,10 @@ class TestOtherLibraries:
             assert_same_joint(copy, model)
 
     def test_the_objects_answer_as_we_do(self, asia):
-        import pyagrum as gum
-        from pgmpy.inference import VariableElimination
-
+        gum, inference = pytest.importorskip("pyagrum"), pytest.importorskip("pgmpy.inference")
         evidence = {"xray": "yes", "dysp": "yes"}
-        found = VariableElimination(sepset.to_pgmpy(asia)).query(["lung"], evidence, show_progress=False).values[0]
+        engine = inference.VariableElimination(sepset.to_pgmpy(asia))
+        found = engine.query(["lung"], evidence, show_progress=False).values[0]
         assert [found, gum.getPosterior(sepset.to_pyagrum(asia), evs=evidence, target="lung")[0]] == pytest.approx(
             [0.621253] * 2, abs=1e-6
         )

@@ -111,8 +111,7 @@ def test_ties_break_alike_in_every_process_whatever_came_before():
     "name", ["alarm", "andes", "barley", "hailfinder", "hepar2", "munin1", "pathfinder", "pigs", "water"]
 )
 def test_scores_agree_with_toulbar2(name, tmp_path):
-    import pytoulbar2
-
+    pytoulbar2 = pytest.importorskip("pytoulbar2")
     net, evidence = network(name), answers("bnlearn")[name][0]["evidence"]
     sepset.write(net, tmp_path / "model.uai")
     peer = pytoulbar2.CFN(resolution=7, verbose=-1)

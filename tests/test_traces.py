@@ -182,6 +182,9 @@ def test_stepping_through_the_page_in_a_browser(asia, tmp_path):
             assert page.inner_text("#position") == f"{len(found.steps) - 1} / {len(found.steps)}"
             page.click("#reset")
             assert page.is_disabled("#previous")
+        page.goto("about:blank")
+        page.goto((tmp_path / "steps.html").as_uri() + "#3")
+        assert page.inner_text("#position").startswith("3 / ")
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert problems == []

@@ -56,7 +56,7 @@ class Workspace:
         self._cells = self.findings.data  # The same, but quicker to write one at a time.
         self.log_scale = 0.0
         self._batch = rows if rows > 1 else None
-        self._cost = layout.cost
+        self._cost = layout.cost * (_LOG_SLOWDOWN if semiring is LOGS else 1)
         # The work that helpers could share, up to each operation. BLAS brings its own threads.
         kinds = layout.nodes[layout.schedule.ops[STEP::OP_WIDTH], COUNT]
         self._shared = np.append(0, np.cumsum(layout.costs * (kinds == SHARED))) if kinds.min() <= SHARED else None
