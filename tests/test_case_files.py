@@ -69,6 +69,7 @@ def test_blocks_join_up(write, monkeypatch):
         (CLEAN + "5,yes\n", "line 6 has 2 cells"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1", "cannot read"),
+        (CLEAN.replace("Zoë", "Z\0oë"), "NULL byte"),
     ],
 )
 def test_bad_files(write, content, message):

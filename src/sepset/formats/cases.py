@@ -161,14 +161,17 @@ def _encoding(path: str) -> str:
 
 def _layout(sample: str, path: str) -> tuple[str, int, list[str]]:
     """The delimiter, the number of lines before the first case, and the columns' names."""
-    from clevercsv import Detector
+    from clevercsv import Detector, Error
 
     lines = sample.split("\n")
     lines = lines[:_SAMPLE_LINES] if len(sample) < _SAMPLE_CHARACTERS else lines[:-1][:_SAMPLE_LINES]
     text = "\n".join(line for line in lines if line.strip())
     if not text:
         raise InputError(f"{path} is empty")
-    dialect = Detector().detect(text, delimiters=list(",;\t|"))
+    try:
+        dialect = Detector().detect(text, delimiters=list(",;\t|"))
+    except Error as error:
+        raise InputError(f"cannot read {path}: {error}") from None
     delimiter = (dialect and dialect.delimiter) or next((d for d in ",;\t|" if d in text.split("\n")[0]), ",")
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if any(map(str.strip, row))]
