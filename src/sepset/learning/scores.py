@@ -60,7 +60,7 @@ class Scores:
                 (score, scores, done),
             )
             threads = self._threads if work > _WORTH_THREADS else 1
-            self.work = self.work + work + 2 * len(cells) + _CALL_WORK
+            self.work += work + 2 * len(cells) + _CALL_WORK
             shares = [others[i::threads].copy() for i in range(threads)]
             each(lambda share: _with_each(table, child, cells, counts, share, scores), shares, threads)
         return score, scores - score

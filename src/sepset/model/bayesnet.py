@@ -132,7 +132,8 @@ class BayesNet(Model):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters: the last entry of each row follows from the others."""
-        count = int((self._packed.row_widths() - 1).sum())
+        sizes = np.diff(self._packed.at, append=len(self._packed.values))
+        count = int((sizes - sizes // self._packed.graph.cards).sum())
         for v, node in self._compact.items():
             levels, _, rows = self._influences(v)
             # A state in which a cause does nothing has no parameter.

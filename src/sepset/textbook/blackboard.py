@@ -160,7 +160,7 @@ class Blackboard:
         note = ""
         if not isinstance(self.model, BayesNet) and log_p > -math.inf:
             log_z = infer(self.model).log_z if self.evidence else log_p
-            log_p = log_p - log_z
+            log_p -= log_z
             formula = f"{formula} / Z"
             note = f"Z is the same sum with no evidence: log Z = {log_z:.6g}."
         answer = Table("P(e)", Factor([], log_table=log_p))

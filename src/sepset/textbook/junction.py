@@ -124,7 +124,7 @@ class _Tree:
                 for c in (a, b)
             ]
             first, second = (table.factor.log_table for table in pair)
-            sums = sums + pair
+            sums += pair
             gap = max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0)))
         note = f"Summed to the variables that they share, neighbours give one table, to a relative {gap:.1g}."
         board.write(

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from sepset.errors import InputError
 from sepset.formats.source import path_text
 from sepset.model.arrays import Floats
-from sepset.runtime.files import replacing
+from sepset.runtime.files import write_text
 from sepset.viz.layout import lay_out
 from sepset.viz.scenes import Node, Scene
 from sepset.viz.text import printable
@@ -39,8 +39,7 @@ def save(text: str, path: str | os.PathLike[str] | None, endings: tuple[str, ...
     if path is not None:
         if os.path.splitext(name := path_text(path))[1].lower() not in ("", *endings):
             raise InputError(f"the name of this file must end in {endings[0]}, unlike {name}")
-        with replacing(name) as file:
-            file.write(text.encode())
+        write_text(name, iter([text]))
 
 
 def _text_width(text: str, size: float) -> float:

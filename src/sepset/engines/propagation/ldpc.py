@@ -83,7 +83,7 @@ def _decode(
             continue
         while not met[frame] and done < max_iter and residual < CONTRADICTION:
             residual = sweep(wiring, state, order, False, work, semiring, width)
-            done = done + 1
+            done += 1
             for v in range(len(order)):
                 bits[frame, v] = state.beliefs[2 * v + 1] > state.beliefs[2 * v]
             met[frame] = residual < CONTRADICTION and _meets_checks(wiring, bits[frame])

@@ -104,7 +104,7 @@ class Propagation:
             last = self.rounds + 1 == settings.max_iter or (settings.going is not None and not settings.going())
             self.state = self.state._replace(careful=near or last)
             self.residual = self._through_chains(helpers) or one_round()
-            self.rounds = self.rounds + 1
+            self.rounds += 1
             if last or self.residual >= CONTRADICTION or (near and self.residual < settings.tol):
                 self.residual = max(self.residual, self._through_chains(helpers))
                 return

@@ -94,7 +94,7 @@ class GibbsSampler:
             at = ends[chain]
             for trace in self._sweeps(chain, ends[chain + 1] - at, np.empty(0)):
                 samples[:, at : at + len(trace)] = self._complete(chain, trace)
-                at = at + len(trace)
+                at += len(trace)
 
         self._in_chains(fill)
         return samples

@@ -25,7 +25,7 @@ class Annealer:
         field, rng, states = self._field, self._rng, start.copy()
         if len(self._tried) > 8 and rng.random() < 0.7:
             _, hottest, range_ = sorted(self._tried)[-1 - rng.integers(4)]
-            hottest = hottest * 2 ** rng.normal(0, 0.4)
+            hottest *= 2 ** rng.normal(0, 0.4)
             range_ = max(range_ * 2 ** rng.normal(0, 0.4), 1.2)
         else:
             scores, first = _local_scores(field, states), field.first_state
@@ -37,8 +37,8 @@ class Annealer:
             # A slow run always ends in the broadest basin, so some are quenched from everything in one state.
             cards = field.packed.graph.cards
             start = np.minimum(rng.integers(cards.max()), cards - 1)
-            work = work / 30
-            hottest = hottest / range_
+            work /= 30
+            hottest /= range_
             states = start.copy()
         sweeps = max(4, int(work / 3 / field.first_state[-1]))
         temperatures = np.append(np.geomspace(hottest, hottest / range_, sweeps), [1e-12 * hottest] * 2)
