@@ -251,17 +251,15 @@ def check_estimate(model, evidence, method):
     slack = 1e-9 * (1 + abs(truth.log_z)) if truth.log_z > -math.inf else 0
     assert lower - slack <= truth.log_z <= upper + slack
     assert marginals.exact == info.exact
-    # Importance samples can miss a mode only if the upper bound leaves room for weights that large.
-    roomy = info.log_z_error is not None and not isinstance(model, BayesNet) and upper - posterior.log_z > 20
-    trusted = info.converged and not roomy
+    assert (info.accuracy == "error unknown") == ("error unknown" in repr(marginals)) or not len(marginals)
     for name in model.variables if truth.log_z > -math.inf else ():
         found, expected = marginals[name].to_numpy(), truth.marginal(name)
         assert found.min() >= 0 and found.sum() == pytest.approx(1)
         if info.exact:
             assert_close(found, expected)
-        elif trusted and info.standard_errors:
+        elif info.converged and info.standard_errors:
             assert (np.abs(found - expected) <= 6 * info.standard_errors[name].to_numpy() + 1e-3).all()
             assert not found[scores_over(truth, [name]) == -math.inf].any()
-    if trusted and info.log_z_error is not None:
+    if info.converged and info.log_z_error is not None:
         assert abs(posterior.log_z - truth.log_z) <= 6 * info.log_z_error + 1e-3 + slack
     return posterior

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 import sepset
 from sepset import (
@@ -78,6 +78,7 @@ def test_memory_and_rounds_tighten_the_bound():
 
 
 @given(seeds)
+@example(1559)
 def test_importance_sampling_is_within_its_errors(seed):
     model, evidence, rng = any_case(seed)
     forward = isinstance(model, BayesNet) and rng.random() < 0.5
@@ -267,3 +268,46 @@ def test_timed_log_z_of_a_spin_glass_lies_inside_its_bounds():
     posterior = sepset.infer(glass, {}, sepset.Anytime(0.5, max_memory="5kB"))
     lower, upper = posterior.info.log_z_bounds
     assert -math.inf < lower <= posterior.log_z <= upper and lower - 1e-6 < sepset.infer(glass).log_z < upper + 1e-6
+
+
+def test_a_probability_is_exact_only_if_its_total_is():
+    triangle = FactorGraph.pairwise(np.zeros((3, 2)), [[0, 1], [1, 2], [0, 2]], [[0, 1.5], [1.5, 0]])
+    posterior = infer(triangle, {0: 0}, LoopyBP())
+    assert math.exp(posterior.log_probability) == pytest.approx(0.5) and posterior.info.exact
+    grid = random_grid(40, 40, strength=0.2)
+    stripes = {v: 0 for v in grid.variables if v // 40 % 2}
+    posterior = infer(grid, stripes, LoopyBP())
+    assert posterior.log_probability < 0 and not posterior.info.exact and posterior.marginals().exact
+    posterior = infer(grid, stripes, LoopyBP())
+    assert posterior.info.exact
+    with pytest.warns(sepset.SepsetWarning, match="log_probability is approximate"):
+        assert posterior.log_probability < 0
+
+
+def test_samples_are_not_trusted_while_the_bounds_leave_room_for_a_mode():
+    model, evidence, _ = any_case(1559)
+    posterior = infer(model, evidence, ImportanceSampling(max_memory=1))
+    for ask in (posterior.marginals, posterior.sample):
+        with pytest.warns(sepset.ConvergenceWarning, match="missed most|leave room for a mode"):
+            ask()
+    assert not posterior.info.converged and posterior.info.accuracy == "error unknown"
+    assert abs(posterior.log_z - Enumeration(model, evidence).log_z) < 6 * posterior.info.log_z_error
+
+
+@pytest.mark.parametrize("method", [LoopyBP(), MeanField(), MiniBucket(max_memory=1)], ids=lambda m: type(m).__name__)
+def test_an_unknown_error_is_called_that_wherever_it_is_shown(method, cli, tmp_path):
+    sepset.write(model := random_grid(4, 4), path := tmp_path / "grid.json")
+    posterior = infer(model, {}, method)
+    results = posterior.marginal(0), posterior.marginal(0, 1), posterior.marginals()
+    shown = [repr(posterior.info), sepset.draw(posterior), *map(repr, results), *(r._repr_html_() for r in results)]
+    assert all("error unknown" in text for text in shown)
+    assert all(result.to_pandas().attrs == {"exact": False} for result in results)
+    options = "--method", type(method).__name__, *["--max-memory", 1] * isinstance(method, MiniBucket)
+    outcome = cli("query", path, *options, "--format", "json")
+    assert "error is unknown" in outcome.err and json.loads(outcome.out)["accuracy"] == "error unknown"
+    assert "error is unknown" in cli("solve", path, "--task", "MAR", *options).err
+
+
+def test_a_completion_that_is_not_proven_says_so():
+    filled = sepset.impute(random_grid(3, 3), pd.DataFrame({0: [None]}), LoopyBP())
+    assert filled.attrs["exact"] is False

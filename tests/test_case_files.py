@@ -2,13 +2,18 @@ import csv
 import gzip
 import io
 import json
+import re
 
+import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from hypothesis import given
 from pytest import approx
 
 import sepset
 from sepset.formats import cases
+from tests.harness import seeds
 
 CLEAN = "id,xray,dysp\n01,yes,no\nZoë,,yes\nNone,no,\nNA,yes,yes\n"
 CELLS = [["01", "yes", "no"], ["Zoë", "", "yes"], ["None", "no", ""], ["NA", "yes", "yes"]]
@@ -143,6 +148,125 @@ def test_a_spreadsheets_booleans_and_gaps(asia, write):
 
 
 def test_fit_remarks_on_ids_and_slips(cli, write, tmp_path):
-    rows = "".join(f"{i},{'yse' if i == 7 else 'yes' if i % 2 else 'no'}\n" for i in range(150))
+    rows = "".join(f"p{i},{'yse' if i == 7 else 'yes' if i % 2 else 'no'}\n" for i in range(150))
     said = cli("fit", write("cases.csv", "id,smoke\n" + rows), "-o", tmp_path / "net.json").err
     assert "its own 'id'" in said and "'smoke' is 'yse' in just one row" in said and "cause to effect" in said
+
+
+def with_notes(notes):
+    return "id,xray,notes\n" + "".join(f"{i},{'yes' if i % 3 else 'no'},{notes.get(i, 'ok')}\n" for i in range(1, 3001))
+
+
+@pytest.mark.parametrize("row", [10, 2500])
+@pytest.mark.parametrize("later", [{}, {2600: '6" tall'}, {2600: '6"'}, {2501: 'about 6"'}])
+def test_a_stray_quote_loses_no_row(cli, write, tmp_path, row, later):
+    path = write("cases.csv", with_notes({row: '"says hi'} | later))
+    with pytest.raises(sepset.InputError, match=f"line {row + 1}: a quote"):
+        sepset.read_cases(path)
+    outcome = cli("predict", "asia", path, "-t", "lung", "-o", tmp_path / "out.csv")
+    assert outcome.status == 2 and f"line {row + 1}" in outcome.err and not (tmp_path / "out.csv").exists()
+
+
+def test_real_quotes_and_long_cells_read(write):
+    notes = {5: '"two\nlines, and ""more"""', 6: '6" tall', 7: "x" * 200_000, 2900: '"a\r\nb"'}
+    found = sepset.read_cases(write("cases.csv", with_notes(notes)))["notes"]
+    assert len(found) == 3000 and list(found[4:7]) == ['two\nlines, and "more"', '6" tall', "x" * 200_000]
+
+
+@given(seeds)
+def test_files_read_as_the_csv_module_reads_them(tmp_path_factory, seed):
+    rng, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "random.csv"
+    separator, width = ",;\t|"[rng.integers(4)], rng.integers(2, 5)
+    words = ["yes", "no", "", "a b", "1,5", "x;y", 'say "hi"', "two\nlines", "3", "é|"]
+    rows = [[f"r{i}", *(words[w] for w in rng.integers(10, size=width - 1))] for i in range(rng.integers(1, 30))]
+    rows.insert(0, [f"c{i}" for i in range(width)])
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=rng.integers(2).item(), lineterminator="\n").writerows(rows)
+    path.write_bytes((text := text.getvalue()).encode())
+    assert cells_of(path) == rows
+    # With stray quotes at the start or the end of cells, every row must still be there, or the file refused.
+    lines = [separator.join(re.sub(r"\W", "", cell) for cell in row) for row in rows]
+    for at in rng.integers(1, len(lines), rng.integers(1, 3)):
+        head, _, cell = lines[at].rpartition(separator)
+        lines[at] = head + separator + ['"' + cell, cell + 'x"', cell + 'x" y'][rng.integers(3)]
+    path.write_bytes((text := "\n".join(lines) + "\n").encode())
+    expected = list(csv.reader(io.StringIO(text), delimiter=separator))
+    try:
+        assert cells_of(path) == expected
+    except sepset.InputError as error:
+        assert re.search(r"line \d+", str(error)) and any("\n" in cell for row in expected for cell in row)
+    else:
+        # Two quotes can pair into a real cell, and a few lines that share no value with other rows cannot show it.
+        assert len(expected) == len(rows) or (len(expected) > len(rows) - 4 and text.count('"') == 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "smoke,cancer\nyes,no,\nno,no,\n",
+        "smoke,cancer,\nyes,no\nno,no\n",
+        "smoke,cancer\nyes,no,,\nno,no,,\n",
+        '"smoke"\t"cancer"\n"1"\t"yes"\t"no"\n"2"\t"no"\t"no"\n',
+        '"smoke" "cancer"\n"1" "yes" "no"\n"2" "no" "no"\n',
+        "smoke;cancer\nann;yes;no\nbob;no;no\n",
+        "Cases\nsmoke,cancer\nyes,no\nno,no\n",
+        "Exported,2024,\n\nsmoke,cancer,notes\nyes,no,\nno,no,\n",
+        "smoke,cancer,\nyes,no,\nno,no,see me\n",
+    ],
+)
+def test_the_header_is_found(write, text):
+    frame = sepset.read_cases(write("cases.csv", text))
+    assert frame[["smoke", "cancer"]].to_numpy().tolist() == [["yes", "no"], ["no", "no"]]
+    assert frame.attrs["skipped_lines"] == [1] * text.startswith(("Cases", "Exported"))
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("smoke,xray\nann,yes,no\n", 1),
+        ("Cases\nsmoke,xray\nyes,no\n", 2),
+        ("Cases, March\nsmoke,xray\n" + "yes,no\nno,no\n" * 6, 2),
+    ],
+)
+def test_a_line_that_could_be_either_needs_a_model_or_a_choice(write, asia, cli, text, line):
+    with pytest.raises(sepset.InputError, match=r"could be line 1 .* or line 2 .*header="):
+        sepset.read_cases(path := write("cases.csv", text))
+    for frame in (sepset.read_cases(path, asia), sepset.read_cases(path, header=line)):
+        assert frame[["smoke", "xray"]].iloc[0].tolist() == ["yes", "no"]
+    outcome = cli("predict", "asia", path, "-t", "lung")
+    assert "evidence from smoke, xray" in outcome.err and ("skipped line 1" in outcome.err) == (line == 2)
+    assert "--header 2" in cli("fit", path, "-o", path.with_suffix(".json")).err
+
+
+def test_what_else_has_two_readings(write):
+    with pytest.raises(sepset.InputError, match="could be the header or a case"):
+        sepset.read_cases(write("cases.csv", "yes,no\nyes,yes\nno,no\n"))
+    with pytest.raises(sepset.InputError, match="by ',' or by ';'"):
+        sepset.read_cases(path := write("cases.csv", "mass, kg;sex\n1,5;f\n2,5;m\n"))
+    assert list(sepset.read_cases(path, separator=";")) == ["mass, kg", "sex"]
+
+
+def test_a_blank_case_is_kept_and_other_blank_rows_are_counted(write):
+    assert len(sepset.read_cases(write("cases.csv", "level,b\nlow,x\nmid,x\n,\nhigh,y\n"))) == 4
+    for text in ("Patient ID,b\n1,x\n,\n2,x\n,\n", "a,b\n1,x\n2,x\n,\n,\n"):
+        frame = sepset.read_cases(write("cases.csv", text))
+        assert (len(frame), frame.attrs["blank_rows"]) == (2, 2)
+
+
+def test_parquet_keeps_declared_states_and_may_be_gzipped(write, cli, tmp_path):
+    levels, path = ["low", "mid", "high"], tmp_path / "cases.parquet"
+    for save in (
+        pd.DataFrame({"level": pd.Categorical(["high", "low"], levels, ordered=True)}).to_parquet,
+        pl.DataFrame({"level": ["high", "low"]}, {"level": pl.Enum(levels)}).write_parquet,
+    ):
+        save(path)
+        for name in (path, write("cases.parquet.gz", gzip.compress(path.read_bytes()))):
+            assert sepset.fit(sepset.read_cases(name), [], 0).model.cpt("level").table.tolist() == [0.5, 0, 0.5]
+            assert cli("fit", name, "-o", tmp_path / "net.json").status == 0
+            assert sepset.read(tmp_path / "net.json").states["level"] == tuple(levels)
+
+
+def test_fit_says_what_it_passed_over(cli, write, tmp_path):
+    path = write("cases.csv", "Survey\n\n,region,x\n" + "".join(f"{i},{['EU', 'NA'][i % 2]},a\n" for i in range(30)))
+    said = cli("fit", path, "-o", tmp_path / "net.json").err
+    assert "skipped line 1" in said and "passed over a column with no name" in said and "'NA', as in 'region'" in said

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import suppress
 from itertools import combinations, product
 
 import networkx as nx
@@ -139,3 +140,63 @@ def test_estimates_have_intervals_and_need_their_strata():
         estimand.estimate(frame[["X", "Y"]], do={"X": 1})
     with pytest.raises(InputError, match="cycle"):
         sepset.identify([*edges, ("Y", "Z")], "Y", "X")
+
+
+def test_a_factor_beside_a_nested_sum_is_kept():
+    edges, confounded = [("x", "a"), ("a", "b"), ("b", "c")], [("x", "b"), ("b", "c")]
+    net = world("xabc", edges, confounded, np.random.default_rng(0))
+    assert_true_effect(identify(edges, ["a", "c"], "x", confounded), net, list("xabc"), {"x": 1})
+
+
+@settings(max_examples=10 * settings().max_examples)
+@given(seeds)
+def test_several_outcomes_and_treatments_on_sparse_graphs(seed):
+    rng = np.random.default_rng(seed)
+    nodes = list("ABCDEFG"[: rng.integers(4, 8)])
+    edges = [(a, b) for a, b in combinations(nodes, 2) if rng.random() < (0.8 if ord(b) == ord(a) + 1 else 0.15)]
+    confounded = [(a, b) for a, b in combinations(nodes, 2) if rng.random() < 0.25]
+    x = [nodes[0], *rng.permutation(nodes[1:-2])[: rng.integers(3)].tolist()]
+    y = rng.permutation([v for v in nodes if v not in x])[: rng.integers(2, 4)].tolist()
+    net = world(nodes, edges, confounded, rng)
+    with suppress(NotIdentifiable):
+        estimand = identify(nx.DiGraph(net.to_networkx().subgraph(nodes)), y, x, confounded)
+        assert_true_effect(estimand, net, nodes, {v: int(rng.integers(2)) for v in x})
+
+
+def test_a_confounded_name_must_be_known():
+    with pytest.raises(InputError, match="'smok'; did you mean 'smoke'"):
+        identify([("smoke", "cancer")], "cancer", "smoke", confounded=[("smok", "cancer")])
+    with pytest.raises(InputError, match="no variable 'gene'"):
+        identify([("smoke", "cancer")], "cancer", "smoke", confounded=[("gene", "cancer"), ("gene", "smoke")])
+    assert identify([], "y", "x", confounded=[("x", "y")]).formula == "P(y)"
+
+
+def test_no_event_in_a_few_rows_leaves_room_for_some():
+    frame = pd.DataFrame({"X": [1] * 20 + [0] * 20, "Y": [0] * 30 + [1] * 10})
+    effect = identify([("X", "Y")], "Y", "X").estimate(frame, {"X": 1}, resamples=4000)
+    assert effect.interval[1] == pytest.approx((0, 1 - 0.025 ** (1 / 20)), abs=0.01)
+    assert effect.to_pandas().attrs == {"exact": False}
+
+
+def test_a_thin_stratum_widens_an_interval_by_no_more_than_its_weight():
+    estimand, rng = identify([("Z", "X"), ("Z", "Y"), ("X", "Y")], "Y", "X"), np.random.default_rng(0)
+    frame = pd.DataFrame({"Z": 0, "X": np.arange(5000) % 2, "Y": rng.random(5000) < 0.3})
+    low, high = estimand.estimate(frame.assign(Z=np.arange(5000) < 2), {"X": 1}).interval[True]
+    assert low < 0.3 < high < low + 0.045
+
+
+@pytest.mark.parametrize(("strata", "treated", "rate"), [(1, 20, 0.05), (100, 1, 0.5), (100, 3, 0.02), (60, 40, 0.3)])
+def test_intervals_cover_and_are_not_much_wider_than_they_need_be(strata, treated, rate):
+    estimand, rng = identify([("Z", "X"), ("Z", "Y"), ("X", "Y")], "Y", "X"), np.random.default_rng(0)
+    frame = pd.DataFrame(product(range(strata), range(2), range(treated)), columns=["Z", "X", "row"])
+    ends = np.array(
+        [
+            estimand.estimate(
+                frame.assign(Y=rng.random(len(frame)) < rate), {"X": 1}, states={"Z": strata, "Y": [False, True]}
+            ).interval[True]
+            for _ in range(40)
+        ]
+    )
+    n = strata * treated
+    assert ((ends[:, 0] <= rate) & (rate <= ends[:, 1])).mean() >= 0.9
+    assert np.diff(ends).mean() < 5 * np.sqrt(rate * (1 - rate) / n) + 3 * np.sqrt(strata) / n

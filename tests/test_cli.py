@@ -12,6 +12,7 @@ from functools import partial
 
 import pytest
 
+import sepset
 from sepset.runtime.files import replacing
 from tests.test_formats import BIF, UAI
 
@@ -55,7 +56,7 @@ def test_text_stays_text(cli, write):
         ("query asia -e xray=maybe", 2, "the states are 'yes', 'no'"),
         ("query asia -e xray", 2, "expected NAME=STATE"),
         ("query asia -e xray=yes -e xray=no", 2, "both as 'yes' and as 'no'"),
-        ("query asia --max-memory much", 2, "max_memory"),
+        ("query asia --max-memory much", 2, "--max-memory must be"),
         ("query asia --format xml", 2, "'xml' is not one of"),
         ("query nowhere.bif", 2, "no file nowhere.bif"),
         ("query asia smoke -e lung=yes -e either=no -e xray=yes", 3, "lung=yes, either=no together"),
@@ -143,3 +144,56 @@ def test_explain_lists_only_what_matters(cli):
     assert found["next_tests"] == found["sensitivity"] == []
     found = json.loads(cli("explain", "asia", "lung=yes", "--candidates", "dysp,xray", "--format", "json").out)
     assert [test["variable"] for test in found["next_tests"]] == ["xray", "dysp"]
+
+
+def run_process(*arguments, stdout, **environment):
+    command = [sys.executable, "-m", "sepset", *map(str, arguments)]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | environment)
+
+
+def test_a_file_that_the_shell_has_opened_is_added_to(write):
+    log = write("log", "before\n")
+    with open(log, "a") as file:
+        assert run_process("convert", "asia", "/dev/stdout", "--to", "uai", stdout=file).returncode == 0
+    assert log.read_text().startswith("before\nBAYES\n")
+
+
+def test_a_full_disk_is_one_line():
+    with open("/dev/full", "w") as file:
+        outcome = run_process("info", "asia", "--variables", stdout=file)
+    assert (outcome.returncode, outcome.stderr) == (2, b"sepset: cannot write the output: No space left on device\n")
+
+
+def test_csv_is_utf_8_in_any_locale(write):
+    arguments = "info", write("a.bif", BIF.replace("calm", "Łódź")), "--variables", "--format", "csv"
+    assert "Łódź".encode() in run_process(*arguments, stdout=subprocess.PIPE, PYTHONIOENCODING="cp1252").stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "draw asia --bare -e xray=yes",
+        "info asia --variables -e xray=yes",
+        "trace asia -o a.html --format json",
+        "predict asia cases.csv -t lung -o a.csv --format json",
+        "fit cases.csv --structure asia --score bdeu -o a.json",
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(cli, write, monkeypatch, arguments):
+    monkeypatch.chdir(write("cases.csv", "xray\nyes\n").parent)
+    assert cli(*arguments.split()).status == 2 and os.listdir() == ["cases.csv"]
+
+
+def test_no_part_of_an_answer_is_left_out(cli):
+    picture = cli("draw", "asia", "--view", "junction", "-e", "xray=yes", "-e", "smoke=no").out
+    assert "xray = yes" in picture and "smoke = no" in picture
+    *_, last = csv.reader(io.StringIO(cli("trace", "asia", "lung", "--format", "csv").out))
+    assert last[0] == "Result" and json.loads(last[1])["yes"] == pytest.approx(0.055)
+
+
+def test_messages_name_the_options_of_whoever_asked(cli, write):
+    with pytest.raises(sepset.TooExpensive, match=r"raise max_seconds\.$") as raised:
+        sepset.infer(sepset.example("asia"), {}, sepset.Exact(max_seconds=1e-9)).marginals()
+    said = cli("query", "asia", "--max-seconds", 1e-9).err
+    assert "--" not in str(raised.value) and "--seconds" in said and "max_" not in said and "Anytime" not in said
+    assert "'max_iter'" in cli("query", "asia", "max_iter").err and "max_iter.bif" in cli("query", "max_iter.bif").err

@@ -153,3 +153,12 @@ def test_an_unreachable_scheduler(cli, monkeypatch):
         unused.bind(("127.0.0.1", 0))
         outcome = cli("solve", "asia", "--task", "PR", "--scheduler", f"127.0.0.1:{unused.getsockname()[1]}")
     assert outcome.status == 2 and "cannot reach a Dask scheduler" in outcome.err
+
+
+def test_categorical_frames_are_completed_and_empty_columns_are_hidden(client, asia, cases):
+    frame = cases[:40].assign(asia=cases["asia"].where(cases["asia"] == "no"))
+    for lazy in (dd.from_pandas(frame, 8).astype("category"), dd.from_pandas(frame.astype("category"), 8)):
+        found = sepset.impute(asia, lazy).compute()
+        assert found.astype(str).to_numpy().tolist() == sepset.impute(asia, frame).to_numpy().tolist()
+    frame = cases.assign(lung=None)
+    assert sepset.fit(dd.from_pandas(frame, 3), asia).history == pytest.approx(sepset.fit(frame, asia).history)

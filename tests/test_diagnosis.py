@@ -1,5 +1,7 @@
 """Large noisy-OR networks, and the functions that explain a posterior."""
 
+import csv
+import io
 import json
 import math
 from itertools import permutations
@@ -154,6 +156,7 @@ def test_derivatives_are_finite_differences(seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sensitivity_module, "_MOST_ENTRIES", 1e6 * (seed % 3))
         frame = sensitivity(infer(net, evidence), target, "s0")
+    frame = frame[frame["kind"] == "entry"] if "kind" in frame else frame
     assert len(frame) == sum(net.cpt(v).table.size for v in net.variables if isinstance(net.node(v), CPT))
     for row in frame.iloc[rng.permutation(len(frame))[:6]].itertuples():
         table = net.cpt(row.variable).table.copy()
@@ -168,6 +171,55 @@ def test_derivatives_are_finite_differences(seed):
         nodes = [CPT(v, table, net.parents[v]) if v == row.variable else net.node(v) for v in net.variables]
         before, after = (infer(each, evidence).marginal(target)["s0"] for each in (net, BayesNet(nodes, net.states)))
         assert row.derivative == pytest.approx((after - before) / step, rel=1e-3, abs=1e-6)
+
+
+def nudged(net, row, step):
+    """The network with one parameter of a noisy node moved, and the rest of its row rescaled."""
+    node = net.node(row.variable)
+    if isinstance(node, NoisyOr):
+        strengths = {cause: p + step * (cause == row.cause) for cause, p in node.strengths.items()}
+        node = NoisyOr(node.variable, strengths, node.leak + step * (row.kind == "leak"), "s1")
+    else:
+        _, leak, rows = net._influences(net.variables.index(row.variable))
+        leak, rows = leak.copy(), {cause: table.copy() for cause, table in zip(node.parents, rows)}
+        line = leak if row.kind == "leak" else rows[row.cause][net.states[row.cause].index(row.given[0])]
+        own = np.array(node.levels) == row.state
+        others = line * ~own if (line * ~own).any() else 1.0 * ~own
+        line += step * (own - others / others.sum())
+        node = sepset.NoisyMax(node.variable, rows, leak, node.levels)
+    return BayesNet([node if v == row.variable else net.node(v) for v in net.variables], net.states)
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_noisy_parameters_have_derivatives_too(seed):
+    rng = np.random.default_rng(seed)
+    net = random_noisy_network(rng)
+    evidence, target = random_evidence(rng, net), net.variables[rng.integers(len(net.variables))]
+    if infer(net, evidence).log_z == -math.inf:
+        return
+    frame = sensitivity(infer(net, evidence), target, "s0").query("kind != 'entry'")
+    for name in ("e0", "e1"):
+        n_rows = 1 + sum(len(net.states[cause]) for cause in net.parents[name])
+        is_or = isinstance(net.node(name), NoisyOr)
+        assert (frame["variable"] == name).sum() == (1 + len(net.parents[name]) if is_or else 3 * n_rows)
+    for row in [*frame.head(3).itertuples(), *frame.sample(min(5, len(frame)), random_state=0).itertuples()]:
+        step = 1e-8 * (1 - 2 * (row.probability > 0.5))
+        before, after = (infer(each, evidence).marginal(target)["s0"] for each in (net, nudged(net, row, step)))
+        assert row.derivative == pytest.approx((after - before) / step, rel=1e-3, abs=1e-6)
+
+
+def test_the_command_shows_noisy_parameters_in_every_format(cli, tmp_path):
+    nodes = [CPT("flu", [0.5, 0.5]), CPT("cold", [0.5, 0.5]), NoisyOr("fever", {"flu": 0.1, "cold": 0.02}, 0.01)]
+    sepset.write(BayesNet(nodes, ["no", "yes"]), path := tmp_path / "net.json")
+    arguments = "explain", path, "flu=yes", "-e", "fever=yes"
+    assert "leak of fever=yes" in (out := cli(*arguments).out) and "strength of flu=yes on fever=yes" in out
+    whole = json.loads(cli(*arguments, "--format", "json").out)
+    rows = list(csv.DictReader(io.StringIO(cli(*arguments, "--format", "csv").out)))
+    for section, column in (("findings", "share"), ("next_tests", "bits"), ("sensitivity", "derivative")):
+        found = [float(row[column]) for row in rows if row["section"] == section]
+        assert found == [row[column] for row in whole[section]] != []
+    assert [float(rows[-1][name]) for name in ("prior", "posterior")] == [whole["prior"], whole["posterior"]]
 
 
 def test_a_faulty_sensor_fits_worst():

@@ -5,6 +5,7 @@ import gzip
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -320,3 +321,112 @@ class TestOtherLibraries:
         assert [found, gum.getPosterior(sepset.to_pyagrum(asia), evs=evidence, target="lung")[0]] == pytest.approx(
             [0.621253] * 2, abs=1e-6
         )
+
+
+TWO_BIF = """variable p { type discrete [2] { a, b }; } variable c { type discrete [2] { x, y }; }
+probability (p) { table 1, 0; }
+probability (c | p) { default 0.5, 0.5; %s
+(a) 0.9, 0.1; }"""
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "property source = http://x.org/a ;",
+        "property files = /data/*.csv; // a comment; and more",
+        r'property "said \"no; never\", twice";',
+        r'property "C:\models\";',
+    ],
+)
+def test_a_property_takes_no_row_with_it(write, aside):
+    assert sepset.read(write("a.bif", TWO_BIF % aside)).cpt("c").table.tolist() == [[0.9, 0.1], [0.5, 0.5]]
+
+
+def test_what_would_hide_a_table_is_refused(write):
+    with pytest.raises(InputError, match="line 3: this property has no semicolon"):
+        sepset.read(write("a.bif", TWO_BIF % "property source = none"))
+    with pytest.raises(InputError, match="given twice"):
+        sepset.read(write("a.net", NET.replace("data =", "data = (1 0); data =")))
+
+
+def test_quotes_in_names_may_be_escaped(write):
+    assert sepset.read(write("a.bif", (TWO_BIF % "").replace("x, y", r'"6\" tall", y'))).states["c"] == ('6" tall', "y")
+
+
+@pytest.mark.parametrize(("encoding", "label"), [("ISO-8859-2", "żółć"), ("KOI8-R", "да"), ("Shift_JIS", "はい")])
+def test_xml_is_in_the_encoding_that_it_declares(write, encoding, label):
+    text = f'<?xml version="1.0" encoding="{encoding}"?>' + XDSL.replace('"x"', f'"{label}"')
+    assert sepset.read(write("a.xdsl", text.encode(encoding))).states["a"] == (label,)
+
+
+def test_files_that_bend_their_format(write):
+    assert sepset.read(write("a.net", NET.replace("0.5 0.5", "1 -1.19209e-07"))).cpt("a").table.tolist() == [1, 0]
+    assert sepset.read(write("a.uai", "BAYES 1 2 1 1 0 2 1 -1e-9")).cpt(0).table.tolist() == [1, 0]
+    bare = """<NETWORK><VARIABLE><NAME>a</NAME><OUTCOME>x</OUTCOME></VARIABLE>
+    <DEFINITION><FOR>a</FOR><TABLE>1</TABLE></DEFINITION></NETWORK>"""
+    assert sepset.read(write("a.xml", bare)).variables == ("a",)
+    net = BayesNet([CPT("a", [0.5, 0.5]), NoisyOr("b", {"a": 0.7}, 0.1)], ["yes", "no"])
+    sepset.write(net, path := write("a.xdsl", ""))
+    assert_same_joint(sepset.read(write("b.xdsl", re.sub("<strengths>0 1</strengths>", "", path.read_text()))), net)
+
+
+def test_pyagrums_xdsl_means_what_pyagrum_meant(write):
+    gum, path = pytest.importorskip("pyagrum"), write("a.xdsl", "")
+    peer = gum.fastBN("a[2]->d[3];b[3]->d;c[2]->d;a->b")
+    gum.saveBN(peer, str(path))
+    text = re.sub(r'app="aGrUM [^"]*"', 'app="aGrUM 3.3.1"', path.read_text())
+    found, expected = (
+        sepset.infer(net).marginal(*"abcd") for net in (sepset.read(write("b.xdsl", text)), sepset.from_pyagrum(peer))
+    )
+    np.testing.assert_allclose(found.to_numpy(), expected.to_numpy(), atol=1e-5)
+    with pytest.raises(InputError, match=r"'aGrUM 9\.0\.0' saved this file.*reverse order"):
+        sepset.read(write("c.xdsl", text.replace("3.3.1", "9.0.0")))
+
+
+@pytest.mark.parametrize("kind", ["OR", "AND", "MAX", "NoisyOR", "NoisyAND", "Logit"])
+def test_pyagrums_computed_nodes_convert(kind):
+    gum = pytest.importorskip("pyagrum")
+    peer, weighted = gum.fastBN("a;b"), kind.startswith(("Noisy", "Logit"))
+    getattr(peer, f"add{kind}")(gum.RangeVariable("c", "", 0, 1), *[0.1] * weighted)
+    for parent in "ab":
+        peer.cpt(parent).fillWith([0.5, 0.5])
+        peer.addWeightedArc(parent, "c", 0.6) if weighted else peer.addArc(parent, "c")
+    found = sepset.infer(sepset.from_pyagrum(peer)).marginal("c")[1]
+    assert found == pytest.approx(gum.LazyPropagation(peer).posterior("c")[1]) and (kind != "OR" or found == 0.75)
+
+
+def test_pgmpys_floats_and_bins_become_labels():
+    import pandas as pd
+
+    frame = pd.DataFrame({"dose": [0.5, 1.0, 1.0, 0.5], "age": pd.cut([5, 30, 40, 50], [0, 18, 99])})
+    with warnings.catch_warnings(action="ignore"):
+        peer = pytest.importorskip("pgmpy.models").DiscreteBayesianNetwork([("dose", "age")]).fit(frame)
+    net = sepset.from_pgmpy(peer)
+    assert dict(net.states) == {"dose": ("0.5", 1), "age": ("(0, 18]", "(18, 99]")}
+    assert np.exp(sepset.score_samples(net, frame)) == pytest.approx([0.25, 0.5, 0.5, 0.25])
+
+
+def test_no_command_replaces_its_model(cli, write, asia):
+    sepset.write(asia, path := write("asia.xdsl", ""))
+    before, cases = path.read_text(), write("cases.csv", "xray\nyes\n")
+    for arguments in (
+        ["convert", path, path],
+        ["fit", cases, "--structure", path, "-o", path],
+        ["draw", path, "-o", path],
+        ["trace", path, "-o", path],
+    ):
+        outcome = cli(*arguments)
+        assert outcome.status == 2 and "which is an input" in outcome.err and path.read_text() == before
+
+
+def test_convert_names_the_notes_that_it_leaves_behind(cli, write, tmp_path):
+    layout = '<extensions><genie><node id="a"><name>Age</name><position>1 2 3 4</position></node></genie></extensions>'
+    for name, text, lost in (
+        ("a.xdsl", XDSL.replace("</smile>", f"{layout}</smile>"), "positions, titles"),
+        ("a.net", NET.replace("states", 'label = "Age"; HR_Desc = "x"; states'), "titles, properties"),
+        ("a.bif", TWO_BIF % "// from a survey", "comments"),
+    ):
+        assert cli("convert", write(name, text), tmp_path / "out.json").err.endswith(f"{name}: {lost}\n")
+    for format in NAMED:
+        assert cli("convert", "asia", path := tmp_path / f"own.{format}").err == ""
+        assert cli("convert", path, tmp_path / "out.json").err == ""

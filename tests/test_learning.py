@@ -41,7 +41,7 @@ def test_unseen_states_and_rows():
 
 
 def test_states_found_in_data():
-    cells = {"n": ["10", "9", " 9", "NA"], "word": ["b", "B", "None", "?"], "flag": [True, False, None, True]}
+    cells = {"n": ["10", "9", " 9", "NA"], "word": ["b", "b ", "None", "?"], "flag": [True, False, None, True]}
     frame = pd.DataFrame(cells).assign(level=pd.Categorical(["low"] * 4, ["low", "high", "NA"]))
     states = {"n": ("9", "10"), "word": ("b", "None"), "flag": (False, True), "level": ("low", "high", "NA")}
     assert dict(fit(frame, []).model.states) == states
@@ -211,3 +211,24 @@ def test_the_command_writes_a_model_that_answers(cli, asia, tmp_path):
         assert cli("fit", cases, "-o", tmp_path / "net.bif", *options).status == 0
         answer = json.loads(cli("query", tmp_path / "net.bif", "lung", "-e", "smoke=yes", "--format", "json").out)
         assert answer["marginals"]["lung"]["yes"] == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_networks_tables_give_a_hidden_variable_its_meaning(asia, seed, cli, tmp_path):
+    frame = sampled(asia, 5000, seed=seed)
+    hidden = fit(frame.drop(columns="lung"), asia, hidden=["lung"], seed=seed)
+    empty, sparse = (fit(frame.assign(lung=frame["lung"][:n]), asia, prior, seed=seed) for n, prior in ((0, 1), (3, 0)))
+    frame.drop(columns="lung").to_csv(cases := tmp_path / "cases.csv", index=False)
+    cli("fit", cases, "--structure", "asia", "--hidden", "lung", "--seed", seed, "-o", tmp_path / "net.json")
+    for net in (hidden.model, empty.model, sparse.model, sepset.read(tmp_path / "net.json")):
+        assert infer(net).marginal("lung")["yes"] == pytest.approx(0.055, abs=0.012)
+    assert empty.history == hidden.history
+
+
+def test_a_hidden_class_is_found_from_tables_that_say_nothing():
+    net = BayesNet([CPT("h", [0.3, 0.7]), *(CPT(f"x{i}", [[0.9, 0.1], [0.2, 0.8]], ["h"]) for i in range(5))])
+    frame = sampled(net, 5000).assign(h=None)
+    blank = BayesNet([CPT("h", [0.5, 0.5]), *(CPT(f"x{i}", [[0.5, 0.5]] * 2, ["h"]) for i in range(5))])
+    for structure in (blank, net.to_networkx()):
+        found = fit(frame, structure, states={"h": 2})
+        assert sorted(found.model.cpt("h").table) == pytest.approx([0.3, 0.7], abs=0.03)

@@ -295,3 +295,28 @@ def test_bad_options():
     for build in (lambda: Anytime(0), lambda: Anytime(math.inf), lambda: infer(two_nodes()).top_k(0)):
         with pytest.raises(InputError):
             build()
+
+
+def test_many_assignments_keep_to_the_limits(asia):
+    grid = FactorGraph.grid(np.random.default_rng(0).normal(size=(8, 8, 2)), np.eye(2))
+    chain = sepset.Chain(np.zeros((64, 2)), np.eye(2))
+    for model in (grid, chain):
+        for method in (Exact(max_memory="20MB"), Exact(max_seconds=3), Anytime(3)):
+            with pytest.raises(sepset.TooExpensive, match="500,000 assignments"):
+                infer(model, {}, method).top_k(500_000)
+    assert len(infer(asia).top_k(10**12)) == 128 and len(infer(grid).top_k(10**12, [0, 1])) == 4
+    with pytest.raises(sepset.TooExpensive, match="this chain"):
+        infer(sepset.Chain(np.zeros((100_000, 2)), np.eye(2)), {}, Exact(max_memory="2MB")).marginals()
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+def test_a_metric_in_single_precision_is_a_metric(offset):
+    steps, unary = np.arange(8), np.random.default_rng(0).normal(size=(4, 4, 8))
+    table = offset - 0.4 * abs(steps[:, None] - steps)
+    single, double = (
+        infer(FactorGraph.grid(unary, table.astype(kind)), {}, GraphCut()).most_probable() for kind in ("f4", "f8")
+    )
+    assert single == double
+    table[0, 7] -= 1e-4
+    with pytest.raises(InputError, match="not a metric"):
+        infer(FactorGraph.grid(unary, table), {}, GraphCut()).most_probable()

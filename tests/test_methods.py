@@ -22,6 +22,9 @@ MODELS = {
     "parity": FactorGraph.parity([[1, 1, 1, 0], [0, 1, 1, 1]]),
     "chain": Chain(UNARY, PULL),
 }
+# Every factor of a code ties, so these two are far from the truth, and must give what their own theory does. Messages
+# stay uniform, and Bethe's estimate counts the words. Mean field holds one word, here 1001.
+ON_A_CODE = {"LoopyBP": [[0.5, 0.25, 0.5], [math.log(2), -math.log(2)]], "MeanField": [[1, 0, 1], [0, 0]]}
 TABLE = (ROOT / "docs" / "reference.md").read_text("utf-8").split("## Methods and questions")[1]
 ROWS = {
     name: [cell.strip() for cell in cells.split("|")] for name, cells in re.findall(r"\n\| `(\w+)` \|(.*)\|", TABLE)
@@ -50,12 +53,14 @@ def test_the_manuals_table(name, kind):
         [(lambda: posterior.top_k(2)[1].log_score, np.sort(truth.logs, axis=None)[-2])],
     ]
     qualifies = name != "GraphCut" or kind not in ("noisy", "parity")
-    # These two are far off on a code, whose every factor ties.
-    slack = math.inf if kind == "parity" and name in ("MeanField", "LoopyBP") else 0.05
+    if kind == "parity" and name in ON_A_CODE:
+        assert posterior.info.accuracy == "error unknown"
+        for i, values in enumerate(ON_A_CODE[name]):
+            questions[i] = [(ask, value) for (ask, _), value in zip(questions[i], values, strict=True)]
     for cell, asked in zip(ROWS[name], questions, strict=True):
         for ask, expected in asked:
             if cell and qualifies:
-                assert ask() == pytest.approx(expected, abs=slack)
+                assert ask() == pytest.approx(expected, abs=0.05)
             else:
                 with pytest.raises(InputError, match=r"use (Exact|ImportanceSampling)"):
                     ask()

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import sepset
 from sepset import CRF, HMM, ImpossibleEvidence, InputError, infer
@@ -293,3 +293,178 @@ def test_a_crf_warns_if_it_knows_no_feature():
     tagger = sepset.CRF().fit([[{"word": "a"}, {"word": "b"}]], [["A", "B"]])
     with pytest.warns(sepset.SepsetWarning, match="check the keys"):
         tagger.predict([[{"Word": "a"}] * 100])
+
+
+@pytest.mark.parametrize("shape", [(50, 1), (50, 2)])
+def test_a_bare_table_has_two_readings(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    fitted = HMM(2, tol=1).fit([x])
+    for table in (x, pd.DataFrame(x).add_prefix("price")):
+        for call in (HMM(2).fit, fitted.predict, fitted.score, lambda X: CRF().fit(X, [[0]] * 50)):
+            with pytest.raises(InputError, match=r"one sequence .* or a sequence in each row"):
+                call(table)
+
+
+def test_one_sequence_does_not_pass_for_many():
+    words = HMM(unknown="missing").fit([["the", "dog"]], [["DET", "NOUN"]])
+    for call in (lambda: HMM(2).fit([[0.1], [0.5], [0.2]]), lambda: HMM(2).fit(["sun", "rain", "sun"])):
+        with pytest.raises(InputError, match="For one sequence pass"):
+            call()
+    with pytest.raises(InputError, match="'the', which could be one symbol"):
+        words.predict(["the", "dog"])
+
+
+def test_frames_are_read_by_their_columns(tmp_path):
+    states = np.repeat([0, 1], 20)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)) + np.outer(states, [9, -9]), columns=["u", "v"])
+    HMM().fit([frame, frame[["v", "u"]]], [states] * 2).save(tmp_path / "hmm.json")
+    hmm = HMM.load(tmp_path / "hmm.json")
+    assert hmm.means_[1] == pytest.approx([9, -9], abs=0.7) and hmm.score([frame[["v", "u"]]], [states]) == 1
+    assert CRF().fit([frame], [states]).score([frame[["v", "u"]]], [states]) == 1
+    with pytest.raises(InputError, match="has the columns"):
+        hmm.predict([frame.add_prefix("other ")])
+
+
+def test_minus_one_is_not_guessed_at():
+    for tagger, X in ((HMM(2), [list("abab")]), (CRF(), [[{"a": 1}] * 4])):
+        with pytest.raises(InputError, match=r"-1.*None"):
+            tagger.fit(X, [np.array([0, -1, 1, -1])])
+    masked = HMM(2).fit([np.ma.masked_less([0, 1, -1, 1], 0)], [np.ma.masked_less([0, -1, 1, 1], 0)])
+    assert masked.classes_.tolist() == [0, 1] == list(masked.symbols_)
+
+
+def test_tables_that_are_set_are_checked_and_in_effect():
+    hmm = HMM.from_gaussians([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [0, 1], [1, 1])
+    hmm.start_, hmm.transition_, hmm.means_, hmm.variances_ = [1, 0], [[0, 1], [1, 0]], [5, 7], [4, 4]
+    assert hmm.score([[5, 7]]) == pytest.approx(-math.log(8 * math.pi))
+    for name, table in (("start_", [1, 1]), ("means_", [1]), ("variances_", [0, 1]), ("transmat_", np.eye(2))):
+        with pytest.raises(InputError):
+            setattr(hmm, name, table)
+    with pytest.raises(ValueError, match="read-only"):
+        hmm.variances_[0] = -1
+    with pytest.warns(sepset.SepsetWarning, match="afresh"):
+        hmm.fit([[0.5, 1.5, 9.5, 8.5]], [[0, 0, 1, 1]])
+    blank = HMM(2)
+    blank.start_, blank.transition_ = CASINO.start_, CASINO.transition_
+    with pytest.raises(InputError, match="only start_, transition_ is set"):
+        blank.predict([[0]])
+    blank.emission_ = CASINO.emission_
+    assert blank.score([[0, 1]]) == CASINO.score(["HT"])
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_zeros_of_given_tables_stay_zero(whole):
+    hmm, X = HMM(3, warm_start=True, prior=0.1), [[0, 0, 1, 1, 1, 2, 2], [0, 1, 2, 2, 1]] * 5
+    hmm.start_, hmm.transition_ = [1, 0, 0], [[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]
+    if whole:
+        hmm.emission_ = [[0.8, 0.2, 0], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]]
+    for y in (None, [sorted(x) for x in X]):
+        hmm.fit(X, y)
+        assert np.count_nonzero(hmm.transition_) == 5 and hmm.start_.tolist() == [1, 0, 0]
+        assert np.isfinite(hmm.history_).all() and (hmm.emission_[0, 2] == 0) == whole
+    with pytest.raises(InputError, match="zero in transition_"):
+        hmm.fit(X, X)
+
+
+def test_a_narrow_state_keeps_its_variance_beside_a_wide_one():
+    rng, states = np.random.default_rng(0), np.repeat([0, 1, 0, 1], 500)
+    x = np.where(states, rng.normal(30_000, 5000, 2000), rng.normal(0, 0.01, 2000))
+    expected = [x[states == 0].var(), x[states == 1].var()]
+    assert HMM().fit([x], [states]).variances_[:, 0] == pytest.approx(expected, rel=1e-9)
+    assert np.sort(HMM(2).fit([x]).variances_[:, 0]) == pytest.approx(expected, rel=1e-6)
+    constant = HMM(2).fit([np.where(states, x, 0.1)])
+    assert np.isfinite(constant.history_).all() and np.diff(constant.history_).min() > -1e-6
+
+
+def test_a_state_with_no_data_is_reported():
+    assert HMM(3).fit([list("aab")], [list("xxy")]).unseen_ == [0]
+    assert HMM().fit([[0.5, None]], [list("xy")]).unseen_ == ["y"] and HMM(2).fit(tosses(5)[0]).unseen_ == []
+
+
+def test_bio_constraints_apply_in_any_case_or_are_refused():
+    X, odd = [[{"w": w} for w in "abc"]] * 5, [[{"w": "c"}]]
+    assert CRF(constraints="bio").fit(X, [["o", "b-p", "i-p"]] * 5).predict(odd) != [["i-p"]]
+    for labels in ([0, 1, 2], ["IN", "BE", "NN"]):
+        with pytest.raises(InputError, match="need labels such as B-X"):
+            CRF(constraints="bio").fit(X, [labels] * 5)
+
+
+@pytest.mark.parametrize("form", [lambda x: x, np.ndarray.tolist, lambda x: [{"v": row} for row in x.tolist()], list])
+def test_a_vector_is_a_feature_for_each_position(form, tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=(60, 10))
+    X = [form(np.eye(2)[path] + rng.normal(0, 0.2, (10, 2))) for path in y]
+    CRF().fit(X[:30], y[:30]).save(tmp_path / "crf.json")
+    tagger = CRF.load(tmp_path / "crf.json")
+    assert tagger.score(X[30:], y[30:]) > 0.99
+    with pytest.raises(InputError, match="lengths 2 and 3"):
+        tagger.predict([form(np.zeros((4, 3)))])
+
+
+def test_cross_val_predict_takes_sequences_of_any_length():
+    X, y = ([each[: 5 + i] for i, each in enumerate(part)] for part in tosses(9))
+    for tagger, given in ((CRF(), tokens(X)), (HMM(prior=1), X)):
+        found = cross_val_predict(tagger, given, y, cv=3)
+        assert list(found[:3]) == clone(tagger).fit(given[3:], y[3:]).predict(given[:3])
+    assert np.array_equal(CASINO.predict(["HH", "HH"]), [["fair"] * 2] * 2)
+
+
+def test_fitting_in_threads_leaves_blas_as_it_was():
+    from threadpoolctl import threadpool_info
+
+    X, y = tosses(200)
+    before, X = threadpool_info(), tokens(X)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda rounds: CRF(max_iterations=rounds, tol=0).fit(X, y), [20, 200, 60]))
+    assert threadpool_info() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+def test_the_layer_has_pytorch_crfs_higher_derivatives():
+    torch, peer = pytest.importorskip("torch"), pytest.importorskip("torchcrf").CRF(3).double()
+    (layer := sepset.nn.CRF(3).double()).load_state_dict(peer.state_dict())
+    emissions, tags = torch.randn(4, 2, 3, dtype=torch.float64), torch.randint(3, (4, 2))
+    mask = torch.arange(4)[:, None] < torch.tensor([4, 2])
+
+    def derivatives(crf):
+        def score(e):
+            return crf(e, tags, mask)
+
+        (gradient,) = torch.autograd.grad(score(leaf := emissions.clone().requires_grad_()), leaf, create_graph=True)
+        return (
+            torch.autograd.functional.hessian(score, emissions),
+            torch.autograd.grad(gradient.square().sum(), [leaf, crf.transitions]),
+            torch.func.grad(score)(emissions),
+            torch.func.hessian(score)(emissions),
+        )
+
+    torch.testing.assert_close(derivatives(layer), derivatives(peer))
+    gradient = torch.func.grad(lambda e: layer(e, tags, mask))
+    torch.testing.assert_close(
+        torch.vmap(gradient)(torch.stack((emissions, 2 * emissions)))[1], gradient(2 * emissions)
+    )
+    constrained = sepset.nn.CRF(3, bio_labels=["O", "B-X", "I-X"]).double()
+    assert torch.autograd.gradgradcheck(lambda e: constrained(e, tags % 2, ~mask), [emissions.requires_grad_()])
+
+
+@pytest.mark.parametrize("value", [math.inf, math.nan])
+def test_an_overflowing_batch_is_skipped_by_the_scaler(value):
+    torch = pytest.importorskip("torch")
+    layer, emissions = sepset.nn.CRF(3), torch.zeros(4, 2, 3)
+    emissions[1, 0, 1], before = value, layer.transitions.detach().clone()
+    scaler, optimiser = torch.amp.GradScaler("cpu"), torch.optim.SGD(layer.parameters(), 0.1)
+    scaler.scale(loss := -layer(emissions, torch.zeros(4, 2, dtype=torch.long))).backward()
+    scaler.step(optimiser)
+    assert not loss.isfinite() and torch.equal(layer.transitions, before)
+
+
+def test_the_layers_constraints_are_saved_with_it():
+    torch, peer = pytest.importorskip("torch"), pytest.importorskip("torchcrf").CRF(3)
+    saved, bare = sepset.nn.CRF(3, bio_labels=["O", "B-X", "I-X"]), sepset.nn.CRF(3)
+    peer.load_state_dict(bare.state_dict())
+    saved.load_state_dict(peer.state_dict())
+    bare.load_state_dict(saved.state_dict())
+    emissions = torch.tensor([[[0.0, 5, 50]]])
+    assert peer.decode(emissions) == [[2]] and saved.decode(emissions) == bare.decode(emissions) == [[1]]
+    with pytest.raises(InputError, match="differ from this layer's"):
+        sepset.nn.CRF(3, bio_labels=["I-X", "B-X", "O"]).load_state_dict(saved.state_dict())

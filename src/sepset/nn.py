@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, needs_library
 from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.labelled import read_by_state
+from sepset.model.labels import Labels, numbered
 from sepset.query.options import check_choice, check_count, thread_count
 from sepset.sequences.field import constraints_on
 from sepset.sequences.tagger import ImpossibleSequence, split
@@ -18,32 +21,94 @@ with needs_library("sepset.nn", "torch"):
     import torch
     from torch import Tensor
 
+_RULES = ("allowed_transitions", "allowed_start", "allowed_end")
+_NEVER = -1e200  # In place of -inf, whose derivatives through a log-sum are NaN.
 
-def _chains(offsets: Ints, *scores: Tensor) -> Chains:
-    emissions, transitions, start, end = (each.detach().numpy() for each in scores)
-    if not all(each.max(initial=0) < np.inf for each in (emissions, transitions, start, end)):
-        raise InputError("a score is NaN or +inf")
-    return Chains(emissions, transitions, offsets, start, end, threads=thread_count(torch.get_num_threads()))
+
+def _is_finite(*scores: Tensor) -> bool:
+    return all(not each.numel() or bool(each.max() < np.inf) for each in scores)
+
+
+def _chains(kept: Tensor, emissions: Tensor, *scores: Tensor) -> tuple[Chains, Ints]:
+    """Of the positions that are kept, and the offsets of their sequences."""
+    offsets, (transitions, start, end) = starts(kept.numpy().sum(1)), (each.detach().numpy() for each in scores)
+    rows = emissions.detach().numpy().reshape(-1, len(start))
+    rows = rows if offsets[-1] == len(rows) else rows[kept.numpy().ravel()]
+    return Chains(rows, transitions, offsets, start, end, threads=thread_count(torch.get_num_threads())), offsets
+
+
+def _log_z_in_torch(kept: Tensor, *scores: Tensor) -> Tensor:
+    """The forward recurrence in PyTorch's operations: slower than the kernels, but with derivatives of any order."""
+    emissions, transitions, start, end = (each.clamp(min=_NEVER) for each in scores)
+    alpha, begun = start.expand(len(kept), -1), torch.zeros_like(kept.sum(1, keepdim=True), dtype=torch.bool)
+    for here, row in zip(kept.unbind(1), emissions.unbind(1)):
+        arriving = torch.where(begun, torch.logsumexp(alpha[:, :, None] + transitions, 1), alpha)
+        alpha, begun = torch.where(here[:, None], arriving + row, alpha), begun | here[:, None]
+    log_z = torch.where(begun[:, 0], torch.logsumexp(alpha + end, 1), 0)
+    return torch.where(log_z < _NEVER / 2, -np.inf, log_z)
 
 
 class _LogZ(torch.autograd.Function):  # type: ignore[misc]
-    """Of each sequence. Its gradients are the marginals."""
+    """Of each sequence, on the chain kernels. Its gradients are the marginals.
+
+    The kernels give only first derivatives of finite scores. Anything else falls to `_log_z_in_torch`.
+    """
 
     @staticmethod
-    def forward(context: Any, offsets: Ints, *scores: Tensor) -> Tensor:
-        context.offsets, context.chains = offsets, _chains(offsets, *scores)
-        return torch.from_numpy(context.chains.log_z())
+    def forward(kept: Tensor, *scores: Tensor) -> Tensor:
+        return (
+            torch.from_numpy(_chains(kept, *scores)[0].log_z())
+            if _is_finite(*scores)
+            else _log_z_in_torch(kept, *scores)
+        )
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        context.save_for_backward(*inputs)
+        context.save_for_forward(*inputs)
+
+    @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        offsets, shares = context.offsets, gradient.contiguous().numpy()
-        log_z, marginals, pairs = context.chains.smooth(shares)
+        kept, *scores = context.saved_tensors
+        if torch.is_grad_enabled() or not _has_storage(gradient, *scores) or not _is_finite(gradient.abs(), *scores):
+            return None, *torch.func.vjp(partial(_log_z_in_torch, kept), *scores)[1](gradient)
+        (chains, offsets), shares = _chains(kept, *scores), gradient.contiguous().numpy()
+        log_z, marginals, pairs = chains.smooth(shares)
         lengths = np.diff(offsets)
         marginals[np.repeat(log_z == -np.inf, lengths)] = 0
         weighted = marginals[:, : len(pairs)] * np.repeat(shares, lengths)[:, None]
         ends = (weighted[at[lengths > 0]].sum(axis=0) for at in (offsets[:-1], offsets[1:] - 1))
-        return None, *map(torch.from_numpy, (weighted, pairs, *ends))
+        return None, _spread(weighted, kept), *map(torch.from_numpy, (pairs, *ends))
+
+    @staticmethod
+    def jvp(context: Any, _: None, *tangents: Tensor) -> Tensor:
+        kept, *scores = context.saved_tensors
+        # The derivative of a reverse pass by its seed is the forward one.
+        log_z, reverse = torch.func.vjp(partial(_log_z_in_torch, kept), *scores)
+        return torch.func.vjp(reverse, torch.ones_like(log_z))[1](tangents)[0]
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[int | None, ...], *inputs: Tensor) -> tuple[Tensor, int]:
+        return torch.vmap(_log_z_in_torch, axes)(*inputs), 0
+
+
+def _has_storage(*tensors: Tensor) -> bool:
+    """Those inside one of `torch.func`'s transforms have none."""
+    try:
+        for tensor in tensors:
+            tensor.data_ptr()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _spread(rows: Floats, kept: Tensor) -> Tensor:
+    """(sequences, positions, tags), with these rows at the positions that are kept, and zeros elsewhere."""
+    if len(rows) == kept.numel():
+        return torch.from_numpy(rows).reshape(*kept.shape, rows.shape[1])
+    table = np.zeros((*kept.shape, rows.shape[1]))
+    table[kept.numpy()] = rows
+    return torch.from_numpy(table)
 
 
 class CRF(torch.nn.Module):  # type: ignore[misc]
@@ -76,12 +141,37 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         if bio_labels is not None and len(bio_labels) != num_tags:
             raise InputError(f"there are {num_tags} tags, and {len(bio_labels)} bio_labels")
         start, steps = constraints_on(range(num_tags) if bio_labels is None else bio_labels, bio_labels is not None)
-        self._rules: list[Floats] = [steps, start, np.zeros(num_tags)]
-        for rule, allowed in zip(self._rules, (allowed_transitions, allowed_start, allowed_end)):
+        for name, logs, allowed in zip(
+            _RULES, (steps, start, np.zeros(num_tags)), (allowed_transitions, allowed_start, allowed_end)
+        ):
+            flags = torch.from_numpy(logs == 0)
             if allowed is not None:
-                if (flags := torch.as_tensor(allowed).bool().cpu().numpy()).shape != rule.shape:
-                    raise InputError(f"a table of what is allowed has shape {flags.shape}; it must be {rule.shape}")
-                rule[~flags] = -np.inf
+                if hasattr(allowed, "iloc"):
+                    labels = numbered(num_tags) if bio_labels is None else Labels(tuple(bio_labels))
+                    allowed = read_by_state(allowed, name, labels, flags.dim())[0]
+                if (given := torch.as_tensor(allowed).cpu()).shape != flags.shape:
+                    raise InputError(f"{name} has shape {tuple(given.shape)}; it must be {tuple(flags.shape)}")
+                if not ((given == 0) | (given == 1)).all():
+                    raise InputError(f"{name} must hold booleans, which are False where it forbids")
+                flags &= given.bool()
+            # With nothing forbidden there is no buffer, so that pytorch-crf can load the weights.
+            self.register_buffer(name, None if flags.all() else flags)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        """Saved constraints come into force. Weights that were saved with none leave the layer's own in place."""
+        for name in _RULES:
+            own, saved = getattr(self, name), state.get(prefix + name)
+            if saved is None and own is not None:
+                state[prefix + name] = own
+            elif saved is not None and own is None:
+                setattr(
+                    self, name, torch.ones_like(self.transitions if name == _RULES[0] else self.end_transitions).bool()
+                )
+            elif saved is not None and not torch.equal(saved.cpu().bool(), own.cpu()):
+                raise InputError(
+                    f"the saved {name} differ from this layer's; build it with the same constraints, or none"
+                )
+        super()._load_from_state_dict(state, prefix, *arguments)
 
     def reset_parameters(self) -> None:
         for parameter in self.parameters():
@@ -93,10 +183,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
     def _by_sequence(self, tensor: Tensor) -> Tensor:
         return (tensor if self.batch_first else tensor.transpose(0, 1)).cpu()
 
-    def _packed(
-        self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None
-    ) -> tuple[Tensor, Ints, list[Tensor]]:
-        """The mask by sequence; the sequences' offsets; and the four kinds of score."""
+    def _scores(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> list[Tensor]:
+        """The mask and the emissions by sequence; and the transitions, start and end, with their constraints."""
         if emissions.dim() != 3 or emissions.shape[2] != self.num_tags:
             raise InputError(
                 f"emissions have shape {tuple(emissions.shape)}; they need three axes, the last of {self.num_tags}"
@@ -105,54 +193,58 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
             if given is not None and given.shape != emissions.shape[:2]:
                 raise InputError(f"{name} must have shape {tuple(emissions.shape[:2])}, not {tuple(given.shape)}")
         kept = self._by_sequence(torch.ones(emissions.shape[:2], dtype=torch.bool) if mask is None else mask.bool())
-        parameters = self.transitions, self.start_transitions, self.end_transitions
-        scores = [each.cpu().double() + torch.from_numpy(rule) for each, rule in zip(parameters, self._rules)]
-        rows = self._by_sequence(emissions).reshape(-1, self.num_tags)
-        rows = rows if mask is None else rows.index_select(0, kept.reshape(-1).nonzero()[:, 0])
-        return kept, starts(kept.sum(1).numpy()), [rows.double(), *scores]
+        rows = self._by_sequence(emissions).double()
+        scores = [kept, rows if mask is None else torch.where(kept[:, :, None], rows, 0)]
+        for name, parameter in zip(_RULES, (self.transitions, self.start_transitions, self.end_transitions)):
+            allowed, logs = getattr(self, name), parameter.cpu().double()
+            scores.append(logs if allowed is None else torch.where(allowed.cpu(), logs, -np.inf))
+        return scores
+
+    def _path_scores(self, path: Tensor, kept: Tensor, *scores: Tensor) -> Tensor:
+        emissions, transitions, start, end = scores
+        path, k = torch.where(kept, path.long(), 0), self.num_tags
+        try:
+            emitted = emissions.gather(2, path[:, :, None])[:, :, 0]
+        except RuntimeError:
+            raise InputError(f"each tag that the mask keeps must be from 0 to {k - 1}") from None
+        # The start is one more row of transitions, from a tag that stands before each sequence.
+        padded = torch.nn.functional.pad(path, (1, 0), value=k)
+        latest = torch.nn.functional.pad(kept * torch.arange(1, path.shape[1] + 1), (1, 0)).cummax(1).values
+        so_far = padded.gather(1, latest)
+        steps = torch.cat((transitions.reshape(-1), start))[so_far[:, :-1] * k + path]
+        return torch.where(kept, emitted + steps, 0).sum(1) + torch.nn.functional.pad(end, (0, 1))[so_far[:, -1]]
 
     def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum") -> Tensor:
         """The log-likelihood of the tags. `reduction` is "none", "sum", "mean" or "token_mean"."""
         check_choice(reduction, "reduction", ("none", "sum", "mean", "token_mean"))
-        kept, offsets, scores = self._packed(emissions, mask, tags)
-        path = self._by_sequence(tags)[kept].long()
-        rows, transitions, start, end = scores
-        if len(path) and not 0 <= path.min() <= path.max() < self.num_tags:
-            raise InputError(f"each tag that the mask keeps must be from 0 to {self.num_tags - 1}")
-        lengths, k = np.diff(offsets), self.num_tags
-        owners = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths))
-        used = lengths > 0
-        # The start is one more row of transitions, from a tag that stands before each sequence.
-        before = path.roll(1).index_fill(0, torch.from_numpy(offsets[:-1][used]), k)
-        lasts = torch.from_numpy(offsets[1:][used] - 1)
-        terms = rows.gather(1, path[:, None])[:, 0] + torch.cat((transitions.reshape(-1), start)).index_select(
-            0, before * k + path
-        )
-        totals = terms.new_zeros(len(lengths)).index_add(0, owners, terms.index_add(0, lasts, end[path[lasts]]))
-        log_z = _LogZ.apply(offsets, *scores)
-        each = torch.where(log_z > -np.inf, totals - log_z, -np.inf)
-        result = (
-            each
-            if reduction == "none"
-            else each.sum() / {"sum": 1, "mean": len(each), "token_mean": len(path)}[reduction]
-        )
+        scores = self._scores(emissions, mask, tags)
+        totals, log_z = self._path_scores(self._by_sequence(tags), *scores), _LogZ.apply(*scores)
+        each = torch.where(log_z == -np.inf, -np.inf, totals - log_z)
+        count = {"mean": len(each), "token_mean": scores[0].sum()}.get(reduction, 1)
+        result = each if reduction == "none" else each.sum() / count
         return result.to(emissions.device, torch.promote_types(emissions.dtype, self.transitions.dtype))
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
         """The best tags of each sequence, at the positions that the mask keeps."""
-        _, offsets, scores = self._packed(emissions.detach(), mask)
-        best, path = _chains(offsets, *scores).best()
+        chains, offsets = _chains(*self._finite_scores(emissions, mask))
+        best, path = chains.best()
         _check_possible(best)
         return split(path.tolist(), offsets)
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """Each tag's probability at each position, shaped as the emissions; zero where masked. It has no gradient."""
-        kept, offsets, scores = self._packed(emissions.detach(), mask)
-        log_z, marginals, _ = _chains(offsets, *scores).smooth()
+        scores = self._finite_scores(emissions, mask)
+        log_z, marginals, _ = _chains(*scores)[0].smooth()
         _check_possible(log_z)
-        result = torch.zeros((*kept.shape, self.num_tags), dtype=emissions.dtype)
-        result[kept] = torch.from_numpy(marginals[:, : self.num_tags]).to(emissions.dtype)
-        return self._by_sequence(result).to(emissions.device)
+        return self._by_sequence(_spread(marginals[:, : self.num_tags], scores[0])).to(
+            emissions.device, emissions.dtype
+        )
+
+    def _finite_scores(self, emissions: Tensor, mask: Tensor | None) -> list[Tensor]:
+        scores = self._scores(emissions.detach(), mask)
+        if not _is_finite(*scores[1:]):
+            raise InputError("a score is NaN or +inf")
+        return scores
 
 
 def _check_possible(scores: Floats) -> None:

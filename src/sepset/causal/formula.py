@@ -73,10 +73,11 @@ def total(over: Iterable[int], term: Formula) -> Formula:
                 factors[i : i + 1] = [Probability(factor.of - gone, factor.given)] * (factor.of != gone)
                 uses.subtract(factor.given if factor.of == gone else ())
                 over, changed = over - gone, True
+    outside = [factor for factor in factors if not free_in(factor) & over]
     inside = product(factor for factor in factors if free_in(factor) & over)
     if isinstance(inside, Sum):
         over, inside = over | inside.over, inside.term
-    return product([*(factor for factor in factors if not free_in(factor) & over), *[Sum(over, inside)] * bool(over)])
+    return product([*outside, *[Sum(over, inside)] * bool(over)])
 
 
 def ratio(top: Formula, bottom: Formula) -> Formula:
@@ -113,20 +114,23 @@ def check_cells(shape: Iterable[int]) -> None:
         raise TooExpensive(f"this formula needs a table of {cells:,} strata, and the limit is {MOST_CELLS:,}")
 
 
-def value(formula: Formula, counts: Callable[[frozenset[int]], Floats], axes: Sequence[int]) -> Floats:
-    """With an axis for each of `axes`, as `counts` gives. NaN where it needs a stratum that is empty."""
+def value(formula: Formula, term: Callable[[Probability, int], Floats], axes: Sequence[int], lean: int = 0) -> Floats:
+    """With an axis for each of `axes`, as `term` gives. NaN where it needs a stratum that is empty.
+
+    A `lean` of 1 or -1 asks for the formula's highest or lowest value, from those of its terms.
+    """
     match formula:
-        case Probability(of, given):
-            return counts(of | given) / counts(given)
+        case Probability():
+            return term(formula, lean)
         case Product(factors):
             result = np.ones([1] * len(axes))
             for factor in factors:
-                other = value(factor, counts, axes)
+                other = value(factor, term, axes, lean)
                 check_cells(np.maximum(result.shape, other.shape).tolist())
                 # An empty stratum may weigh nothing.
                 result = np.where((result == 0) | (other == 0), 0, result * other)
             return result
-        case Sum(over, term):
-            summed: Floats = value(term, counts, axes).sum(axis=tuple(map(axes.index, over)), keepdims=True)
+        case Sum(over, inner):
+            summed: Floats = value(inner, term, axes, lean).sum(axis=tuple(map(axes.index, over)), keepdims=True)
             return summed
-    return value(formula.top, counts, axes) / value(formula.bottom, counts, axes)
+    return value(formula.top, term, axes, lean) / value(formula.bottom, term, axes, -lean)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from sepset.errors import InputError
+from sepset.cli.output import say
+from sepset.errors import InputError, counted
 from sepset.formats import read, read_evidence
 from sepset.model.base import Model
 from sepset.model.evidence import decode, encode
@@ -27,6 +28,8 @@ Findings = Annotated[
     list[str] | None, typer.Option("-e", "--observe", metavar="NAME=STATE", help="A finding. Repeat for more.")
 ]
 EvidenceFile = Annotated[str | None, typer.Option("--evidence", metavar="FILE", help="A UAI evidence file.")]
+Header = Annotated[int | None, typer.Option(metavar="LINE", min=1, help="The header's line. By default it is found.")]
+Separator = Annotated[str | None, typer.Option(metavar="CHARACTER", help="Between cells. By default it is found.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 
 
@@ -57,7 +60,10 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
                 raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
             evidence[model.variables[variable]] = model._states[variable].labels[state]
     for text in findings or ():
-        for name, label in decode(model, encode(model, dict([split_finding(model, text)]))).items():
+        found = decode(model, encode(model, dict([split_finding(model, text)])))
+        if not found:
+            say(f"{text} is no finding, since that marks an empty cell")
+        for name, label in found.items():
             if evidence.setdefault(name, label) != label:
                 raise InputError(f"{name!r} is observed both as {evidence[name]!r} and as {label!r}")
     return evidence
@@ -71,4 +77,13 @@ def names_in(model: Model, texts: list[str]) -> list[str]:
 def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
     for name in filter(None, inputs):
         if output and os.path.isfile(output) and os.path.isfile(name) and os.path.samefile(output, name):
-            raise InputError(f"the results would replace {name}, which is an input; give -o another name")
+            raise InputError(f"the results would replace {name}, which is an input; give the output another name")
+
+
+def report_skipped(lines: list[int], blank_rows: int) -> None:
+    """Says what was passed over in a file of cases."""
+    if lines:
+        listed = f"line {lines[0]}" if len(lines) == 1 else f"{len(lines)} lines, from {lines[0]} to {lines[-1]},"
+        say(f"skipped {listed} above the header")
+    if blank_rows:
+        say(f"passed over {counted(blank_rows, 'empty row')}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 import typer
@@ -9,6 +10,9 @@ import typer
 from sepset.cli import arguments as args
 from sepset.cli.output import say
 from sepset.formats import NAMELESS, format_of, read, write
+from sepset.formats.notes import notes_in
+from sepset.formats.source import load
+from sepset.model.bayesnet import BayesNet
 
 
 def convert(
@@ -19,6 +23,12 @@ def convert(
 ) -> None:
     """Save a model in another format."""
     format = format_of(target, write_as)
-    write(args.open_model(source) if read_as is None else read(source, read_as), target, format)
+    args.refuse_overwriting(target, source)
+    model = args.open_model(source) if read_as is None else read(source, read_as)
+    write(model, target, format)
+    if os.path.isfile(source) and (notes := notes_in(load(source), format_of(source, read_as))):
+        say(f"{target} lacks these parts of {source}: {', '.join(notes)}")
+    if format not in ("xdsl", "json") and isinstance(model, BayesNet) and model._noisy:
+        say(f"{format} has no noisy nodes, so {len(model._noisy)} of them became full tables")
     if format in NAMELESS:
         say(f"{format} holds no names, so variables and states are numbered from 0 in the model's order")

@@ -8,8 +8,9 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
-from sepset.cli.output import print_csv, print_json, print_table, say
+from sepset.cli.output import as_json, print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
+from sepset.model.noisy import NoisyOr
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
@@ -53,7 +54,7 @@ def explain(
         if model._directed:
             frames["sensitivity"] = _telling(model, sepset.sensitivity(posterior, name, state)).head(top)
     if format == args.Format.csv:
-        print_csv([list(frames["findings"]), *frames["findings"].itertuples(index=False)])
+        _print_sections(frames, {**shares.attrs, "conflict": clash.measure, "worst": clash.worst})
     elif format == args.Format.json:
         records = {key: frame.to_dict("records") for key, frame in frames.items()}
         print_json({**shares.attrs, "conflict": clash.measure, "worst": clash.worst, **records})
@@ -61,10 +62,35 @@ def explain(
         _report(model, f"{name}={state}", shares, clash, frames)
 
 
+def _print_sections(frames: dict[str, Any], summary: dict[str, Any]) -> None:
+    """As one CSV table. Each row names its section, and fills that section's columns."""
+    rows = [{"section": key} | row for key, frame in frames.items() for row in frame.to_dict("records")]
+    rows.append({"section": "summary"} | summary)
+    columns = list(dict.fromkeys([*frames["findings"], "section", *(name for row in rows for name in row)]))
+    cells = ([row.get(name) for name in columns] for row in rows)
+    print_csv([columns, *([as_json(cell) if isinstance(cell, tuple) else cell for cell in row] for row in cells)])
+
+
 def _telling(model: Any, entries: Any) -> Any:
     """Without those that change nothing, or the second of a row of two, which only mirrors the first."""
-    seconds = {name: labels[1] for name, labels in model.states.items() if len(labels) == 2}
-    return entries[(entries["state"] != entries["variable"].map(seconds)) & (entries["derivative"].abs() > _NEGLIGIBLE)]
+    # A noisy-OR's rows have no mirror, and a noisy-MAX's first entry is the level that is off.
+    nodes = model._compact
+    mirrors = {
+        name: nodes[v].levels[0] if v in nodes else labels[1]
+        for v, (name, labels) in enumerate(model.states.items())
+        if len(labels) == 2 and not isinstance(nodes.get(v), NoisyOr)
+    }
+    return entries[(entries["state"] != entries["variable"].map(mirrors)) & (entries["derivative"].abs() > _NEGLIGIBLE)]
+
+
+def _parameter(model: Any, row: Any) -> str:
+    kind = getattr(row, "kind", "entry")
+    if kind == "leak":
+        return f"leak of {row.variable}={row.state}"
+    if kind == "strength":
+        return f"strength of {row.cause}={row.given[0]} on {row.variable}={row.state}"
+    given = ", ".join(f"{parent}={label}" for parent, label in zip(model.parents[row.variable], row.given))
+    return f"P({row.variable}={row.state}{' | ' * bool(given)}{given})"
 
 
 def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:
@@ -95,8 +121,6 @@ def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[s
     if len(frames.get("sensitivity", ())):
         rows = [("table entry", "value", "derivative", "")]
         for row in frames["sensitivity"].itertuples():
-            given = ", ".join(f"{parent}={label}" for parent, label in zip(model.parents[row.variable], row.given))
-            entry = f"P({row.variable}={row.state}{' | ' * bool(given)}{given})"
-            rows.append((entry, f"{row.probability:.4g}", f"{row.derivative:+.4g}", ""))
+            rows.append((_parameter(model, row), f"{row.probability:.4g}", f"{row.derivative:+.4g}", ""))
         print("\nThe answer hangs most on")
         print_table(rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,8 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
 from sepset.formats import format_of, read_cases, write
+from sepset.model.base import Model
+from sepset.model.labels import MISSING, Labels
 from sepset.query.methods import EXACT, Exact
 from sepset.runtime.progress import progress
 
@@ -32,36 +34,47 @@ def fit(
     hidden: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A variable with no column.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out.")] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="It holds each row's count.")] = None,
-    score: Annotated[str, typer.Option(metavar="bic|bdeu", help="Of a structure.")] = "bic",
-    search: Annotated[str, typer.Option(metavar="NAME", help="hill-climbing or chow-liu.")] = "hill-climbing",
+    states: Annotated[list[str] | None, typer.Option(metavar="NAME=A,B,...", help="A variable's states.")] = None,
+    score: Annotated[str | None, typer.Option(metavar="bic|bdeu", help="Of a structure; by default bic.")] = None,
+    search: Annotated[str | None, typer.Option(metavar="NAME", help="hill-climbing, the default, or chow-liu.")] = None,
     max_parents: Annotated[int | None, typer.Option(metavar="N", help="Of any variable.")] = None,
     require: Edges = None,
     forbid: Edges = None,
     max_iter: Annotated[int, typer.Option(metavar="N", help="The most rounds of EM.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="For restarts.")] = 0,
+    header: args.Header = None,
+    separator: args.Separator = None,
     method: Exact = EXACT,
 ) -> None:
     """Learn a network from a table of cases."""
     import sepset
 
     format_of(output, None)
-    args.refuse_overwriting(output, cases)
+    args.refuse_overwriting(output, cases, structure)
     if structure is None and hidden:
         raise InputError("--hidden needs --structure, to say where the hidden variables stand")
-    if structure is not None and (require or forbid or max_parents is not None):
-        raise InputError("--require, --forbid and --max-parents guide a search, and with --structure there is none")
-    frame = read_cases(cases)
+    if structure is not None and (require or forbid or score or search or max_parents is not None):
+        raise InputError(
+            "--score, --search, --require, --forbid and --max-parents guide a search, and --structure needs none"
+        )
     graph = None if structure is None else args.open_model(structure)
+    frame = read_cases(cases, graph, header=header, separator=separator)
+    args.report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"])
+    unused = [*(ignore or ()), *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
+    shared: dict[str, Any] = {"states": _states(states), "weights": weights, "ignore": unused, "seed": seed}
     with progress():
         if graph is None:
-            required, forbidden = _edges(require), _edges(forbid)
-            options = {"weights": weights, "ignore": ignore or (), "seed": seed, "threads": method.threads}
-            graph = sepset.learn_structure(frame, score, required, forbidden, max_parents, search=search, **options)  # type: ignore[arg-type]
-        found = sepset.fit(frame, graph, prior, None, hidden or (), max_iter, weights=weights, seed=seed, method=method)
+            rules = _edges(require), _edges(forbid), max_parents
+            graph = sepset.learn_structure(
+                frame, score or "bic", *rules, search=search or "hill-climbing", threads=method.threads, **shared
+            )
+        found = sepset.fit(frame, graph, prior, hidden=hidden or (), max_iter=max_iter, method=method, **shared)
     write(net := found.model, output)
     n_arcs = sum(map(len, net.parents.values()))
     size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
     say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
+    for remark in _passed_over(frame, net, [*(ignore or ()), *filter(None, [weights])]):
+        say(remark)
     rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
     say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")
     if unseen := found.unseen:
@@ -70,6 +83,32 @@ def fit(
         for doubt in islice(_doubts(frame[list(net.variables)]), 0 if weights else _MOST_DOUBTS):
             say(doubt)
         say("learned arcs need not point from cause to effect; `info --variables` shows them, and --require sets them")
+
+
+def _states(texts: list[str] | None) -> dict[str, list[str]]:
+    declared = {}
+    for text in texts or ():
+        name, equals, listed = text.partition("=")
+        if not equals or name in declared:
+            raise InputError(f"--states takes NAME=A,B,... once for each variable, not {text!r}")
+        declared[name] = [label.strip() for label in listed.split(",")]
+    return declared
+
+
+def _passed_over(frame: pd.DataFrame, net: Model, named: list[str]) -> Iterator[str]:
+    """The columns that were not used though no option said so, and text that was taken for an empty cell."""
+    known = Labels(tuple(named))
+    if spare := [name for name in frame if not net._names.matches(name) and not known.matches(name)]:
+        yield f"passed over {', '.join(name or 'a column with no name' for name in spare)}"
+    marks = {
+        cell: name
+        for name, column in frame.items()
+        for v in net._names.matches(name)
+        for cell in column.dropna().unique()
+        if net._states[v].cell(cell) == MISSING
+    }
+    for cell, name in marks.items():
+        yield f"{cell!r}, as in {name!r}, was taken for an empty cell; if it is a state, declare it with --states"
 
 
 def _edges(texts: list[str] | None) -> list[list[str]]:

@@ -9,7 +9,8 @@ import typer
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import print_csv, print_json, print_table, say
-from sepset.errors import TooExpensive
+from sepset.cli.wording import for_command
+from sepset.errors import InputError, TooExpensive
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.query.methods import EXACT, Exact
@@ -30,6 +31,8 @@ def info(
     """Print a model's size, and what all its marginals would cost."""
     model = args.open_model(model_name)
     if variables:
+        if findings or evidence_file:
+            raise InputError("--variables lists the model's own variables, and takes no findings")
         return _list_variables(model, format)
     observed = args.gather_evidence(model, findings, evidence_file)
     graph, n = model._packed.graph, len(model.variables)
@@ -43,7 +46,7 @@ def info(
             name: getattr(found, name) for name in ("width", "largest_table", "table_entries", "flops", "peak_bytes")
         }
     except TooExpensive as error:
-        say(str(error))
+        say(for_command(str(error)))
     if format == args.Format.json:
         print_json(facts)
     elif format == args.Format.csv:

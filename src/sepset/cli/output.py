@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import math
 import re
@@ -46,6 +47,8 @@ def print_table(rows: Iterable[Sequence[Any]]) -> None:
 
 def print_csv(rows: Iterable[Sequence[Any]]) -> None:
     shown = printable if sys.stdout.isatty() else lambda value: value
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # It is a file, whatever the locale.
     csv.writer(sys.stdout, lineterminator="\n").writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
 
 

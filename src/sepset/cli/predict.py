@@ -78,6 +78,8 @@ def predict(
     keep: Annotated[bool, typer.Option("--keep", help="Carry along the variables' columns too.")] = False,
     errors: Annotated[Errors, typer.Option(help="With null, bad and impossible rows get empty results.")] = Errors.stop,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Carry it along, unread.")] = None,
+    header: args.Header = None,
+    separator: args.Separator = None,
     method: Method = EXACT,
 ) -> None:
     """Give the targets' probabilities for each row of a table."""
@@ -87,7 +89,8 @@ def predict(
     from sepset.runtime.threads import ahead
 
     args.refuse_overwriting(output, cases, model_name)
-    model, source = args.open_model(model_name), CaseFile(cases)
+    model = args.open_model(model_name)
+    source = CaseFile(cases, model._names, header, separator)
     cluster = method._options.limits.cluster if isinstance(method, Exact) else None
     targets = positions(model, args.names_in(model, target), "the targets")
     job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, ignore or [], labels)
@@ -98,7 +101,7 @@ def predict(
         for table in ahead(source):
             frame, row = Frame(table, first_row=row), row + len(table)
             if columns is None:
-                columns = match_columns(model, frame.names, job.targets, job.ignore)
+                columns = match_columns(model, frame, job.targets, job.ignore)
                 _describe(frame.names, columns)
             carried.append(decoded_text(table if keep else table.select(columns.other)))
             yield frame
@@ -117,10 +120,9 @@ def predict(
             tally = tally.plus(more)
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
-    if source.blank_rows:
-        say(f"passed over {counted(source.blank_rows, 'empty row')}")
+    args.report_skipped(source.skipped_lines, source.blank_rows)
     if not tally.exact:
-        say("the probabilities are approximate")
+        say("the probabilities are approximate, and no error is given for them")
     if tally.unconverged:
         warn_unconverged(describe_unconverged_rows(tally.unconverged))
     if tally.failed:
@@ -132,4 +134,4 @@ def predict(
 def _describe(names: list[Any], columns: Columns) -> None:
     say(f"evidence from {', '.join(names[column] for column in columns.evidence) or 'no column'}")
     if columns.other:
-        say(f"carrying along {', '.join(names[column] for column in columns.other)}")
+        say(f"carrying along {', '.join(names[column] or 'a column with no name' for column in columns.other)}")

@@ -9,7 +9,8 @@ import typer
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import elimination_order, with_method
-from sepset.cli.output import print_csv, print_json, say
+from sepset.cli.output import as_json, print_csv, print_json, say
+from sepset.errors import InputError
 from sepset.query.methods import EXACT, Method
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
@@ -34,6 +35,9 @@ def trace(
     """Show a textbook algorithm step by step."""
     from sepset import textbook
 
+    args.refuse_overwriting(output, model_name)
+    if output is not None and format != args.Format.table:
+        raise InputError("-o saves a page, and --format is for what is printed; give one or the other")
     model = args.open_model(model_name)
     evidence = args.gather_evidence(model, findings)
     listed = elimination_order(order)
@@ -46,12 +50,13 @@ def trace(
     else:
         fields = "title", "formula", "multiplications", "additions"
         steps: list[dict[str, Any]] = [{name: getattr(step, name) for name in fields} for step in found.steps]
-        if format == args.Format.csv:
-            print_csv([fields, *(list(step.values()) for step in steps)])
-            return
         for shown, step in zip(steps, found.steps):
             shown |= {side: [_table(*table) for table in getattr(step, side)] for side in ("inputs", "outputs")}
         result = found.result if isinstance(found.result, float) else dict(found.result)
+        if format == args.Format.csv:
+            rows = [[as_json(cell) if isinstance(cell, list) else cell for cell in step.values()] for step in steps]
+            last = ["Result" if found.exact else "Approximate result", as_json(result), None, None, None, None]
+            return print_csv([[*fields, "inputs", "outputs"], *rows, last])
         counts = {"multiplications": found.multiplications, "additions": found.additions}
         print_json({"steps": steps, **counts, "result": result, "exact": found.exact})
 
@@ -77,6 +82,9 @@ def draw(
     """Draw a model, with each variable's probabilities, as SVG."""
     from sepset import viz
 
+    args.refuse_overwriting(output, model_name)
+    if bare and findings:
+        raise InputError("--bare draws the structure alone, and takes no findings")
     model = args.open_model(model_name)
     posterior = infer(model, args.gather_evidence(model, findings), method)
     with progress():

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from sepset.cli.output import say
+from sepset.engines.estimate import Accuracy
 from sepset.query.maxima import Interrupted
 from sepset.query.posterior import Posterior
 from sepset.query.results import Assignment, Info
@@ -37,9 +38,9 @@ def explaining(posterior: Posterior, variables: Any, base10: bool = False) -> It
 
 
 def describe_approximation(info: Info, base10: bool = False) -> str:
-    facts = ["approximate"]
+    facts = ["approximate" + ", and the error is unknown" * (info.accuracy == Accuracy.UNKNOWN)]
     lower, upper = info.log_z_bounds
-    if info.standard_errors is not None:
+    if info.standard_errors is not None and info.converged:
         facts.append(f"standard errors up to {info.standard_errors.to_numpy().max(initial=0):.2g}")
     log, unit = _scale(base10)
     if lower < upper and (lower > -math.inf or upper < math.inf):

@@ -24,7 +24,7 @@ from sepset.cli.output import (
     spreadsheet_safe,
 )
 from sepset.errors import InputError
-from sepset.runtime.files import replacing
+from sepset.runtime.files import is_stream, replacing
 
 _ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
 
@@ -36,9 +36,12 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
     if path is None:
         kind = format.value if format else "table" if terminal else "csv"
     else:
-        kind = _ENDINGS.get(Path(path).suffix.lower(), format.value if format else "table")
-        if kind == "table":
+        ending = Path(path).suffix.lower()
+        kind = _ENDINGS.get(ending, format.value if format else "csv" if is_stream(path) else "table")
+        if kind == "table" or ending == ".gz":
             raise InputError(f"the output's name must end in one of {', '.join(_ENDINGS)}, unlike {path}")
+        if format and not kind.startswith(format.value) and (kind, format.value) != ("tsv", "csv"):
+            raise InputError(f"{path} would be {kind} by its ending, but --format is {format.value}")
     with ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
         parquet, first = None, True

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sepset.diagnosis.findings import checked
+from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats
 from sepset.model.labels import one_or_many
 from sepset.query.options import check_positive, positions
 from sepset.query.posterior import Posterior
+from sepset.query.results import marked
 from sepset.runtime.progress import report
 
 _MOST_SINGLY = 500
@@ -33,8 +35,9 @@ def next_tests(posterior: Posterior, variable: Any, costs: Any = None, *, candid
         prices[model._names.variable(name)] = check_positive(cost, f"the cost of {name!r}")
     listed = range(len(prices)) if candidates is None else positions(model, one_or_many(candidates), "the candidates")
     asked = [v for v in listed if v != target and v not in evidence.hard]
+    runs = [posterior]
     try:
-        bits = _bits(posterior, target, None if candidates is None else asked)[asked]
+        bits = _bits(runs, target, None if candidates is None else asked)[asked]
     except TooExpensive as error:
         if len(asked) > _MOST_SINGLY:
             raise TooExpensive(
@@ -42,27 +45,26 @@ def next_tests(posterior: Posterior, variable: Any, costs: Any = None, *, candid
             ) from None
         bits = np.empty(len(asked))
         for i, v in enumerate(asked):  # Unobserved effects tangle their causes only if they are asked about together.
-            bits[i] = _bits(posterior, target, [v])[v]
+            bits[i] = _bits(runs, target, [v])[v]
             report("comparing", i / len(asked))
     table = np.stack((bits, prices[asked], bits / prices[asked]), axis=1)
     order = np.argsort(-table[:, 2], kind="stable")
     index = pd.Index([model.variables[asked[i]] for i in order.tolist()], name="variable", dtype=object)
     frame = pd.DataFrame(table[order], index, ["bits", "cost", "bits_per_cost"])
-    frame.attrs.update({} if posterior._exact else {"exact": False})
-    return frame
+    return marked(frame, all(run._accuracy is Accuracy.EXACT for run in runs))
 
 
-def _bits(posterior: Posterior, target: int, asked: list[int] | None) -> Floats:
-    """Mutual information: the mean, over the target's states, of how far each state moves a variable's marginal."""
+def _bits(runs: list[Posterior], target: int, asked: list[int] | None) -> Floats:
+    """Mutual information: the mean, over the target's states, of how far each state moves a variable's marginal.
+
+    `runs` begins with the posterior, and gains those given each state.
+    """
+    posterior = runs[0]
     model, evidence, first = posterior.model, posterior._evidence, posterior.model._first_state
     chances = posterior._answer(asked and [target])[first[target] : first[target + 1]]
     states = np.flatnonzero(chances).tolist()
-    given = np.array(
-        [
-            Posterior(model, evidence._replace(hard=evidence.hard | {target: s}), posterior._method)._answer(asked)
-            for s in states
-        ]
-    )
+    runs += [Posterior(model, evidence._replace(hard=evidence.hard | {target: s}), posterior._method) for s in states]
+    given = np.array([run._answer(asked) for run in runs[-len(states) :]])
     joint = chances[states, None] * given
     ratios = np.divide(given, joint.sum(axis=0), out=np.ones_like(given), where=joint > 0)
     return np.maximum(np.add.reduceat((joint * np.log(ratios)).sum(axis=0), first[:-1]) / math.log(2), 0)

@@ -1,4 +1,4 @@
-"""The derivative of a posterior by every entry of a network's tables."""
+"""The derivative of a posterior by every parameter of a network."""
 
 from __future__ import annotations
 
@@ -16,10 +16,49 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats, starts
 from sepset.model.bayesnet import BayesNet
 from sepset.model.evidence import Evidence
+from sepset.model.noisy import NoisyOr
 from sepset.query.posterior import Posterior
 from sepset.query.prepared import exact_engine
 
 _MOST_ENTRIES = 3e6  # in one plan for all evidence
+
+
+class _NoisyRows:
+    """Each noisy node's leak, and its distribution over levels for each state of each cause alone."""
+
+    def __init__(self, net: BayesNet) -> None:
+        unfolded = exact_engine(net).packed
+        self.rows, self.keys, self.listed = list[Floats](), list[tuple[Any, ...]](), list[bool]()
+        # An entry of a row is a term of one entry of the link's table for each level before the link.
+        self._parameters, self._entries = list[int](), list[int]()
+        for v, (levels, leak, causes) in net._noisy.items():
+            *parents, own = family = net._family(v)
+            name, node, k = net.variables[v], net._compact[v], len(levels)
+            present = node._present_states(family) if isinstance(node, NoisyOr) else None
+            states = [own.labels[level] for level in levels]
+            first_helper = unfolded.graph.scope(v)[0] - len(causes)
+            at = int(unfolded.at[first_helper])
+            self._add(leak, [[at + level] for level in range(k)], [not present or level > 0 for level in range(k)])
+            self.keys += [(name, (), state, "leak", None) for state in states]
+            for i, (cause, rows) in enumerate(zip(net.parents[name], causes)):
+                for s, row in enumerate(rows):
+                    at = int(unfolded.at[first_helper + 1 + i]) + s * k * k
+                    terms = [[at + before * k + max(before, level) for before in range(k)] for level in range(k)]
+                    self._add(row, terms, [not present or (level > 0 and s == present[i]) for level in range(k)])
+                    self.keys += [(name, (parents[i].labels[s],), state, "strength", cause) for state in states]
+
+    def _add(self, row: Floats, terms: list[list[int]], listed: list[bool]) -> None:
+        for parameter, entries in enumerate(terms, len(self.listed)):
+            self._parameters += [parameter] * len(entries)
+            self._entries += entries
+        self.rows.append(row)
+        self.listed += listed
+
+    def gradient(self, by_entry: Floats) -> Floats:
+        """By each entry of each row, from that by each entry of the chains' tables."""
+        return np.bincount(np.array(self._parameters, np.int64), by_entry[self._entries], len(self.listed)).astype(
+            float
+        )
 
 
 class _Entries:
@@ -29,10 +68,12 @@ class _Entries:
         packed = net._packed
         self._engine = exact_engine(net)
         self._first_state = net._first_state
-        self._tables = np.array([v for v in range(len(packed.at)) if v not in net._noisy], np.int64)
-        self.theta = packed.values
+        self._noisy = _NoisyRows(net)
+        # A noisy node's own factor only renames its last helper's levels.
+        self._tables = np.setdiff1d(np.arange(len(self._engine.packed.at)), list(net._noisy))
+        self.theta = np.concatenate((packed.values, *self._noisy.rows), axis=None)
         sizes = np.diff(packed.at, append=len(packed.values))
-        self._widths = packed.row_widths()
+        self._widths = np.append(packed.row_widths(), [len(row) for row in self._noisy.rows]).astype(np.int64)
         self._rows = starts(self._widths)[:-1]
         self._state = packed.entry_states() + np.repeat(self._first_state[:-1], sizes)
         most_entries = 0 if net._noisy else min(_MOST_ENTRIES, options.limits.memory / 32)
@@ -44,10 +85,15 @@ class _Entries:
         self._rest = np.where(rest > 0, rest, np.maximum(np.repeat(self._widths, self._widths) - 1, 1))
         keys = [
             (net.variables[v], key[:-1], key[-1])
-            for v in self._tables
+            for v in range(len(packed.at))
+            if v not in net._noisy
             for key in product(*(s.labels for s in net._family(v)))
         ]
         self.labels = pd.DataFrame(keys, columns=["variable", "given", "state"], dtype=object)
+        self.listed = np.append(np.ones(len(keys), np.bool_), self._noisy.listed).astype(np.bool_)
+        if net._noisy:
+            entries = [(*key, "entry", None) for key in keys]
+            self.labels = pd.DataFrame(entries + self._noisy.keys, None, [*self.labels, "kind", "cause"], object)
 
     def _of_others(self, values: Floats) -> Floats:
         """The total of the rest of each entry's row. A dominant entry is left out of the sum, not subtracted."""
@@ -59,7 +105,8 @@ class _Entries:
         """Of log P(evidence), by each entry."""
         if self._plan is None:
             values = self._engine.packed.values
-            return one_case(self._engine, evidence, self._tables, values, options, True)[0][: len(self.theta)]
+            by_entry = one_case(self._engine, evidence, self._tables, values, options, True)[0]
+            return np.append(by_entry[: len(self._state)], self._noisy.gradient(by_entry))
         findings, first = soft_weights(evidence, self._first_state), self._first_state
         for v, state in evidence.hard.items():
             kept = findings[first[v] + state]
@@ -76,10 +123,11 @@ class _Entries:
 
 
 def sensitivity(posterior: Posterior, variable: Any, state: Any) -> pd.DataFrame:
-    """The `derivative` of a state's posterior probability by each CPT entry, largest first.
+    """The `derivative` of a state's posterior probability by each parameter, largest first.
 
     A row has the entry's `variable`, its parents' labels (`given`), its `state` and its `probability`. The rest of
-    the entry's row is rescaled in proportion. Noisy nodes have no table, and so no rows.
+    the entry's row is rescaled in proportion. If the network has noisy nodes, their
+    parameters have rows too: `kind` is then "entry", "strength" or "leak", and a strength has its `cause`.
     """
     target, chosen = target_of(posterior, variable, state)
     net = posterior.model
@@ -100,4 +148,5 @@ def sensitivity(posterior: Posterior, variable: Any, state: Any) -> pd.DataFrame
         sign * p * entries.covaried(entries.gradient(both, options) - entries.gradient(evidence, options)) + 0.0
     )
     frame = entries.labels.assign(probability=entries.theta, derivative=derivatives)
-    return frame.take(np.argsort(-np.abs(derivatives), kind="stable"))
+    order = np.argsort(-np.abs(derivatives), kind="stable")
+    return frame.take(order[entries.listed[order]])

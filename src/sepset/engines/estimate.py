@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import math
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from sepset.model.arrays import Floats
+
+
+class Accuracy(StrEnum):
+    """What is known of the error of some probabilities."""
+
+    EXACT = "exact"
+    ESTIMATED = "error estimated"
+    UNKNOWN = "error unknown"
+
+    @classmethod
+    def of(cls, exact: bool, has_errors: bool = False) -> Accuracy:
+        return cls.EXACT if exact else cls.ESTIMATED if has_errors else cls.UNKNOWN
 
 
 class Estimate(NamedTuple):
@@ -24,6 +37,11 @@ class Estimate(NamedTuple):
     ess: float | None = None
     errors: Floats | None = None
     log_z_error: float | None = None
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """That a method has settled says nothing of how near it is. Only a sampler that has converged knows that."""
+        return Accuracy.of(self.exact, self.converged and self.errors is not None)
 
 
 def proven(marginals: Floats, log_z: float, iterations: int = 1) -> Estimate:

@@ -53,15 +53,23 @@ def read_alist(path: str | os.PathLike[str]) -> csr_array:
     return alist.read_matrix(load(path))
 
 
-def read_cases(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_cases(
+    path: str | os.PathLike[str], model: Model | None = None, *, header: int | None = None, separator: str | None = None
+) -> pd.DataFrame:
     """Reads a table of cases, as `sepset predict` does: CSV, TSV or Parquet.
 
     Text stays text, so that states such as None, NA, TRUE and 01 keep their spelling. Only an empty
-    cell is missing.
+    cell is missing. The frame's `attrs` have the `skipped_lines` above the header, and the number of `blank_rows`
+    passed over.
+
+    model: its variables' names help to find the header.
+    header, separator: the header's line, counted from 1, and what parts the cells; by default both are found.
     """
     from sepset.formats.cases import CaseFile
 
-    return CaseFile(path_text(path)).to_pandas()
+    if model is not None:
+        check_model(model)
+    return CaseFile(path_text(path), None if model is None else model._names, header, separator).to_pandas()
 
 
 def format_of(path: str, format: str | None) -> str:

@@ -13,7 +13,7 @@ _DIALECT = Dialect("variable", ("network",), by_position=False)
 
 
 def read(source: Source) -> Model:
-    if source.text[:100].lstrip().startswith("<"):  # Weka gives XMLBIF this ending.
+    if source.is_markup:  # Weka gives XMLBIF this ending.
         from sepset.formats import xmlbif
 
         return xmlbif.read(source)

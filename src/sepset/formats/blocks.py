@@ -27,7 +27,7 @@ class Syntax:
             words = [word.strip() for word in text.split(",")]
             if all(words) and count == len(words):
                 return words
-        return [word[1:-1] if word[0] == '"' else word for word in self._word.findall(text)]
+        return [_unquoted(word) for word in self._word.findall(text)]
 
     def blocks(self, source: Source, expected: str, start: int = 0, outer: str | None = None) -> Iterator[Block]:
         """The blocks of a file. One of the kind `outer` is entered, and its own statements are passed over."""
@@ -74,10 +74,14 @@ class Block(NamedTuple):
         return self.body_at + sum(map(len, before)) + index + len(text) - len(text.lstrip())
 
     def name(self, source: Source) -> str:
-        name = self.heading[1:-1] if self.heading[:1] == '"' else self.heading
-        if not name or '"' in name:
+        name = _unquoted(self.heading)
+        if not name or ('"' in self.heading and not re.fullmatch(self.syntax.string, self.heading)):
             raise source.error(self.at, f"expected one name after {self.kind!r}, found {excerpt(self.heading)}")
         return name
+
+
+def _unquoted(word: str) -> str:
+    return word[1:-1].replace('\\"', '"') if word[:1] == '"' else word
 
 
 def keyword(text: str) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import os
-from collections import Counter
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,24 +17,35 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sepset.errors import InputError
+from sepset.formats.header import Layout, find_layout, refuse_fault
+from sepset.formats.records import MOST_CHARACTERS, Record, records, swallows_rows
 from sepset.formats.source import decoded, excerpt, reading
+from sepset.model.labels import Labels
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = MOST_CHARACTERS
 _BLOCK_CELLS = 1 << 21
-_SAMPLE_CHARACTERS, _SAMPLE_LINES = 1 << 20, 40
+_ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]|")  # or no name, as pandas and R save an index
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class CaseFile:
     """A CSV, TSV or Parquet file. Text comes dictionary-encoded, stripped, and null where a cell is empty."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(
+        self, path: str, variables: Labels | None = None, header: int | None = None, separator: str | None = None
+    ) -> None:
+        if header is not None and (isinstance(header, bool) or not isinstance(header, int) or header < 1):
+            raise InputError(f"header must be the number of a line, counted from 1, not {header!r}")
+        if separator is not None and (not isinstance(separator, str) or not re.fullmatch(r"[\t !#-~]", separator)):
+            raise InputError(f"separator must be one character, such as ';', not {separator!r}")
+        self.path, self._hints = path, (variables, header, separator)
         self.fraction_read = 0.0
         self.blank_rows = 0
+        self.skipped_lines: list[int] = []
+        self._declared: dict[str, Any] = {}  # The categorical columns of a Parquet file, with any declared states.
         with reading(path) as file:
             magic = file.read(4)
         if not os.path.isfile(path):
@@ -40,9 +53,17 @@ class CaseFile:
         if magic == b"PK\x03\x04":
             raise InputError(f"{path} is a workbook or a zip file; save the sheet as CSV")
         self._parquet = magic == b"PAR1"
+        if self._parquet and (header or separator):
+            raise InputError(f"{path} is a Parquet file, which has no header line or separator to choose")
 
     def to_pandas(self) -> pd.DataFrame:
-        return pa.concat_tables([decoded_text(table) for table in self]).to_pandas()
+        table = pa.concat_tables([decoded_text(table, but=self._declared) for table in self])
+        frame = table.to_pandas()
+        for name, states in self._declared.items():
+            frame[name] = frame[name].astype("category")
+            frame[name] = frame[name].cat.set_categories(states, ordered=True) if states else frame[name]
+        frame.attrs.update(skipped_lines=self.skipped_lines, blank_rows=self.blank_rows)
+        return frame
 
     def __iter__(self) -> Iterator[pa.Table]:
         """At least one block, even if it has no row."""
@@ -55,14 +76,22 @@ class CaseFile:
                 if unused.count(False) > len(kept):
                     raise InputError(f"{self.path} has values in a column with no name")
                 yield table.select(kept)
-        except (pa.ArrowException, OSError, UnicodeError, csv.Error) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"cannot read {self.path}: {error}") from None
 
     def _parquet_blocks(self) -> Iterator[pa.Table]:
         import pyarrow.parquet as pq
 
-        with pa.OSFile(self.path) as file:
+        with ExitStack() as stack:
+            file = stack.enter_context(reading(self.path))
+            if isinstance(file, io.BufferedReader):
+                file = stack.enter_context(pa.OSFile(self.path))
+            else:  # Parquet is read from its end, which gzip cannot do.
+                unzipped = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, unzipped)
+                file = unzipped
             schema = pq.read_schema(file)
+            self._declared.update(_categorical_columns(schema))
             text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
             source = pq.ParquetFile(file, read_dictionary=text, buffer_size=_BLOCK_BYTES, pre_buffer=False)
             done = 0
@@ -75,24 +104,25 @@ class CaseFile:
 
     def _text_blocks(self) -> Iterator[pa.Table]:
         encoding = _encoding(self.path)
-        with reading(self.path) as file, io.TextIOWrapper(file, encoding) as text:
-            sample = text.read(_SAMPLE_CHARACTERS)
-        delimiter, skipped, header = _layout(sample.removeprefix("\ufeff"), self.path)
-        if len(sample) < _SAMPLE_CHARACTERS and not "".join(sample.split("\n")[skipped:]).strip():
-            yield _empty_rows(header, 0)
-            return
-        keyed, waiting, any_block = None, 0, False
+
+        def read(separator: str) -> Iterator[Record]:
+            with reading(self.path) as file, io.TextIOWrapper(file, encoding.replace("utf8", "utf-8-sig")) as text:
+                yield from records(text, separator)
+
+        layout = find_layout(self.path, read, *self._hints)
+        header, self.skipped_lines = layout.names, layout.skipped
+        keys = [i for i, name in enumerate(header) if _ID.fullmatch(name) and _is_filled(layout, i)]
+        waiting, any_block = 0, False
         # Arrow reads ahead on a thread of its own, which must not need Python.
         with pa.OSFile(self.path) as raw:
             file = pa.CompressedInputStream(raw, "gzip") if raw.read_at(2, 0) == b"\x1f\x8b" else raw
             raw.seek(0)
-            for table in self._parse(file, encoding, delimiter, skipped, len(header)):
+            for table in self._parse(file, encoding, layout, read(layout.separator)):
                 self.fraction_read = raw.tell() / raw.size()
                 table = table.rename_columns(header)
                 filled = np.logical_or.reduce([np.asarray(column.is_valid()) for column in table.columns])
-                keyed = _has_key(table.filter(filled)) if keyed is None else keyed
                 any_block = True
-                if keyed:
+                if keys:  # Where every case has an id, a row without one is no case.
                     self.blank_rows += int((~filled).sum())
                     yield table if filled.all() else table.filter(filled)
                     continue
@@ -106,14 +136,16 @@ class CaseFile:
         if waiting == 1 or not any_block:
             yield _empty_rows(header, waiting)
 
-    def _parse(self, file: Any, encoding: str, delimiter: str, skipped: int, width: int) -> Iterator[pa.Table]:
-        names, ragged = [str(i) for i in range(width)], []
+    def _parse(self, file: Any, encoding: str, layout: Layout, unchecked: Iterator[Record]) -> Iterator[pa.Table]:
+        """Only a cell of several lines can hide rows, so the records are checked only if there is one."""
+        width, delimiter, skipped = len(layout.names), layout.separator, layout.header.last_line
+        names = [str(i) for i in range(width)]
 
         def on_ragged_row(row: Any) -> str:
-            if not row.text.strip(f' \t"{delimiter}'):
-                return "skip"
-            ragged.append(row)
-            return "error"
+            if row.text.strip(f' \t"{delimiter}'):
+                return "error"
+            self.blank_rows += delimiter in row.text
+            return "skip"
 
         try:
             for batch in pa.csv.open_csv(
@@ -132,19 +164,65 @@ class CaseFile:
                     column_types=dict.fromkeys(names, _TEXT), null_values=[""], strings_can_be_null=True
                 ),
             ):
+                words = pa.chunked_array([column.dictionary for column in batch.columns])
+                if pc.any(pc.match_substring_regex(words, r"[\r\n\x00]")).as_py():
+                    self._check(unchecked, layout)
                 yield pa.table([_stripped(column) for column in batch.columns], names)
         except pa.ArrowInvalid:
-            if not ragged:
+            self._check(unchecked, layout)
+            if layout.body:  # Arrow refuses a file that ends with its header.
                 raise
-            row = ragged[0]
-            message = f"has {row.actual_columns} cells, and the header has {width}: {excerpt(row.text)}"
-            raise InputError(f"{self.path}, line {row.number} {message}") from None
+
+    def _check(self, unchecked: Iterator[Record], layout: Layout) -> None:
+        """Names the line of the first record that is at fault."""
+        width = len(layout.names)
+        plain = [row.cells for row in layout.body if len(row.lines) == 1 and len(row.cells) == width]
+        known = [{cells[i] for cells in plain} for i in range(width)]
+        for record in unchecked:
+            if record.line <= layout.header.line:
+                continue
+            refuse_fault(self.path, record)
+            where = f"{self.path}, line {record.line}"
+            if "\0" in "".join(record.lines):
+                raise InputError(f"{where} has a NULL byte, so the file is damaged or is not text")
+            if len(record.lines) > 1 and (len(record.cells) != width or swallows_rows(record, layout.separator, known)):
+                raise InputError(
+                    f"{where}: a quote opens a cell that runs to line {record.last_line}, but those lines could also be"
+                    " rows with stray quotes. Remove the quotes, or the line ends inside the cell"
+                )
+            if len(record.cells) != width:
+                counts = f"has {len(record.cells)} cells, and the header on line {layout.header.line} has {width}"
+                raise InputError(f"{where} {counts}: {excerpt(record.lines[0])}")
+            if len(record.lines[0]) > MOST_CHARACTERS:
+                raise InputError(f"{where} has over {MOST_CHARACTERS:,} characters, which is the limit")
 
 
-def decoded_text(table: pa.Table) -> pa.Table:
+def decoded_text(table: pa.Table, but: Any = ()) -> pa.Table:
     """With plain columns in place of dictionaries."""
-    columns = [c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in table.columns]
+    columns = [
+        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) and name not in but else column
+        for name, column in zip(table.column_names, table.columns)
+    ]
     return pa.table(columns, table.column_names)
+
+
+def _categorical_columns(schema: pa.Schema) -> dict[str, list[str] | None]:
+    """Arrow restores the dictionaries of text. pandas notes its other categoricals, and Polars an enum's states."""
+    noted = (schema.pandas_metadata or {}).get("columns", ())
+    found: dict[str, list[str] | None] = {c["field_name"]: None for c in noted if c["pandas_type"] == "categorical"}
+    for field in schema:
+        if pa.types.is_dictionary(field.type):
+            listed = (field.metadata or {}).get(b"_PL_ENUM_VALUES2", b"")
+            states, at = [], 0
+            while size := re.compile(rb"(\d+);").match(listed, at):  # Each is its length, a semicolon and its text.
+                at = size.end() + int(size[1])
+                states.append(listed[size.end() : at].decode())
+            found[field.name] = states
+    return {name: states for name, states in found.items() if name in schema.names}
+
+
+def _is_filled(layout: Layout, column: int) -> bool:
+    return bool(layout.body) and all(column < len(row.cells) and row.cells[column] for row in layout.body)
 
 
 def _encoding(path: str) -> str:
@@ -159,44 +237,11 @@ def _encoding(path: str) -> str:
     return "utf8" if not stretch or (name := decoded(stretch, path).encoding) == "utf_8" else name
 
 
-def _layout(sample: str, path: str) -> tuple[str, int, list[str]]:
-    """The delimiter, the number of lines before the first case, and the columns' names."""
-    from clevercsv import Detector, Error
-
-    lines = sample.split("\n")
-    lines = lines[:_SAMPLE_LINES] if len(sample) < _SAMPLE_CHARACTERS else lines[:-1][:_SAMPLE_LINES]
-    text = "\n".join(line for line in lines if line.strip())
-    if not text:
-        raise InputError(f"{path} is empty")
-    try:
-        dialect = Detector().detect(text, delimiters=list(",;\t|"))
-    except Error as error:
-        raise InputError(f"cannot read {path}: {error}") from None
-    delimiter = (dialect and dialect.delimiter) or next((d for d in ",;\t|" if d in text.split("\n")[0]), ",")
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
-    rows = [([cell.strip() for cell in row], reader.line_num) for row in reader if any(map(str.strip, row))]
-    if not rows:
-        raise InputError(f"{path} has no header in its first {_SAMPLE_LINES} lines")
-    width = Counter(len(row) for row, _ in reversed(rows)).most_common(1)[0][0]
-    fullest = max(len(row) - row.count("") for row, _ in rows)
-    for row, line in rows:
-        # A title has too few cells, or if a spreadsheet padded it, mostly empty ones.
-        if len(row) >= width and (row[-1] or 2 * (len(row) - row.count("")) > fullest):
-            return delimiter, line, row
-    return delimiter, rows[0][1], rows[0][0]
-
-
 def _stripped(column: pa.DictionaryArray) -> pa.DictionaryArray:
     words = pc.utf8_trim_whitespace(column.dictionary)
     if words.equals(column.dictionary):
         return column
     return pc.if_else(pc.equal(words, ""), None, words).take(column.indices).dictionary_encode()
-
-
-def _has_key(table: pa.Table) -> bool:
-    """Whether some column looks like an id. A row without one is then no case."""
-    columns = decoded_text(table.slice(0, 1000)).columns
-    return any(len(c) >= 3 and pc.count_distinct(c).as_py() == len(c) for c in columns)
 
 
 def _empty_rows(header: list[str], count: int) -> pa.Table:

@@ -20,7 +20,12 @@ from sepset.model.bayesnet import BayesNet
 from sepset.model.cpt import BadRow, order_rows
 from sepset.model.labels import Labels
 
-SYNTAX = Syntax(r'"[^"\n]*+"')
+# A backslash escapes a quote, unless that would leave the text open, as in a Windows path that ends in one.
+_STRING = r'(?>"(?:[^"\\\n]++|\\.)*+"(?=\s*+(?:[,;|(){}"=]|\Z))|"[^"\n]*+")'
+SYNTAX = Syntax(_STRING)
+# A property runs to its semicolon, and what looks like a comment in it is its own text.
+_PROPERTY = rf'(?<![^\s;{{])(?i:property)\s(?:{_STRING}|[^;{{}}"\n]){{0,2000}}+;'
+_SWALLOWED = re.compile(r"(?im)^\s*(?:\(.*\)[\s:=]*|(?:table|default)\s+)[\d.]")
 _TYPE = re.compile(
     r"type\s*+[:=]?\s*+discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+(?:=|choice\s++of)?\s*+\{(.*)\}", re.IGNORECASE | re.DOTALL
 )
@@ -36,7 +41,7 @@ class Dialect(NamedTuple):
 
 
 def drop_comments(source: Source) -> None:
-    source.drop_comments(SYNTAX.string, "//", "/*")
+    source.drop_comments(f"{_PROPERTY}|{_STRING}", "//", "/*")
 
 
 def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
@@ -118,7 +123,10 @@ def _table(
             keys.append(key)
             texts.append(row.lstrip(" :="))
             places.append(index)
-        elif statement and (word := keyword(statement)) != "property":
+        elif (word := keyword(statement)) == "property":
+            if _SWALLOWED.search(re.sub(_STRING, "", statement)):
+                raise source.error(block.position(index), "this property has no semicolon, and runs into a row")
+        elif statement:
             kind = word or ("" if parents else "table")  # DSC gives a root's numbers alone.
             if kind not in ("table", "default") or kind in whole:
                 raise source.error(block.position(index), f"expected a row of {name!r}, found {excerpt(statement)}")

@@ -65,7 +65,7 @@ def _states(source: Source, block: Block) -> list[str]:
         index, value = attributes.get(name, (0, "()"))
         if value[:1] != "(" or value[-1:] != ")":
             raise source.error(block.position(index), f"expected '{name} = (...);', found {excerpt(value)}")
-        return [re.sub(r'\\(["\\])', r"\1", word) if "\\" in word else word for word in _SYNTAX.words(value[1:-1])]
+        return [word.replace("\\\\", "\\") for word in _SYNTAX.words(value[1:-1])]
 
     labels = listed("states")
     if any(labels) or not (values := listed("state_values")):
@@ -77,6 +77,8 @@ def _states(source: Source, block: Block) -> list[str]:
 
 def _data(source: Source, block: Block, name: str) -> Floats:
     attributes = _attributes(block)
+    if len(re.findall(r"(?i)(?:^|;)\s*data\s*=", block.body) if block.body.count("=") > 1 else ()) > 1:
+        raise source.error(block.at, f"the table of {name!r} is given twice")
     if "data" not in attributes:
         advice = "; have Hugin generate it from its expressions" if "model_data" in attributes else ""
         raise source.error(block.at, f"the potential of {name!r} has no 'data' table{advice}")

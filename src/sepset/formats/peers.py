@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError, needs_library
+from sepset.errors import InputError, TooExpensive, needs_library
 from sepset.formats.spelling import spell, weights
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.model.cpt import CPT
 from sepset.model.factor import Factor
 from sepset.model.factorgraph import FactorGraph
+from sepset.model.labels import label_for
+from sepset.model.noisy import MAX_EXPANDED_ENTRIES
 
 
 def _library(module: str) -> Any:
@@ -56,12 +58,13 @@ def from_pgmpy(model: Any) -> Model:
     own = {factor.variable: factor for factor in factors} if directed else states
     if missing := [v for v in variables if v not in own]:
         raise InputError(f"the variable {missing[0]!r} has no table")
+    labels = {v: list(map(label_for, states[v])) for v in variables}
     if not directed:
-        return FactorGraph([Factor(f.variables, table(f)) for f in factors], {v: states[v] for v in variables})
+        return FactorGraph([Factor(f.variables, table(f)) for f in factors], labels)
     for v in variables:
         if set(own[v].variables[1:]) != set(model.predecessors(v)):
             raise InputError(f"the table of {v!r} is not over its parents in the graph")
-    return BayesNet([CPT(v, np.moveaxis(table(own[v]), 0, -1), own[v].variables[1:]) for v in variables], states)
+    return BayesNet([CPT(v, np.moveaxis(table(own[v]), 0, -1), own[v].variables[1:]) for v in variables], labels)
 
 
 def to_pgmpy(model: Model) -> Any:
@@ -89,11 +92,21 @@ def from_pyagrum(model: Any) -> Model:
         raise InputError(f"expected a pyAgrum BayesNet or MarkovRandomField, not a {type(model).__name__}")
     variables = [model.variable(node) for node in sorted(model.nodes())]
     states = {variable.name(): variable.labels() for variable in variables}
+
+    def table(tensor: Any) -> Any:
+        """Aggregators and noisy nodes store no table, and their `toarray` reads memory that is not theirs."""
+        if tensor.domainSize() > MAX_EXPANDED_ENTRIES:
+            raise TooExpensive(f"the table of {tensor.names[0]!r} would have {tensor.domainSize():,} entries")
+        stored = gum.Tensor()
+        for variable in tensor.variablesSequence():
+            stored.add(variable)
+        return stored.fillWith(tensor).toarray()
+
     # A tensor lists its variables fastest first.
     if isinstance(model, gum.BayesNet):
-        return BayesNet([CPT(v, model.cpt(v).toarray(), model.cpt(v).names[:0:-1]) for v in states], states)
+        return BayesNet([CPT(v, table(model.cpt(v)), model.cpt(v).names[:0:-1]) for v in states], states)
     tensors = [model.factor(scope) for scope in model.factors()]
-    return FactorGraph([Factor(tensor.names[::-1], tensor.toarray()) for tensor in tensors], states)
+    return FactorGraph([Factor(tensor.names[::-1], table(tensor)) for tensor in tensors], states)
 
 
 def to_pyagrum(model: Model) -> Any:

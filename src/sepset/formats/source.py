@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 500_000_000
 _CHUNK = 1 << 24
+# XML's own word for its encoding. Editors leave "UTF-8" and "US-ASCII" in place whatever they save in.
+_DECLARATION = re.compile(rb"""(?i)\s*+<\?xml[^>]{0,100}?encoding\s*=\s*["'](?!utf|(?:us-)?ascii)([\w.-]{1,40})["']""")
 _MODELS = {"decision": "influence diagrams", "utility": "influence diagrams", "temporal": "dynamic networks"}
 
 
@@ -26,6 +28,10 @@ class Source:
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.text = text
+
+    @property
+    def is_markup(self) -> bool:
+        return self.text[:100].lstrip().startswith("<")
 
     def line_of(self, position: int) -> int:
         return self.text.count("\n", 0, min(position, len(self.text.rstrip()))) + 1
@@ -75,10 +81,8 @@ def reading(name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
 
 def decoded(data: bytes, name: str) -> CharsetMatch:
     from charset_normalizer import from_bytes
-    from charset_normalizer.utils import any_specified_encoding
 
-    declared = any_specified_encoding(data, 100) if data.startswith(b"<?") else None
-    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252", *filter(None, [declared])], threshold=100.0)
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0)
     # Valid UTF-8 is never anything else by chance, however odd its text looks to the library.
     match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None:
@@ -89,7 +93,14 @@ def decoded(data: bytes, name: str) -> CharsetMatch:
 def load(path: Any) -> Source:
     name = path_text(path)
     with reading(name) as file:
-        text = str(decoded(_read_within_limit(file, name), name))
+        data = _read_within_limit(file, name)
+    if declared := _DECLARATION.match(data):
+        try:
+            text = data.decode(declared[1].decode())
+        except (LookupError, ValueError) as error:
+            raise InputError(f"{name} cannot be read as {declared[1].decode()}, which it declares: {error}") from None
+    else:
+        text = str(decoded(data, name))
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 

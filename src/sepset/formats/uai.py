@@ -13,6 +13,7 @@ from sepset.formats.words import Words
 from sepset.model.arrays import Floats, starts
 from sepset.model.base import Model
 from sepset.model.bayesnet import BadNode, BayesNet
+from sepset.model.cpt import NEGATIVE_ROUNDING
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import Labels, numbered
 from sepset.model.packed import LINEAR, Hypergraph, Packed
@@ -42,7 +43,7 @@ def read(source: Source) -> Model:
         if size > words.left:
             raise words.error(f"the file ends inside the table of factor {index}", len(words.words))
         words.at += size
-    values = np.delete(words.weights(first), counts)
+    values = np.delete(words.weights(first, NEGATIVE_ROUNDING * (kind == "BAYES")), counts)
     words.finish()
     variables = np.array([v for scope in scopes for v in scope], np.int64)
     graph = Hypergraph(np.array(cards, np.int64), starts([len(scope) for scope in scopes]), variables)

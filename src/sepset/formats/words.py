@@ -46,18 +46,18 @@ class Words:
         self.at += 1
         return value
 
-    def weights(self, first: int) -> Floats:
-        """The words from `first` up to the cursor, as finite numbers that are not negative."""
+    def weights(self, first: int, rounding: float = 0.0) -> Floats:
+        """The words from `first` up to the cursor, as finite numbers that are not negative by more than `rounding`."""
         words = self.words[first : self.at]
         try:
             values = np.array(words, np.float64)
-            bad = np.flatnonzero(~((values >= 0) & (values < np.inf)))
+            bad = np.flatnonzero(~((values >= -rounding) & (values < np.inf)))
         except ValueError:
             bad = np.array([next(i for i, word in enumerate(words) if not is_number(word))])
         if len(bad):
             self.at = first + int(bad[0])
             raise self.unexpected("a finite number that is not negative")
-        return values
+        return np.maximum(values, 0) if rounding else values
 
     def finish(self) -> None:
         if self.left:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,6 +19,7 @@ from sepset.model.labels import Labels
 from sepset.model.noisy import Influences, NoisyMax
 
 _KINDS = {"equation": "continuous", "mau": "utility"}
+_FIRST_AGRUM, _LAST_AGRUM = (1, 5), (3, 3)  # from the first to write XDSL, to the latest that was tried
 
 
 def read(source: Source) -> Model:
@@ -35,6 +37,8 @@ def read(source: Source) -> Model:
     for node in nodes:
         name = _id(node)
         parents = node.one("parents").text.split() if node.all("parents") else []
+        if len(parents) > 1 and _is_reversed(root):
+            parents.reverse()
         family = builder.family(name, parents, node.line, compact=node.tag == "noisymax")
         if node.tag == "noisymax":
             builder.define_compact(_noisy_max(node, parents, family))
@@ -43,6 +47,20 @@ def read(source: Source) -> Model:
         else:
             builder.define(name, node.one("probabilities").numbers())
     return builder.build()
+
+
+def _is_reversed(root: Element) -> bool:
+    """pyAgrum lists a table's parents fastest first, where GeNIe lists them slowest first."""
+    for genie in (child for extensions in root.all("extensions") for child in extensions.all("genie")):
+        if (app := genie.attributes.get("app", "")).lower().startswith(("agrum", "pyagrum")):
+            version = re.search(r"(\d{1,4})\.(\d{1,4})", app)
+            if not version or not _FIRST_AGRUM <= (int(version[1]), int(version[2])) <= _LAST_AGRUM:
+                raise genie.error(
+                    f"{app!r} saved this file. Versions 1.5 to 3.3 list each table's parents in reverse order, and it"
+                    " is not known whether this one does; save the network as BIF, or use from_pyagrum"
+                )
+            return True
+    return False
 
 
 def _id(element: Element) -> str:
@@ -69,7 +87,8 @@ def _noisy_max(node: Element, parents: list[str], family: tuple[Labels, ...]) ->
     name = _id(node)
     counts = [len(states) for states in family[:-1]]
     width = len(family[-1])
-    strengths = node.one("strengths").numbers() if parents else np.empty(0)
+    in_order = np.array([state for count in counts for state in range(count)])
+    strengths = node.one("strengths").numbers() if node.all("strengths") else in_order
     values = node.one("parameters").numbers()
     if len(strengths) != sum(counts) or len(values) != (sum(counts) + 1) * width:
         raise node.error(f"{name!r} needs {sum(counts)} strengths and {(sum(counts) + 1) * width} parameters")

@@ -21,7 +21,8 @@ _TEXT = r"(?!\s)[^\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]*(?<!\s)"
 
 
 def read(source: Source) -> Model:
-    network = parse(source).one("bif").one("network")
+    document = parse(source)
+    network = (document if document.all("network") else document.one("bif")).one("network")
     builder = NetworkBuilder(network.source)
     for variable in network.all("variable"):
         name = variable.one("name").text

@@ -21,7 +21,7 @@ from sepset.errors import InputError
 from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.parameters import fit
 from sepset.learning.structure import graph_of, learn_structure, likeliest_tree
-from sepset.model.arrays import Floats
+from sepset.model.arrays import Floats, unmasked
 from sepset.model.labels import Labels
 from sepset.query.columns import encode_cells
 from sepset.query.data import read_data
@@ -56,8 +56,11 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _features(self, X: Any, reset: bool) -> Frame:
         if hasattr(X, "columns"):
+            if hasattr(X, "iloc") and not reset and _reordered(X.columns, self._columns):
+                X = X[self._columns]
             validate_data(self, X, reset=reset, skip_check_array=True)
             return as_frame(X)
+        X = unmasked(X)
         X = np.array(X, object) if isinstance(X, list) else X  # NumPy would turn numbers and NaN beside text into text.
         return as_frame(pd.DataFrame(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")))
 
@@ -68,6 +71,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
         features = self._features(X, reset=True)
+        self._columns = features.names
+        _check_rows(X, y=y, sample_weight=sample_weight)
         target = getattr(y, "name", None)
         y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)
@@ -81,9 +86,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             target += "_"
         self.classes_, classes = np.unique(y, return_inverse=True)
         labels = [label if isinstance(label, str | int) else str(label) for label in self.classes_.tolist()]
-        frame = (
-            features.to_pandas().set_axis(names, axis=1).assign(**{target: pd.Categorical.from_codes(classes, labels)})
-        )
+        frame = features.to_pandas().set_axis(names, axis=1)
+        frame[target] = pd.Categorical.from_codes(classes, labels)
         if sample_weight is not None:
             sample_weight = column_or_1d(sample_weight, dtype=float)
             check_consistent_length(y, sample_weight)
@@ -91,7 +95,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("every sample weight is zero")
             frame, sample_weight = frame[sample_weight != 0], sample_weight[sample_weight != 0]
         # A feature that is never observed says nothing, but must have a state.
-        frame = frame.assign(**{name: "unobserved" for name in names if frame[name].isna().all()})
+        for name in [name for name in names if frame[name].isna().all()]:
+            frame = frame.drop(columns=name)
+            frame.insert(names.index(name), name, "unobserved")
         found = fit(
             frame, self._graph(frame, kind, sample_weight), self.prior, max_iter=self.max_iter, weights=sample_weight
         )
@@ -128,3 +134,23 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` gets right."""
+        _check_rows(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
+
+def _reordered(labels: Any, others: Any) -> bool:
+    return len(labels) == len(others) and list(labels) != list(others) and set(labels) == set(others)
+
+
+def _check_rows(X: Any, **columns: Any) -> None:
+    """scikit-learn pairs rows by position and pandas by label, so where the two disagree neither is assumed."""
+    for name, column in columns.items():
+        both = hasattr(X, "iloc") and hasattr(column, "iloc")
+        if both and not column.index.equals(X.index) and _reordered(column.index, X.index):
+            raise InputError(
+                f"{name} has the labels of X's rows in another order: to pair them by label, pass {name}.loc[X.index];"
+                f" by position, {name}.to_numpy()"
+            )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -12,10 +12,11 @@ import numpy as np
 
 from sepset.errors import InputError, TooExpensive, counted, warn_unconverged
 from sepset.learning.rows import Rows
-from sepset.model.arrays import Floats, log_of, starts
+from sepset.learning.starts import Start, start_for
+from sepset.model.arrays import Floats, log_prior, starts
 from sepset.model.bayesnet import BayesNet
-from sepset.model.labels import Label, Labels, assign_states, numbered, one_or_many
-from sepset.query.data import column_names, read_data
+from sepset.model.labels import Label, Labels, numbered, one_or_many
+from sepset.query.data import column_names, declared_states, read_data
 from sepset.query.methods import EXACT, Exact
 from sepset.query.options import check_amount, check_count, generator
 from sepset.query.structure import structure_of
@@ -81,12 +82,21 @@ def normalised(skeleton: BayesNet, counts: Floats) -> Floats:
     return tables
 
 
+def _is_graph(structure: Any) -> bool:
+    return isinstance(structure, BayesNet) or hasattr(structure, "is_directed")
+
+
 def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tuple[Labels, list[list[int]]]:
     """A graph says which variables there are. A list of edges cannot name a lone one, so there every column counts."""
-    names, parents = structure_of(structure, also=one_or_many(hidden))
-    if isinstance(structure, BayesNet) or hasattr(structure, "is_directed"):
+    names, parents = structure_of(structure)
+    columns = column_names(frame, unused) if unused or not _is_graph(structure) else names
+    if clash := [name for name in unused if names.matches(name) and not Labels(tuple(hidden)).matches(name)]:
+        raise InputError(
+            f"the column {clash[0]!r} cannot be left out, since the structure has that variable; to fit it without"
+            f" its column, pass hidden=[{clash[0]!r}]"
+        )
+    if _is_graph(structure):
         return names, parents
-    columns = column_names(frame, unused)
     named = [names.labels[names.variable(column)] if names.matches(column) else column for column in columns.labels]
     every = Labels(tuple(dict.fromkeys([*named, *names.labels])))
     given = {name: [every.exact[names.labels[p]] for p in above] for name, above in zip(names.labels, parents)}
@@ -94,13 +104,9 @@ def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tu
 
 
 def _declared(names: Labels, structure: Any, states: Any) -> list[Labels | None]:
-    if isinstance(states, Mapping):  # A number stands for that many states.
-        states = {
-            name: range(check_count(s, "a number of states")) if isinstance(s, int) else s for name, s in states.items()
-        }
-    declared = assign_states(names, states)
+    declared = declared_states(names, states)
     if isinstance(structure, BayesNet):
-        declared[: len(structure._states)] = [given or own for given, own in zip(declared, structure._states)]
+        declared = [given or own for given, own in zip(declared, structure._states)]
     return declared
 
 
@@ -128,7 +134,8 @@ def fit(
     hidden: variables with no column. They have two states unless `states` says otherwise.
     max_iter, tol: EM stops once a round gains less than `tol` for each row with a gap.
     weights: each row's count, or the name of a column that holds them.
-    restarts: with hidden variables, it keeps the best of this many runs from random tables.
+    restarts: with hidden variables, it keeps the best of this many runs from random tables. But if the structure
+        is a BayesNet, EM starts from its tables, so that the states keep their meaning.
     """
     if not isinstance(method, Exact):
         raise InputError(f"fit needs exact inference, so its method must be sepset.Exact(...), not {method!r}")
@@ -139,10 +146,10 @@ def fit(
     restarts = check_count(restarts, "restarts")
     lazy = is_lazy(frame)
     unused = [*one_or_many(ignore), *[weights] * isinstance(weights, str)]
-    names, parents = _variables(frame._meta if lazy else frame, structure, hidden, unused)
+    names, parents = _variables(frame._meta if lazy else frame, structure, hidden := list(one_or_many(hidden)), unused)
     if not names:
         raise InputError("there is no variable to fit")
-    unseen = [names.variable(name) for name in one_or_many(hidden)]
+    unseen = [names.variable(name) for name in hidden]
     declared = _declared(names, structure, states)
     if lazy or method.client is not None:
         from sepset.learning import partitions
@@ -156,22 +163,15 @@ def fit(
     rows = Rows(frame, skeleton) if local else partitions.SpreadRows(frame, skeleton, method, unseen, weights)
 
     shown, with_gaps = rows.shown(skeleton, method)
-    graph, runs = skeleton._packed.graph, []
-    random = np.repeat(np.logical_or.reduceat(np.isin(graph.variables, unseen), graph.start[:-1]), graph.table_sizes())
-    for run in range(count := restarts if unseen else 1):
-        first = np.where(random, rng.gamma(2, size=len(shown)), shown + (prior or 1.0 * bool(with_gaps)))
+    start, runs = Start(shown + prior, np.zeros(len(shown), np.bool_), np.full(len(shown), prior)), []
+    if with_gaps:
+        never_seen = np.flatnonzero(rows.observed(skeleton, method).entries == 0).tolist()
+        start = start_for(skeleton, structure if isinstance(structure, BayesNet) else None, shown, never_seen, prior)
+    for run in range(count := restarts if start.random.any() else 1):
+        counts = np.where(start.random, rng.gamma(2, size=len(shown)), start.counts) if with_gaps else start.counts
+        rounds, least_gain = max_iter * bool(with_gaps), tol * with_gaps
         with part_of(run, count):
-            runs.append(
-                _climb(
-                    rows,
-                    skeleton,
-                    method,
-                    normalised(skeleton, first),
-                    prior,
-                    max_iter * bool(with_gaps),
-                    tol * with_gaps,
-                )
-            )
+            runs.append(_climb(rows, skeleton, method, normalised(skeleton, counts), start.prior, rounds, least_gain))
     best = max(runs, key=lambda result: result.objectives[-1])
     if not best.converged and tol:
         warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
@@ -179,7 +179,7 @@ def fit(
 
 
 def _climb(
-    rows: Any, skeleton: BayesNet, method: Exact, tables: Floats, prior: float, max_iter: int, tol: float
+    rows: Any, skeleton: BayesNet, method: Exact, tables: Floats, prior: Floats, max_iter: int, tol: float
 ) -> Fit:
     history, objectives = list[float](), list[float]()
     for done in range(max_iter + 1):
@@ -188,7 +188,7 @@ def _climb(
         if counting:
             counts = expected
         history.append(log_likelihood)
-        objectives.append(log_likelihood + (prior * float(log_of(tables).sum()) if prior else 0))
+        objectives.append(log_likelihood + log_prior(tables, prior))
         if converged := not max_iter or (done > 0 and 0 < tol >= objectives[-1] - objectives[-2]):
             break
         if done < max_iter:

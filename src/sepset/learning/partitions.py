@@ -32,13 +32,14 @@ def states_across(
     for v, found in zip(columns.values(), zip(*dask.compute(*tasks, scheduler=method.client))):
         values = list({(type(value), value): value for coded in found for value in coded.values}.values())
         ordered = all(coded.ordered and list(coded.values) == values for coded in found)
-        states[v] = states_of_column(Coded(None, values, ordered), names.labels[v])
+        categorical = all(coded.categorical for coded in found)
+        states[v] = states_of_column(Coded(None, values, categorical, ordered), names.labels[v])
     return states
 
 
 def _values(partition: Any, columns: list[int]) -> list[Coded]:
     found = map(as_frame(partition).coded, columns)
-    return [Coded(None, coded.values[: None if coded.ordered else _TOO_MANY], coded.ordered) for coded in found]
+    return [c._replace(codes=None, values=c.values[: None if c.categorical else _TOO_MANY]) for c in found]
 
 
 def _rows(part: Any, parcel: Parcel, hidden: Sequence[int], weights: str | None) -> Rows:
@@ -51,9 +52,9 @@ def _rows(part: Any, parcel: Parcel, hidden: Sequence[int], weights: str | None)
     return Rows(data, skeleton)
 
 
-def _count(rows: Rows, parcel: Parcel, tables: Floats | None, counting: bool) -> Counts:
-    skeleton, method = parcel.open()
-    return rows.shown(skeleton, method) if tables is None else rows.expected(skeleton, method, tables, counting)
+def _count(rows: Rows, parcel: Parcel, question: str, *arguments: Any) -> Counts:
+    counts: Counts = getattr(rows, question)(*parcel.open(), *arguments)
+    return counts
 
 
 def _added(*parts: Counts) -> Counts:
@@ -77,17 +78,24 @@ class SpreadRows:
             parts = table.to_delayed()
         else:
             raise InputError("for a Dask frame, weights must name one of its columns")
+        self._client = method.client
         parcel = Parcel((skeleton, for_worker(method))).delayed()
         rows = [dask.delayed(_rows)(part, parcel, hidden, weights) for part in parts]
         self._parcel, *self._rows = dask.persist(parcel, *rows, scheduler=method.client, optimize_graph=False)
 
-    def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
-        return self.expected(skeleton, method, None)
+    def observed(self, skeleton: BayesNet, method: Exact) -> Counts:
+        return self._total("observed")
 
-    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats | None, counting: bool = True) -> Counts:
-        shared = dask.delayed(tables, traverse=False)
-        sums = [dask.delayed(_count)(rows, self._parcel, shared, counting) for rows in self._rows]
+    def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
+        return self._total("shown")
+
+    def expected(self, skeleton: BayesNet, method: Exact, tables: Floats, counting: bool) -> Counts:
+        return self._total("expected", dask.delayed(tables, traverse=False), counting)
+
+    def _total(self, question: str, *arguments: Any) -> Counts:
+        """The sum over the parts of what that method of Rows gives."""
+        sums = [dask.delayed(_count)(rows, self._parcel, question, *arguments) for rows in self._rows]
         while len(sums) > 1:
             sums = [dask.delayed(_added)(*sums[i : i + 16]) for i in range(0, len(sums), 16)]
-        counts: Counts = sums[0].compute(scheduler=method.client)
+        counts: Counts = sums[0].compute(scheduler=self._client)
         return counts

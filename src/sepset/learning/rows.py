@@ -36,9 +36,15 @@ class Rows:
         self._complete = family_counts(skeleton._packed, data.codes, data.weights * whole)
         self._codes = data.codes.compress(~whole, axis=1)
         self._weights = data.weights[~whole]
+        self._total = float(data.weights.sum())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plan"}
+
+    def observed(self, skeleton: BayesNet, method: Exact) -> Counts:
+        """For each variable, a count that is zero only if no row shows it; and the weight of all rows."""
+        complete = self._complete.any()
+        return Counts(1.0 * (complete | (self._codes.max(axis=1, initial=-1) >= 0)), self._total)
 
     def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
         """Each family's counts in the rows that show all of it; and the weight of the rows with gaps."""

@@ -15,7 +15,7 @@ from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
 from sepset.model.arrays import Flags
 from sepset.model.bayesnet import parents_first
 from sepset.model.labels import Labels, one_or_many
-from sepset.query.data import Data, column_names, read_data
+from sepset.query.data import Data, column_names, declared_states, read_data
 from sepset.query.options import check_choice, check_count, check_positive, generator, thread_count
 from sepset.query.structure import edges_of
 from sepset.runtime.cluster import is_lazy
@@ -33,6 +33,7 @@ def learn_structure(
     search: str = "hill-climbing",
     sample_size: float = 1.0,
     restarts: int | None = None,
+    states: Any = None,
     weights: Any = None,
     ignore: Any = (),
     seed: Any = 0,
@@ -44,8 +45,8 @@ def learn_structure(
     require, forbid: edges (parent, child).
     search: "hill-climbing", with tabu moves and restarts; or "chow-liu", the likeliest tree.
     restarts: by default up to 100, for about half as much work as the first climb.
+    states, weights, ignore: as for `fit`.
     """
-
     if is_lazy(frame):
         raise InputError("learn_structure works in one process: give it frame.sample(frac=...).compute()")
     check_choice(score := score.lower() if isinstance(score, str) else score, "score", ("bic", "bdeu"))
@@ -56,7 +57,7 @@ def learn_structure(
     # In one order, so that the columns' own cannot break a tie.
     names = Labels(tuple(sorted(columns.labels, key=lambda name: (isinstance(name, str), name))))
     n = len(columns)
-    data = read_data(frame, names, weights=weights, threads=threads)
+    data = read_data(frame, names, declared_states(names, states), weights=weights, threads=threads)
     rng = generator(seed)
     workers = thread_count(threads)
     if not n or not data.weights.any():

@@ -27,9 +27,19 @@ def as_floats(values: Any, what: str) -> Floats:
         raise InputError(f"{what} must be a rectangular array of numbers ({error})") from None
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array as a plain one, with None where it was masked. Anything else stays as it is."""
+    if not np.ma.isMaskedArray(values):
+        return values
+    return np.where(values.mask, np.array(None), values.data) if values.mask.any() else values.data
+
+
 def as_weights(values: Any, what: str, *, log: bool = False, empty: bool = False) -> Floats:
     """A private copy of finite non-negative weights, or of their logarithms."""
-    table = as_floats(values, what)
+    return check_weights(as_floats(values, what), what, log=log, empty=empty)
+
+
+def check_weights(table: Floats, what: str, *, log: bool = False, empty: bool = False) -> Floats:
     if not table.size:
         if empty:
             return table
@@ -63,3 +73,8 @@ def log_of(weights: Floats) -> Floats:
     """Natural logarithms, where log 0 is an ordinary -inf."""
     with np.errstate(divide="ignore"):
         return np.log(weights)
+
+
+def log_prior(table: Floats, counts: Floats | float) -> float:
+    """Σ count log θ. An entry with no count may be zero."""
+    return float((counts * log_of(np.where(np.greater(counts, 0), table, 1))).sum()) if np.any(counts) else 0.0

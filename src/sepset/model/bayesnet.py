@@ -45,7 +45,7 @@ class BayesNet(Model):
         labels = [_checked_states(node, declared) for node, declared in zip(nodes, assign_states(names, states))]
         scopes = [[*_parents_of(node, names), child] for child, node in enumerate(nodes)]
         tables = [
-            node._rows_for([labels[p] for p in scope[:-1]]) if isinstance(node, CPT) else np.empty(0)
+            node._rows_for([labels[v] for v in scope]) if isinstance(node, CPT) else np.empty(0)
             for node, scope in zip(nodes, scopes)
         ]
         self._assemble(names, labels, scopes, tables, {v: n for v, n in enumerate(nodes) if isinstance(n, NoisyNode)})
@@ -172,7 +172,7 @@ def _names_of(nodes: Sequence[AnyNode]) -> Labels:
 
 
 def _checked_states(node: AnyNode, declared: Labels | None) -> Labels:
-    default = numbered(node._shape[-1]) if isinstance(node, CPT) else node._default_states()
+    default = (node._own_states or numbered(node._shape[-1])) if isinstance(node, CPT) else node._default_states()
     if declared is not None and len(declared) != len(default):
         raise InputError(f"{node.variable!r} has {len(declared)} states, but its rows have {len(default)} entries")
     return declared or default

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from sepset.errors import InputError
-from sepset.model.arrays import as_weights
-from sepset.model.factorgraph import FactorGraph
+from sepset.model.factorgraph import FactorGraph, log_scores
 from sepset.model.labels import Labels, as_labels
 from sepset.model.pairwise import Pairwise
 
@@ -19,7 +18,7 @@ class Chain(FactorGraph):
     log_emissions: (T, K).
     log_transitions: (K, K), or (T - 1, K, K) with one for each step. Rows are the earlier state.
     log_start, log_end: (K,), for the first and the last state.
-    states: the K labels; by default 0 to K - 1.
+    states: the K labels; by default those of a labelled table, or else 0 to K - 1.
     """
 
     _pairwise: Pairwise
@@ -33,20 +32,20 @@ class Chain(FactorGraph):
         *,
         states: Any = None,
     ) -> None:
-        unary = as_weights(log_emissions, "log_emissions", log=True, empty=True)
+        labels = None if states is None else Labels(as_labels(states, "the states"))
+        unary, labels = log_scores(log_emissions, "log_emissions", labels, 1, empty=True)
         if unary.ndim != 2 or not unary.shape[1]:
             raise InputError(f"log_emissions has shape {unary.shape}; it must be (positions, states)")
         n, k = unary.shape
-        tables = as_weights(log_transitions, "log_transitions", log=True, empty=True)
+        tables, labels = log_scores(log_transitions, "log_transitions", labels, 2, empty=True)
         if tables.shape not in ((k, k), steps := (max(n - 1, 0), k, k)):
             raise InputError(f"log_transitions has shape {tables.shape}; it must be {(k, k)} or {steps}")
         for given, what, row in ((log_start, "log_start", unary[:1]), (log_end, "log_end", unary[-1:])):
-            if (scores := as_weights(np.zeros(k) if given is None else given, what, log=True)).shape != (k,):
+            scores, labels = log_scores(np.zeros(k) if given is None else given, what, labels, 1)
+            if scores.shape != (k,):
                 raise InputError(f"{what} has shape {scores.shape}; it must be {(k,)}")
             row += scores
         edges = np.arange(max(n - 1, 0), dtype=np.uint32)[:, None] + np.array([0, 1], np.uint32)
-        self._set_arrays(Pairwise(unary, edges, tables.reshape(-1, k, k)))
-        if states is not None:
-            if len(labels := Labels(as_labels(states, "the states"))) != k:
-                raise InputError(f"there are {len(labels)} states, but the scores are for {k}")
-            self._states = [labels] * n
+        if labels is not None and len(labels) != k:
+            raise InputError(f"there are {len(labels)} states, but the scores are for {k}")
+        self._set_arrays(Pairwise(unary, edges, tables.reshape(-1, k, k)), labels)

@@ -11,6 +11,7 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_floats, shaped
+from sepset.model.labelled import Labelled, is_labelled, read_table
 from sepset.model.labels import Label, Labels, as_label, as_labels, numbered, one_or_many
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # Published tables are rounded: three times 0.33 must pass.
 ROW_TOLERANCE = 0.01 + 1e-9
 _ROUNDING = 2.3e-16
+# One less the other entries, worked out in single precision, can fall this far below zero.
+NEGATIVE_ROUNDING = 1e-6
 
 
 class BadRow(InputError):
@@ -31,8 +34,11 @@ class BadRow(InputError):
 
 def normalise_rows(values: Floats, row_starts: Ints) -> int | None:
     """Rescales rows that lie end to end so that each sums to 1, in place; or returns the first that is far off."""
-    # What is negative, NaN or huge becomes a 2, which spoils its row without overflowing.
-    safe = values if values.min() >= 0 and values.max() <= 2 else np.where((values >= 0) & (values <= 2), values, 2)
+    # What is clearly negative, NaN or huge becomes a 2, which spoils its row without overflowing.
+    safe = values
+    if not (values.min() >= 0 and values.max() <= 2):
+        values[(values < 0) & (values >= -NEGATIVE_ROUNDING)] = 0
+        safe = np.where((values >= 0) & (values <= 2), values, 2)
     sums = np.add.reduceat(safe, row_starts)
     errors = np.abs(sums - 1)
     worst = errors.max()
@@ -70,19 +76,28 @@ class CPT(Node):
     """The distribution of a variable for each combination of its parents' states.
 
     `table` has an axis for each parent, in the order given, and then one for the variable. It may
-    instead map the parents' labels (a tuple, or one label for one parent) to rows. A row within 0.01
+    instead map the parents' labels (a tuple, or one label for one parent) to rows. A frame, a series or
+    a row that is a mapping is read by its labels. A row within 0.01
     of summing to 1 is rescaled, and any other is an InputError.
     """
 
-    _family: Sequence[Labels] | None = None  # Only a network knows the labels.
+    _family: Sequence[Labels] | None = None  # Only a network or a labelled table knows the labels.
+    _labelled: Labelled | None = None
 
     def __init__(self, variable: Any, table: Any, parents: Any = ()) -> None:
         self._variable = name = as_label(variable, "a variable's name")
         self._parents = as_labels(one_or_many(parents), f"the parents of {name!r}")
         if name in self._parents:
             raise InputError(f"the network has a cycle: {name!r} -> {name!r}")
-        self._keys = list(table) if isinstance(table, Mapping) else None
-        values = as_floats(table if self._keys is None else list(table.values()), f"the table of {name!r}")
+        what = f"the table of {name!r}"
+        keyed = isinstance(table, Mapping) and not any(np.isscalar(row) or is_labelled(row) for row in table.values())
+        self._keys = list(table) if keyed else None
+        if keyed or not is_labelled(table):
+            values = as_floats(list(table.values()) if keyed else table, what)
+        else:
+            self._labelled = _over_family(read_table(table, what), (*self._parents, name), what)
+            values = self._labelled.values
+            self._family = [Labels(axis.labels) for axis in self._labelled.axes]
         if self._keys is not None and (values.ndim != 2 or not values.size):
             raise InputError(f"the table of {name!r} must map the parents' labels to rows of numbers")
         if self._keys is None and (values.ndim != len(self._parents) + 1 or not values.size):
@@ -95,6 +110,8 @@ class CPT(Node):
         bad = normalise_rows(values.reshape(-1), np.arange(0, values.size, values.shape[-1]))
         if bad is not None:
             key = self._keys[bad] if self._keys else [int(i) for i in np.unravel_index(bad, self._shape[:-1])]
+            if self._family:
+                key = tuple(states.labels[i] for states, i in zip(self._family, key))
             raise InputError(describe_bad_row(name, key, self._rows[bad]))
 
     @classmethod
@@ -129,9 +146,18 @@ class CPT(Node):
         index = pd.MultiIndex.from_product(above) if len(above) > 1 else above[0] if above else None
         return pd.DataFrame(rows, index, own, copy=True)
 
-    def _rows_for(self, parent_states: Sequence[Labels]) -> Floats:
-        """The rows in table order, checked against the parents' states."""
+    @property
+    def _own_states(self) -> Labels | None:
+        """The labels that its table gives the variable, if it gives any."""
+        return self._labelled.states_along(-1) if self._labelled else None
+
+    def _rows_for(self, family: Sequence[Labels]) -> Floats:
+        """The rows in table order, checked against the states of the parents and then the variable."""
+        *parent_states, own = family
         shape = tuple([len(states) for states in parent_states])
+        if self._labelled is not None:
+            names = (*self._parents, self._variable)
+            return self._labelled.aligned(family, names, f"the table of {self._variable!r}").reshape(-1, len(own))
         if self._keys is not None:
             return self._rows[order_rows(self._variable, self._parents, parent_states, self._keys)]
         if shape != self._shape[:-1]:
@@ -139,7 +165,18 @@ class CPT(Node):
                 f"the table of {self._variable!r} has shape {self._shape}, but its parents"
                 f" {list(self._parents)} have {shape} states"
             )
-        return self._rows
+        rows = self._rows
+        # A network's CPT knows its labels, and another network may list the same ones in another order.
+        for axis, (old, new) in enumerate(zip(self._family or (), family)):
+            if old.labels != new.labels and old.exact.keys() == new.exact.keys():
+                rows = rows.reshape(self._shape).take([old.exact[label] for label in new.labels], axis)
+        return rows.reshape(-1, len(own))
+
+
+def _over_family(table: Labelled, family: Sequence[Label], what: str) -> Labelled:
+    if len(family) == 1 and table.values.shape[:-1] == (1,) and table.axes[0].name is None:  # A frame of one row.
+        table = Labelled(table.values[0], table.axes[1:])
+    return table.over(family, what)
 
 
 def order_rows(

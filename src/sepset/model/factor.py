@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sepset.errors import InputError, TooExpensive
-from sepset.model.arrays import Floats, as_weights, log_of, shaped
+from sepset.model.arrays import Floats, check_weights, log_of, shaped
 from sepset.model.base import ByVariable
+from sepset.model.labelled import read_table
 from sepset.model.labels import MISSING, Label, Labels, as_labels, assign_states, numbered, one_or_many
 from sepset.runtime.memory import default_budget, format_bytes
 
@@ -18,10 +19,12 @@ class Factor:
     """A table of non-negative weights, with one axis for each variable.
 
     Give either `table` or `log_table`. `states` labels the axes: one list for all, or a mapping from
-    variable to list. By default they are numbered from 0.
+    variable to list. By default they are a labelled table's own, or else numbered from 0.
 
     A result that would overflow or underflow is held as logarithms, so `log_table` is always right.
     """
+
+    _ordered = True  # False if its labels came with its table, whose order means nothing.
 
     def __init__(self, variables: Any, table: Any = None, *, log_table: Any = None, states: Any = None) -> None:
         names = Labels(as_labels(one_or_many(variables), "a factor's variables"))
@@ -29,14 +32,18 @@ class Factor:
         if (table is None) == (log_table is None):
             raise InputError(f"give {what} once, as table= or as log_table=")
         log = table is None
-        weights = as_weights(log_table if log else table, what, log=log)
+        given = read_table(log_table if log else table, what).over(names.labels, what)
+        declared = [own or given.states_along(axis) for axis, own in enumerate(assign_states(names, states))]
+        for i, axis in enumerate(given.axes):
+            declared[i] = declared[i] or (None if axis.default else numbered(len(axis.labels)))
+        weights = check_weights(given.aligned(declared, names.labels, what), what, log=log)
         if weights.ndim != len(names):
             raise InputError(f"{what} has {weights.ndim} axes; it needs one for each variable")
-        declared = assign_states(names, states)
         for name, labels, size in zip(names.labels, declared, weights.shape):
             if labels is not None and len(labels) != size:
                 raise InputError(f"{name!r} has {len(labels)} states, but {size} in {what}")
         self._set(names, declared, weights.shape, weights, log)
+        self._ordered = not given.axes or states is not None
 
     def _set(
         self, names: Labels, declared: Sequence[Labels | None], shape: Sequence[int], values: Floats, log: bool
@@ -98,9 +105,19 @@ class Factor:
         order = [list(sizes).index(name) for name in over if name in sizes]
         return np.transpose(values, order).reshape([sizes.get(name, 1) for name in over])
 
+    def _with_states(self, states: Mapping[Label, Labels]) -> Factor:
+        """With its axes in the order of these states, which must be its own in some order."""
+        values, declared = self._values, list(self._declared)
+        for stored, axis in enumerate(self._long_axes()):
+            own, name = declared[axis], self.variables[axis]
+            if own is not None and own.labels != states[name].labels:
+                values, declared[axis] = values.take([own.exact[s] for s in states[name].labels], stored), states[name]
+        return self if values is self._values else Factor._of(self.variables, declared, self._shape, values, self._log)
+
     def product(self, other: Factor) -> Factor:
         """The pointwise product, over this factor's variables and then the other's. Also `f * g`."""
         sizes, declared = merge_axes([self, other])
+        other = other._with_states(declared)
         over = [name for name, size in sizes.items() if size > 1]
         needed = 8 * np.prod(list(sizes.values()), dtype=float)
         if needed > 2**24 and needed > default_budget():
@@ -172,16 +189,26 @@ class Factor:
 
 
 def merge_axes(factors: Sequence[Factor]) -> tuple[dict[Label, int], dict[Label, Labels]]:
-    """Each variable's number of states, and its labels where declared. The factors must agree."""
+    """Each variable's number of states, and its labels where declared. The factors must agree, but for order."""
     sizes: dict[Label, int] = {}
     declared: dict[Label, Labels] = {}
+    reordered, unlabelled = set[Label](), set[Label]()
     for factor in factors:
         for name, size, labels in zip(factor.variables, factor._shape, factor._declared):
             if sizes.setdefault(name, size) != size:
                 raise InputError(f"{name!r} has {sizes[name]} states in one factor and {size} in another")
-            if labels is not None and declared.setdefault(name, labels).labels != labels.labels:
+            if labels is not None and declared.setdefault(name, labels).exact.keys() != labels.exact.keys():
                 raise InputError(
                     f"{name!r} has the states {list(declared[name].labels)} in one factor"
                     f" and {list(labels.labels)} in another"
                 )
+            if labels is not None and labels.labels != declared[name].labels:
+                reordered.add(name)
+            if labels is None:
+                unlabelled.add(name)
+    if doubtful := reordered & unlabelled:
+        raise InputError(
+            f"the factors list the states of {min(doubtful, key=str)!r} in two orders, and one without labels could"
+            " mean either; give it states="
+        )
     return sizes, declared

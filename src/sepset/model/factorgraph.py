@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.errors import InputError
-from sepset.model.arrays import as_weights
+from sepset.model.arrays import Floats, check_weights
 from sepset.model.base import Model
 from sepset.model.factor import Factor, merge_axes
+from sepset.model.labelled import Axis, read_by_state
 from sepset.model.labels import Labels, as_labels, assign_states, numbered
 from sepset.model.packed import LINEAR, LOG, Packed, pack
 from sepset.model.pairwise import Pairwise
@@ -33,20 +34,23 @@ class FactorGraph(Model):
                 raise InputError(f"a FactorGraph is a list of Factors, and {factor!r} is not one")
         sizes, carried = merge_axes(factors)
         names = _variables(Labels(tuple(sizes)), states)
+        ordered = {v for f in factors if carried and f._ordered for v, own in zip(f.variables, f._declared) if own}
         labels = []
         for name, declared in zip(names.labels, assign_states(names, states)):
             own = carried.get(name)
-            if declared and own and declared.labels != own.labels:
+            same = declared and own and declared.exact.keys() == own.exact.keys() and name not in ordered
+            if declared and own and declared.labels != own.labels and not same:
                 raise InputError(
                     f"{name!r} is given the states {list(declared.labels)}, but has {list(own.labels)} in its factors"
                 )
             labels.append(declared or own or numbered(sizes[name]))
             if len(labels[-1]) != sizes.get(name, len(labels[-1])):
                 raise InputError(f"{name!r} has {len(labels[-1])} states, but {sizes[name]} in its factors")
+        final = dict(zip(names.labels, labels))
         packed = pack(
             [len(each) for each in labels],
             [[names.exact[name] for name in factor.variables] for factor in factors],
-            [factor._values for factor in factors],
+            [(factor._with_states(final) if carried else factor)._values for factor in factors],
             [LOG if factor._log else LINEAR for factor in factors],
         )
         super().__init__(names, labels, packed)
@@ -70,28 +74,32 @@ class FactorGraph(Model):
         `log_unary` is (n, K) and `edges` is (m, 2). `log_pairwise` is (K, K) for all edges or (m, K, K)
         for each; its rows belong to the edge's first variable.
         """
-        unary = as_weights(log_unary, "log_unary", log=True)
+        unary, states = log_scores(log_unary, "log_unary", None, 1)
+        if hasattr(log_unary, "iloc") and unary.ndim == 2:  # Its rows are the variables that the edges name.
+            unary = unary[Axis(None, tuple(log_unary.index)).order(Labels(range(len(unary))), "variable", "log_unary")]
         if unary.ndim != 2:
             raise InputError(f"log_unary has shape {unary.shape}; it must be (variables, states)")
         n, k = unary.shape
         pairs = _checked_edges(edges, n)
         m = len(pairs)
         unused = not m and not np.size(log_pairwise)
-        tables = np.empty((0, k, k)) if unused else as_weights(log_pairwise, "log_pairwise", log=True)
+        tables, states = (
+            (np.empty((0, k, k)), states) if unused else log_scores(log_pairwise, "log_pairwise", states, 2)
+        )
         if tables.shape not in ((k, k), (m, k, k)):
             raise InputError(f"log_pairwise has shape {tables.shape}; it must be {(k, k)} or {(m, k, k)}")
-        return cls._of_arrays(Pairwise(unary, pairs, tables.reshape(-1, k, k)))
+        return cls._of_arrays(Pairwise(unary, pairs, tables.reshape(-1, k, k)), states)
 
     @classmethod
-    def _of_arrays(cls, pairwise: Pairwise) -> FactorGraph:
+    def _of_arrays(cls, pairwise: Pairwise, states: Labels | None = None) -> FactorGraph:
         graph = cls.__new__(cls)
-        graph._set_arrays(pairwise)
+        graph._set_arrays(pairwise, states)
         return graph
 
-    def _set_arrays(self, pairwise: Pairwise) -> None:
+    def _set_arrays(self, pairwise: Pairwise, states: Labels | None) -> None:
         n, k = pairwise.unary.shape
         self._names = Labels(range(n))
-        self._states = [numbered(k)] * n
+        self._states = [states or numbered(k)] * n
         self._prepared = {}
         self._pairwise = pairwise
 
@@ -107,11 +115,11 @@ class FactorGraph(Model):
 
         `log_unary` is (H, W, K). `log_pairwise` is (K, K); its rows belong to the left or upper pixel.
         """
-        unary = as_weights(log_unary, "log_unary", log=True)
+        unary, states = log_scores(log_unary, "log_unary", None, 1)
         if unary.ndim != 3:
             raise InputError(f"log_unary has shape {unary.shape}; it must be (height, width, states)")
         height, width, k = unary.shape
-        table = as_weights(log_pairwise, "log_pairwise", log=True)
+        table, states = log_scores(log_pairwise, "log_pairwise", states, 2)
         if table.shape != (k, k):
             raise InputError(f"log_pairwise has shape {table.shape}; it must be {(k, k)}")
         pixel = np.arange(height * width, dtype=np.uint32).reshape(height, width)
@@ -120,7 +128,7 @@ class FactorGraph(Model):
         rows, columns = edges[:across].reshape(height, width - 1, 2), edges[across:].reshape(height - 1, width, 2)
         rows[..., 0], rows[..., 1] = pixel[:, :-1], pixel[:, 1:]
         columns[..., 0], columns[..., 1] = pixel[:-1], pixel[1:]
-        return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]))
+        return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]), states)
 
     @classmethod
     def parity(cls, checks: Any) -> FactorGraph:
@@ -148,6 +156,14 @@ class FactorGraph(Model):
         return tuple(factors)
 
 
+def log_scores(
+    table: Any, what: str, states: Labels | None, axes: int, *, empty: bool = False
+) -> tuple[Floats, Labels | None]:
+    """As `read_by_state`, for logarithms of weights."""
+    values, states = read_by_state(table, what, states, axes)
+    return check_weights(values, what, log=True, empty=empty), states
+
+
 def _variables(in_factors: Labels, states: Any) -> Labels:
     if not isinstance(states, Mapping):
         return in_factors
@@ -161,7 +177,7 @@ def _variables(in_factors: Labels, states: Any) -> Labels:
 
 def _checked_edges(edges: Any, n: int) -> NDArray[np.uint32]:
     try:
-        pairs = np.asarray(edges if isinstance(edges, np.ndarray) else list(edges))
+        pairs = np.asarray(edges if hasattr(edges, "shape") else list(edges))
     except (TypeError, ValueError):
         raise InputError("edges must be pairs of integers") from None
     if not pairs.size:

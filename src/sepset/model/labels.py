@@ -22,6 +22,21 @@ _TRUTH_PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("present", "absen
 _MOST_LISTED = 12
 
 
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's. A narrow float becomes the number that it prints as: 0.1, not 0.100000001."""
+    if isinstance(value, np.floating):
+        return float(value if isinstance(value, float) else str(value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def label_for(value: Any) -> Any:
+    """The label of a value found in data: a whole number is an integer, and a fraction or an interval is its text."""
+    value = plain(value)
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else repr(value)
+    return str(value) if type(value).__name__ == "Interval" else value
+
+
 def as_label(value: Any, what: str) -> Label:
     """The value as a plain string, integer or boolean."""
     if isinstance(value, np.generic):
@@ -63,7 +78,12 @@ def _spelling(value: Any) -> Hashable:
 def is_null(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return bool(value != value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is a null, or text that marks an empty cell."""
+    return is_null(value) or (isinstance(value, str) and value.strip().casefold() in _MISSING_MARKS)
 
 
 class Labels:
@@ -100,13 +120,16 @@ class Labels:
     def matches(self, value: Any) -> list[int]:
         """The positions of the labels that the value could mean."""
         if isinstance(value, np.generic):
-            value = value.item()
+            # A state may be named by every digit that a narrow float has once it is widened.
+            whole = self.matches(float(value)) if isinstance(value, np.float32) else []
+            return whole or self.matches(plain(value))
         if isinstance(value, bool):
             return self._truth(value)
         if not isinstance(value, str | int | float):
             return []
-        if value in self.exact:
-            return [self.exact[value]]  # type: ignore[index]
+        for form in (value, value.strip()) if isinstance(value, str) else (value,):
+            if form in self.exact:
+                return [self.exact[form]]  # type: ignore[index]
         return self._spelt.get(_spelling(value), [])
 
     def _truth(self, value: bool) -> list[int]:
@@ -132,11 +155,9 @@ class Labels:
 
     def lookup(self, value: Any) -> int:
         """The position of the state that `value` means; MISSING for the marks of an empty cell; or UNKNOWN."""
-        if isinstance(value, np.generic):
-            value = value.item()
         if found := self.matches(value):
             return found[0] if len(found) == 1 else UNKNOWN
-        return MISSING if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS) else UNKNOWN
+        return MISSING if is_missing(value) else UNKNOWN
 
     def cell(self, value: Any) -> int:
         """As `lookup`, for a table, whose file may have saved a boolean as text."""
@@ -179,21 +200,12 @@ class Labels:
         return f"the {kind}s are {listed or 'none'}{'' if few else ', ...'}"
 
 
-def distinct_labels(values: Iterable[Any], what: str, keep_order: bool = False) -> tuple[Label, ...]:
-    """The labels among some values, without the missing ones. Spellings of one label count once."""
-    spelt: dict[Hashable, list[Label]] = {}
-    for value in values:
-        value = value.item() if isinstance(value, np.generic) else value
-        if is_null(value) or (isinstance(value, str) and _spelling(value) in _MISSING_MARKS and not keep_order):
-            continue
-        if isinstance(value, float):
-            value = int(value) if value.is_integer() else repr(value)
-        value = as_label(value, f"each value of {what}")
-        key = value if keep_order else _spelling(value)
-        spelt.setdefault(key, []).append(value.strip() if isinstance(value, str) and not keep_order else value)
-    # Numbers sort as numbers, and come before text.
-    keys: list[Any] = list(spelt) if keep_order else sorted(spelt, key=lambda key: (isinstance(key, str), key))
-    return tuple(max(spelt[key], key=lambda label: (not isinstance(label, str), str(label))) for key in keys)
+def sorted_by_spelling(labels: Iterable[Label]) -> list[list[Label]]:
+    """The labels in order, numbers first. Those that differ only in case or spelling as a number are grouped."""
+    groups: dict[Any, list[Label]] = {}
+    for label in labels:
+        groups.setdefault(_spelling(label), []).append(label)
+    return [groups[key] for key in sorted(groups, key=lambda key: (isinstance(key, str), key))]
 
 
 @lru_cache(maxsize=256)

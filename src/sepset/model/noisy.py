@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.errors import InputError, TooExpensive
-from sepset.model.arrays import Floats, Ints, as_floats, starts
+from sepset.model.arrays import Floats, Ints, as_floats, shaped, starts
 from sepset.model.cpt import CPT, Node
 from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
 from sepset.model.packed import LINEAR, Hypergraph, Packed
@@ -106,9 +106,9 @@ class NoisyNode(Node):
 
     def __init__(self, variable: Any, causes: Any) -> None:
         self._variable = name = as_label(variable, "a variable's name")
-        if not isinstance(causes, Mapping):
+        if not hasattr(causes, "items"):
             raise InputError(f"the causes of {name!r} must be a mapping from variables, not {causes!r:.80}")
-        self._parents = as_labels(causes, f"the causes of {name!r}")
+        self._parents = as_labels([cause for cause, _ in causes.items()], f"the causes of {name!r}")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._variable!r} with {len(self._parents)} causes>"
@@ -131,11 +131,13 @@ class NoisyOr(NoisyNode):
 
     def __init__(self, variable: Any, causes: Mapping[Any, float], leak: float = 0.0, present: Any = None) -> None:
         super().__init__(variable, causes)
-        numbers = as_floats([*causes.values(), leak], f"the strengths and leak of {self._variable!r}")
+        numbers = as_floats(
+            [*(strength for _, strength in causes.items()), leak], f"the strengths and leak of {self._variable!r}"
+        )
         if numbers.ndim != 1 or not ((numbers >= 0) & (numbers <= 1)).all():
             raise InputError(f"the strengths and leak of {self._variable!r} must each be a number from 0 to 1")
         *self._strengths, self._leak = numbers.tolist()
-        self._present = dict(present) if isinstance(present, Mapping) else present
+        self._present = dict(present.items()) if hasattr(present, "items") else present
 
     @property
     def strengths(self) -> dict[Label, float]:
@@ -200,7 +202,7 @@ class NoisyMax(NoisyNode):
 
     @property
     def leak(self) -> Floats:
-        return self._leak.table
+        return shaped(self._leak._rows_for([Labels(self._levels)]), [len(self._levels)])
 
     def _default_states(self) -> Labels:
         return Labels(self._levels)
@@ -209,5 +211,6 @@ class NoisyMax(NoisyNode):
         levels = [family[-1].state(label, self._variable) for label in self._levels]
         if len(set(levels)) < len(levels):
             raise InputError(f"the levels of {self._variable!r} name one state twice: {list(self._levels)}")
-        rows = [table._rows_for([states]) for table, states in zip(self._tables, family)]
-        return Influences(levels, self._leak.table, rows)
+        own = Labels(self._levels)
+        rows = [table._rows_for([states, own]) for table, states in zip(self._tables, family)]
+        return Influences(levels, self.leak, rows)

@@ -44,6 +44,12 @@ class Packed(NamedTuple):
         size = self.graph.cards[self.graph.scope(factor)].prod()
         return self.values[self.at[factor] : self.at[factor] + size]
 
+    def support(self) -> Packed:
+        """The model in which every possible assignment weighs 1."""
+        tables = [self.table(f) > (-np.inf if kind == LOG else 0) for f, kind in enumerate(self.kinds)]
+        at = starts([len(table) for table in tables])[:-1]
+        return Packed(self.graph, np.full(len(at), LINEAR), at, np.concatenate([np.empty(0), *tables]))
+
     def row_widths(self) -> Ints:
         """For a network, whose tables lie end to end: the number of entries in each row of each."""
         return np.repeat(self.graph.cards, np.diff(self.at, append=len(self.values)) // self.graph.cards)

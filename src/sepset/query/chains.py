@@ -22,6 +22,8 @@ def as_chains(model: Model, evidence: Evidence, method: Method) -> Chains | None
         return None
     from sepset.engines.chains.chains import Chains
 
+    if isinstance(method, Exact):
+        _check_limits(model, method)
     unary = model._pairwise.with_evidence(evidence.hard, evidence.soft)
     tables = model._pairwise.tables
     transitions = tables[0] if len(tables) == 1 else np.concatenate((np.zeros((1, *tables.shape[1:])), tables))
@@ -32,3 +34,14 @@ def as_chains(model: Model, evidence: Evidence, method: Method) -> Chains | None
         threads=thread_count(method.threads),
         strict=True,
     )
+
+
+def _check_limits(chain: Chain, method: Exact) -> None:
+    from sepset.engines.exact.limits import too_large, too_long
+    from sepset.planning.search import COST_PER_SECOND
+
+    (length, k), limits = chain._pairwise.unary.shape, method._options.limits
+    if (needed := 8 * (5 * length * k + 4 * chain._pairwise.tables.size)) > max(limits.memory, 2**20):
+        raise too_large("this chain", needed, limits, "about a shorter one")
+    if (seconds := 2 * length * k * k / COST_PER_SECOND) > limits.seconds:
+        raise too_long("this chain", seconds, limits)

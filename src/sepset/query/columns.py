@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from sepset.model.arrays import Flags
 from sepset.model.base import Model
 from sepset.model.labels import MISSING, UNKNOWN, Labels, one_or_many
 from sepset.query.frames import Coded, Frame
+from sepset.query.lookalikes import lookalikes
 
 
 class Columns(NamedTuple):
@@ -36,15 +36,16 @@ class Cells(NamedTuple):
         return self.codes
 
 
-def match_columns(model: Model, names: Sequence[Any], targets: Sequence[int], ignore: Any = ()) -> Columns:
-    ignored = Labels(tuple(dict.fromkeys(one_or_many(ignore))))
+def match_columns(model: Model, frame: Frame, targets: Sequence[int], ignore: Any = ()) -> Columns:
+    names, ignored = frame.names, Labels(tuple(dict.fromkeys(one_or_many(ignore))))
+    _check_ignored(ignored, [*names, *frame.index_names], model)
     owners: dict[int, int] = {}
     other, strangers = [], []
     for column, name in enumerate(names):
         skipped = ignored.matches(name)
         if skipped or not model._names.matches(name):
             other.append(column)
-            strangers += [] if skipped else [name]
+            strangers += [] if skipped else [column]
             continue
         variable = model._names.variable(name)
         if owners.setdefault(variable, column) != column:
@@ -52,9 +53,15 @@ def match_columns(model: Model, names: Sequence[Any], targets: Sequence[int], ig
                 f"the columns {names[owners[variable]]!r} and {name!r} are both the variable"
                 f" {model.variables[variable]!r}"
             )
+    for name in frame.index_names:
+        found = [] if ignored.matches(name) else model._names.matches(name)
+        if found and found[0] not in owners and found[0] not in targets:
+            raise InputError(
+                f"the index {name!r} could be the rows' names, or the variable {model.variables[found[0]]!r}:"
+                f" call reset_index() to make it evidence, or pass ignore=[{name!r}]"
+            )
     if strangers:
-        absent = [name for v, name in enumerate(model.variables) if v not in owners and v not in targets]
-        _refuse_misspellings(strangers, absent)
+        _refuse_lookalikes(model, frame, strangers, sorted(set(range(len(model._names))) - {*owners, *targets}))
     if not owners:
         raise InputError(
             f"no column is a variable of the model: the columns are {_some(names)},"
@@ -67,33 +74,39 @@ def _some(names: Sequence[Any]) -> str:
     return ", ".join([*map(repr, names[:8]), *["..."] * (len(names) > 8)]) or "none"
 
 
-def _refuse_misspellings(strangers: list[Any], absent: list[Any]) -> None:
-    """Two names are alike if they are equal, or one slip apart, without case and punctuation; or much alike."""
-    import difflib
+def _check_ignored(ignored: Labels, names: Sequence[Any], model: Model) -> None:
+    """A slip here would leave the column in as evidence."""
+    found = {i for name in names for i in ignored.matches(name)} if len(ignored) else set()
+    for i, name in enumerate(ignored.labels):
+        if i not in found and not model._names.matches(name):
+            near = "".join(f"; did you mean {each!r}?" for each in Labels(tuple(map(str, names))).nearest(name)[:1])
+            raise InputError(f"{name!r} is to be ignored, but there is no such column{near}")
 
-    def letters(name: Any) -> str:
-        return re.sub(r"[\W_]+", "", str(name).casefold())
 
-    def slips(word: str) -> set[str]:
-        # One letter added, dropped, changed or swapped leaves two words with a shortening in common.
-        return {word, *(word[:i] + word[i + 1 :] for i in range(len(word) if 3 <= len(word) <= 64 else 0))}
-
-    spelt = {letters(name): name for name in absent if letters(name)}
-    near = {slip: name for word, name in spelt.items() for slip in slips(word) if len(slip) >= 2} | spelt
-    for name in strangers:
-        word = letters(name)
-        found = (
-            [spelt[word]]
-            if word in spelt
-            else [near[slip] for slip in sorted(slips(word) & near.keys()) if len(word) > 2]
-        )
-        if not found and len(strangers) * len(spelt) <= 100_000:
-            found = [spelt[close] for close in difflib.get_close_matches(word, spelt, 1, 0.8) if len(word) > 3]
-        if found:
+def _refuse_lookalikes(model: Model, frame: Frame, spare: list[int], absent: list[int]) -> None:
+    names, fitting = frame.names, dict[tuple[int, tuple[Any, ...]], bool]()
+    pairs = lookalikes(tuple(str(names[column]) for column in spare), tuple(str(model.variables[v]) for v in absent))
+    for at, which, misspelt in pairs:
+        name, states = names[spare[at]], model._states[absent[which]]
+        if not misspelt and (at, states.labels) not in fitting:
+            fitting[at, states.labels] = _mostly_states(frame, spare[at], states)
+        if misspelt or fitting[at, states.labels]:
             raise InputError(
-                f"the column {name!r} is not a variable, but looks like {found[0]!r}, which has no column."
-                f" Rename it, or if it is something else, pass ignore=[{name!r}] (--ignore)"
+                f"the column {name!r} is not a variable, but looks like {model.variables[absent[which]]!r}, which has"
+                f" no column. Rename it, or if it is something else, pass ignore=[{name!r}]"
             )
+
+
+def _mostly_states(frame: Frame, column: int, states: Labels) -> bool:
+    """Whether most of the column's cells that are not empty are among these states."""
+    try:
+        coded = frame.coded(column)
+    except (TypeError, NotImplementedError):
+        return False
+    counts = np.bincount(coded.codes[coded.codes >= 0].astype(np.int64), minlength=len(coded.values))
+    common = np.argsort(-counts)[: 100 + 4 * len(states)]
+    found = np.array([states.cell(coded.values[i]) for i in common.tolist()], np.int64)
+    return bool(2 * counts[common[found >= 0]].sum() > counts.sum() - counts[common[found == MISSING]].sum())
 
 
 def encode_cells(
@@ -128,6 +141,11 @@ def encode_cells(
     return Cells(codes, bad, f"row {frame.row_name(row)}, column {names[column]!r}: {message}")
 
 
+def positions_in(array: Any) -> Any:
+    """A plain array, in which what was masked is missing."""
+    return np.ma.filled(array.astype(np.int64), MISSING) if np.ma.isMaskedArray(array) else np.asarray(array)
+
+
 def encode_positions(model: Model, array: Any, variables: list[int]) -> Cells:
     """For an array with a column of state positions for every variable."""
     if array.ndim != 2 or array.shape[1] != len(model.variables) or array.dtype.kind not in "iu":
@@ -135,7 +153,7 @@ def encode_positions(model: Model, array: Any, variables: list[int]) -> Cells:
             f"an array of cases must hold integers, with a column for each of the {len(model.variables)} variables"
             f" and -1 for missing; this one is {array.dtype} with shape {array.shape}"
         )
-    cells = np.asarray(array).T[variables]
+    cells = positions_in(array).T[variables]
     wrong = (cells < MISSING) | (cells >= model._packed.graph.cards[variables, None])
     bad = np.asarray(wrong.any(axis=0))
     fault = ""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,26 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_weights
-from sepset.model.labels import MISSING, Label, Labels, as_labels, distinct_labels, numbered
+from sepset.model.labels import (
+    MISSING,
+    Label,
+    Labels,
+    as_label,
+    as_labels,
+    assign_states,
+    is_missing,
+    is_null,
+    label_for,
+    numbered,
+    sorted_by_spelling,
+)
 from sepset.query.columns import encode_cells
 from sepset.query.frames import Coded, Frame, as_frame
-from sepset.query.options import thread_count
+from sepset.query.options import check_count, thread_count
 
-MOST_STATES = 200
+MOST_STATES, MOST_NUMBERS = 200, 20  # distinct values in a column whose states are not declared
+_NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_LEADING_ZERO = re.compile(r"0\d")
 
 
 class Data(NamedTuple):
@@ -37,15 +52,63 @@ class Data(NamedTuple):
 
 
 def states_of_column(coded: Coded, name: Label) -> Labels:
-    """A categorical column's own, or else the sorted labels that occur."""
-    if len(coded.values) > MOST_STATES and not coded.ordered:
-        raise InputError(
-            f"the column {name!r} has {len(coded.values):,} distinct values, and the limit is {MOST_STATES}:"
-            " it looks like measurements or ids. Bin it, or drop it (--ignore), or declare its states"
-        )
-    if not (found := distinct_labels(coded.values, f"the column {name!r}", keep_order=coded.ordered)):
-        raise InputError(f"the column {name!r} is empty, so declare its states, or drop it (--ignore)")
+    """A categorical column's own states, or else the sorted labels that occur."""
+    what = f"each value of the column {name!r}"
+    if coded.categorical:
+        labels = [as_label(label_for(value), what) for value in coded.values if not is_null(value)]
+        groups = [labels] if coded.ordered else [sorted(group, key=str) for group in sorted_by_spelling(labels)]
+        found = tuple(dict.fromkeys(label for group in groups for label in group))
+    else:
+        if len(coded.values) > MOST_NUMBERS:
+            _refuse_measurements(coded.values, name)
+        values = (as_label(label_for(value), what) for value in coded.values if not is_missing(value))
+        groups = sorted_by_spelling(value.strip() if isinstance(value, str) else value for value in values)
+        found = tuple(_one_spelling(group, name) for group in groups)
+    if not found:
+        raise InputError(f"the column {name!r} is empty: declare its states, or leave it out with ignore=[{name!r}]")
     return Labels(found)
+
+
+def _refuse_measurements(values: Sequence[Any], name: Label) -> None:
+    advice = (
+        f" Bin it, or leave it out with ignore=[{name!r}]. If each value is a state, make the column categorical or"
+        f" declare them with states={{{name!r}: [...]}}"
+    )
+    count = sum(not is_missing(value) for value in values)
+    if count > MOST_STATES:
+        raise InputError(
+            f"the column {name!r} has {count:,} distinct values, and the limit is {MOST_STATES}:"
+            f" it looks like measurements or ids.{advice}"
+        )
+    numbers = {text for value in values if _NUMBER.fullmatch(text := str(label_for(value)).strip())}
+    if len(numbers) > MOST_NUMBERS and not any(map(_LEADING_ZERO.match, numbers)):  # Codes have those.
+        raise InputError(
+            f"the column {name!r} has {len(numbers):,} distinct numbers, and with more than {MOST_NUMBERS} it is taken"
+            f" for a measurement or an id.{advice}"
+        )
+
+
+def _one_spelling(group: Iterable[Label], name: Label) -> Label:
+    """The label of values that match one another. A number and its own text are one; other spellings may not be."""
+    spellings = {str(label): label for label in sorted(group, key=lambda label: not isinstance(label, str))}
+    if len(spellings) > 1:
+        listed = list(spellings.values())
+        raise InputError(
+            f"the column {name!r} holds {', '.join(map(repr, listed))}, which could be one state or {len(listed)}."
+            f" Declare all of its states, with states={{{name!r}: [...]}}: list each of these to keep them apart,"
+            " or one to merge them. A categorical column keeps them apart too"
+        )
+    return spellings.popitem()[1]
+
+
+def declared_states(names: Labels, states: Any) -> list[Labels | None]:
+    """As `assign_states`, where a number in a mapping stands for that many states."""
+    if isinstance(states, Mapping):
+        states = {
+            name: range(check_count(own, "a number of states")) if isinstance(own, int | np.integer) else own
+            for name, own in states.items()
+        }
+    return assign_states(names, states)
 
 
 def columns_for(frame: Frame, names: Labels, hidden: Sequence[int] = ()) -> dict[int, int]:
@@ -59,7 +122,11 @@ def columns_for(frame: Frame, names: Labels, hidden: Sequence[int] = ()) -> dict
     if absent := set(range(len(names))) - {*columns.values(), *hidden}:
         name, spelt = names.labels[min(absent)], Labels(tuple(map(str, frame.names)))
         advice = f"did you mean {near[0]!r}? " if (near := spelt.nearest(name)) else ""
-        raise InputError(f"the variable {name!r} has no column; {advice}if it is never observed, name it in hidden")
+        if any(map(names.matches, frame.index_names)):
+            advice = "to use the frame's index, call reset_index(); "
+        raise InputError(
+            f"the variable {name!r} has no column; {advice}if it is never observed, pass hidden=[{name!r}]"
+        )
     return columns
 
 
@@ -69,6 +136,11 @@ def row_weights(frame: Frame, weights: Any) -> Floats:
     if isinstance(weights, str):
         coded = frame.coded(Labels(tuple(frame.names)).variable(weights))
         weights = np.array([*coded.values, None], object)[coded.codes]
+    elif hasattr(weights, "iloc") and hasattr(frame.table, "iloc") and not weights.index.equals(frame.table.index):
+        rows = frame.table.index
+        if not (weights.index.is_unique and rows.isin(weights.index).all()):
+            raise InputError("weights has other labels than the frame's rows; to go by position, pass its .to_numpy()")
+        weights = weights.loc[rows]
     found = as_weights(weights, "weights") if frame.n_rows else np.empty(0)
     if found.shape != (frame.n_rows,):
         raise InputError(f"weights must have one number for each of the {frame.n_rows:,} rows, not shape {found.shape}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -47,7 +48,7 @@ def estimate(model: Model, evidence: Evidence, method: Method, asked: list[int] 
             weigher.least_log_z = min(max(bounds[0], _lower_bound(model, evidence)), bounds[1])
             bounds = weigher.least_log_z, bounds[1]
         found = (weigher and weigher.run(method.samples)) or _nothing_found(model, evidence, method, weigher is None)
-        found = found._replace(log_z_bounds=bounds)
+        found = _allowing_for_modes(model, evidence, method, found._replace(log_z_bounds=bounds))
     elif isinstance(method, Anytime):
         from sepset.engines.search.sums import TimedSums
 
@@ -168,23 +169,40 @@ def _importance(
     return ImportanceSampler(forward, None, method.seed, thread_count(method.threads)), (-math.inf, math.inf)
 
 
+def _allowing_for_modes(model: Model, evidence: Evidence, method: ImportanceSampling, found: Estimate) -> Estimate:
+    """Samples cannot show a mode that none came near, but bounds can show how much it could weigh."""
+    from sepset.engines.sampling.forward import Forward
+    from sepset.engines.sampling.importance import allowing_for, unseen_share
+
+    if found.log_z == -math.inf:
+        return found
+    lower, upper = found.log_z_bounds
+    most = upper
+    if method.proposal != "mini-bucket":
+        most = upper = Forward(exact_engine(model), evidence, everything=True).most_log_weight()
+        if found.converged and unseen_share(found.log_z, found.iterations, most) > 0.01:
+            with suppress(TooExpensive):
+                core = _core(model, evidence, method.threads)
+                upper = min(upper, core.bound(_memory(core, method.max_memory, 16e6), 15, 0.01).log_z)
+    unseen = unseen_share(found.log_z, found.iterations, most, upper)
+    return allowing_for(found, unseen)._replace(log_z_bounds=(min(lower, upper), upper))
+
+
 def approximate_samples(
     model: Model, evidence: Evidence, method: Gibbs | ImportanceSampling, count: int, seed: int
 ) -> tuple[States, Estimate]:
     """(variables, samples) states, and what says how good they are."""
-    from sepset.engines.sampling.importance import LEAST_ESS
-
     none = np.empty((len(model.variables), 0), np.int32)
     if isinstance(method, Gibbs):
         if sampler := _gibbs(model, evidence, replace(method, seed=seed)):
             checked = sampler.run(method._sweeps)
             return sampler.samples(count), checked
         return none, IMPOSSIBLE
-    weigher, _ = _importance(model, evidence, replace(method, seed=seed))
+    weigher, bounds = _importance(model, evidence, replace(method, seed=seed))
     pool = max(method.samples, 10 * count)
     if not (drawn := weigher and weigher.resample(count, pool)):
         return none, _nothing_found(model, evidence, method, weigher is None)
-    return drawn[0], Estimate(np.empty(0), math.nan, converged=drawn[1] >= min(LEAST_ESS, 0.9 * pool), ess=drawn[1])
+    return drawn[0], _allowing_for_modes(model, evidence, method, drawn[1]._replace(log_z_bounds=bounds))
 
 
 def conditioned_joint(
@@ -223,6 +241,11 @@ def describe_unconverged(method: Method, found: Estimate) -> str:
             return (
                 "the samples have missed most of the weight, which is known to be larger;"
                 " raise max_memory, or use Anytime"
+            )
+        if found.ess >= min(LEAST_ESS, 0.9 * found.iterations):
+            return (
+                "the bounds on log Z leave room for a mode that no sample came near, so the result may be far off;"
+                " raise max_memory, or draw more samples"
             )
         return (
             f"the weights are worth only {found.ess:.3g} independent samples, so the result may be far off;"

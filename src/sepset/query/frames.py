@@ -5,14 +5,17 @@ Each gives a column as codes into its distinct values, and builds a result of it
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
-from sepset.model.labels import Label
+from sepset.model.labels import Label, label_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +26,8 @@ class Coded(NamedTuple):
 
     codes: Any
     values: Sequence[Any]
-    ordered: bool = False  # Whether the values are a categorical column's own, in its order.
+    categorical: bool = False  # Whether the column declares that each value is a state of its own.
+    ordered: bool = False  # Whether it also declares their order.
 
 
 class Frame:
@@ -40,6 +44,10 @@ class Frame:
     def row_name(self, row: int) -> Any:
         return self._first_row + row
 
+    @property
+    def index_names(self) -> list[Any]:
+        return []
+
     def to_pandas(self) -> Any:
         return self.table.to_pandas()
 
@@ -51,7 +59,7 @@ class Frame:
         table = self.table
         for column, coded in columns.items():
             table = table.set_column(column, self.names[column], _to_arrow(coded))
-        return table
+        return _forgetting_dtypes(table, {self.names[column] for column in columns})
 
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
         """NaN and -1 become the kind's own empty cell."""
@@ -85,6 +93,10 @@ class PandasFrame(Frame):
     def names(self) -> list[Any]:
         return list(self.table.columns)
 
+    @property
+    def index_names(self) -> list[Any]:
+        return [name for name in self.table.index.names if name is not None]
+
     def to_pandas(self) -> Any:
         return self.table
 
@@ -96,8 +108,10 @@ class PandasFrame(Frame):
 
         cells = self.table.iloc[:, column].array
         if isinstance(cells, pd.Categorical):
-            bins = isinstance(cells.categories, pd.IntervalIndex)  # As pandas.cut makes; their text is their label.
-            return Coded(cells.codes, list(map(str, cells.categories)) if bins else cells.categories.tolist(), True)
+            # Intervals, as pandas.cut makes, are labelled by their text.
+            plain = cells.categories.dtype.kind != "f" and not isinstance(cells.categories, pd.IntervalIndex)
+            values = cells.categories.tolist() if plain else list(map(label_for, cells.categories.to_numpy()))
+            return Coded(cells.codes, values, categorical=True, ordered=True)
         if isinstance(cells, pd.arrays.ArrowExtensionArray):
             return _coded_arrow(cells.__arrow_array__())
         codes, values = cells.factorize()
@@ -121,12 +135,24 @@ class PandasFrame(Frame):
         for column, coded in columns.items():
             cells = categorical(coded.codes, coded.values)
             old = dtypes[column]
-            if isinstance(old, pd.CategoricalDtype) and set(coded.values) <= set(old.categories):
+            if isinstance(old, pd.CategoricalDtype) and _typed(coded.values) <= _typed(old.categories.tolist()):
                 cells = cells.set_categories(old.categories, old.ordered)
             elif not isinstance(old, pd.CategoricalDtype):
                 cells = cells.categories.array.take(cells.codes, allow_fill=True)
             table.isetitem(column, cells)
         return table
+
+
+def _typed(values: Sequence[Any]) -> set[tuple[type, Any]]:
+    return {(type(value), value) for value in values}
+
+
+def _forgetting_dtypes(table: Any, names: set[str]) -> Any:
+    """Arrow notes each column's pandas dtype, to which `to_pandas` would cast these columns' new cells."""
+    if not (notes := table.schema.pandas_metadata):
+        return table
+    notes["columns"] = [column for column in notes["columns"] if column.get("field_name") not in names]
+    return table.replace_schema_metadata(table.schema.metadata | {b"pandas": json.dumps(notes)})
 
 
 def categorical(codes: Any, labels: Sequence[Any]) -> pd.Categorical:
@@ -163,13 +189,33 @@ def as_frame(table: Any) -> Frame:
 def _coded_arrow(column: Any) -> Coded:
     import pyarrow as pa
 
-    ordered = pa.types.is_dictionary(column.type) and column.type.ordered
-    if not pa.types.is_dictionary(column.type):
+    declared = pa.types.is_dictionary(column.type)
+    if isinstance(column, pa.ChunkedArray) and not len(column) and not (declared and column.num_chunks):
+        column = pa.nulls(0, column.type)  # It has no chunks, or encoding would leave it none.
+    if not declared:
         column = column.dictionary_encode(null_encoding="encode")
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    codes = column.indices.cast(pa.int32()).fill_null(-1) if column.indices.null_count else column.indices
-    return Coded(codes.to_numpy(), column.dictionary.to_pylist(), ordered)
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    parts = [
+        (chunk.indices.cast(pa.int32()).fill_null(-1) if chunk.indices.null_count else chunk.indices).to_numpy()
+        for chunk in chunks
+    ]
+    values = _scalars(chunks[0].dictionary)
+    if not all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:]):
+        # Arrow cannot join dictionaries that hold a null.
+        places: dict[Any, int] = {}
+        for i, chunk in enumerate(chunks):
+            own = [places.setdefault(value, len(places)) for value in _scalars(chunk.dictionary)]
+            parts[i] = np.array([*own, -1], np.int32)[parts[i]]
+        values = list(places)
+    codes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return Coded(codes, values, declared, declared and column.type.ordered)
+
+
+def _scalars(values: Any) -> list[Any]:
+    """A narrow float stays one, so that it can match the label that it prints as. NaN becomes None."""
+    listed: list[Any] = values.to_pylist()
+    kind = {"float": np.float32, "halffloat": np.float16, "double": float}.get(str(values.type))
+    return listed if kind is None else [None if x is None or x != x else kind(x) for x in listed]
 
 
 def _to_arrow(column: Floats | Coded) -> Any:

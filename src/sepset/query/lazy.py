@@ -36,4 +36,9 @@ def _answer(partition: Any, job: tuple[Callable[..., Any], Model, dict[str, Any]
 
     function, model, options = job
     result = function(model, partition, **options)
-    return result if isinstance(result, pd.DataFrame) else pd.Series(result, partition.index, name="log_probability")
+    if not isinstance(result, pd.DataFrame):
+        return pd.Series(result, partition.index, name="log_probability")
+    # A completed column keeps its partition's own categories where they suffice, but Dask must be able to join them.
+    for name in set(result.attrs["used"]) & set(result.select_dtypes("category")):
+        result[name] = result[name].cat.rename_categories(result[name].cat.categories.tolist())
+    return result

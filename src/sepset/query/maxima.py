@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from sepset.engines.search.anytime import Found
 
 
+_SURELY_FEW = 16
+# Of each further assignment: for itself and its rivals that wait, and for each factor that is traced back through.
+_BYTES_EACH, _SECONDS_EACH, _SECONDS_A_FACTOR = 2000, 3e-5, 7e-7
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during an Anytime search. `best` is the best Assignment so far."""
 
@@ -35,6 +40,8 @@ def best_assignments(
     model: Model, evidence: Evidence, asked: list[int] | None, count: int, method: Method
 ) -> list[Assignment]:
     """None if the evidence is impossible."""
+    if count > _SURELY_FEW:
+        count = _within_limits(model, evidence, asked, count, method)
     if asked is None and (chain := as_chains(model, evidence, method)):
         return [Assignment(model, None, path, score, score, EXACT_SEARCH) for score, path in chain.n_best(count)]
     if count == 1 and isinstance(method, Anytime):
@@ -49,6 +56,27 @@ def best_assignments(
     options = method._exact(question)._options_for(model)
     found = most_probable(exact_engine(model), evidence, asked, count, options)
     return [Assignment(model, asked, states, score, score, EXACT_SEARCH) for score, states in found]
+
+
+def _within_limits(model: Model, evidence: Evidence, asked: list[int] | None, count: int, method: Method) -> int:
+    """Refuses more assignments than fit the method's limits. Those that are impossible do not count."""
+    from sepset.engines.exact.engine import Engine
+    from sepset.engines.exact.limits import too_large, too_long
+
+    options = method._exact("the k best assignments")._options_for(model)
+    size, seconds = _BYTES_EACH + 8 * len(model._names), _SECONDS_EACH + _SECONDS_A_FACTOR * len(model._packed.at)
+    if count > min(options.limits.memory / size, options.limits.seconds / seconds):
+        packed = model._unfolded()
+        support = Engine(packed.support(), False, len(model._names))
+        allowed = evidence._replace(soft={v: np.sign(weights) for v, weights in evidence.soft.items()})
+        log_possible = support.marginals(allowed, [], options)[1]
+        log_possible = min(log_possible, np.log(model._cards[asked]).sum()) if asked is not None else log_possible
+        count = min(count, 1 + round(math.exp(min(log_possible, 700))))
+        if count * size > max(options.limits.memory, 2**20):
+            raise too_large(f"a list of {count:,} assignments", count * size, options.limits, "for fewer")
+        if count * seconds > options.limits.seconds:
+            raise too_long(f"finding {count:,} assignments", count * seconds, options.limits)
+    return max(count, 2)
 
 
 def _search(model: Model, evidence: Evidence, asked: list[int] | None, method: Anytime) -> list[Assignment]:

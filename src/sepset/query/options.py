@@ -42,10 +42,10 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 def thread_count(threads: Any) -> int:
-    """By default, every core that the process may use."""
-    from sepset.runtime.threads import available_cores
+    """The most threads to use: by default, one for each core. The pool also keeps to any CPU quota."""
+    from sepset.runtime.threads import visible_cores
 
-    return available_cores() if threads is None else min(check_count(threads, "threads"), available_cores())
+    return visible_cores() if threads is None else min(check_count(threads, "threads"), visible_cores())
 
 
 def positions(model: Model, names: Iterable[Any], what: str) -> list[int]:

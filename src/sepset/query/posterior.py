@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepset.engines.estimate import Estimate
-from sepset.errors import ImpossibleEvidence, InputError, TooExpensive, warn_unconverged
+from sepset.engines.estimate import Accuracy, Estimate
+from sepset.errors import ImpossibleEvidence, InputError, TooExpensive, warn, warn_unconverged
 from sepset.model.arrays import Floats
 from sepset.model.base import Model, check_model
 from sepset.model.evidence import Evidence, decode, encode
@@ -21,7 +22,7 @@ from sepset.query.maxima import best_assignments
 from sepset.query.methods import EXACT, Anytime, Exact, Gibbs, ImportanceSampling, Method, check_method
 from sepset.query.options import check_count, generator, positions
 from sepset.query.prepared import exact_engine
-from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of
+from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of, marked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +45,7 @@ def infer(model: Model, evidence: Any = None, method: Method = EXACT) -> Posteri
 class Posterior:
     """What `infer` returns. It remembers what it has computed."""
 
-    __slots__ = ("_all", "_estimate", "_evidence", "_log_z", "_method", "_model", "_n_single")
+    __slots__ = ("_all", "_estimate", "_evidence", "_log_z", "_method", "_model", "_n_single", "_others", "_told_exact")
 
     def __init__(self, model: Model, evidence: Evidence, method: Method) -> None:
         self._model, self._evidence, self._method = model, evidence, method
@@ -52,6 +53,8 @@ class Posterior:
         self._log_z: float | None = None
         self._estimate: Estimate | None = None  # Once a method other than Exact has run.
         self._n_single = 0
+        self._others: tuple[Estimate, ...] = ()  # Runs with other evidence, on which some answer rests.
+        self._told_exact = False
 
     def __repr__(self) -> str:
         return f"<Posterior of {self._model!r} given {self.evidence}>"
@@ -80,12 +83,14 @@ class Posterior:
             self._n_single += 1
             # Someone who asks for one marginal after another will probably go on.
             eager = self._n_single > 1 and self._all is None and exact_engine(model).all_are_cheap(self._n_single)
-            return marginal_of(model, self._answer(None if eager else [variable]), variable, self._exact)
+            return marginal_of(model, self._answer(None if eager else [variable]), variable, self._accuracy)
         if not variables:
             raise InputError("name at least one variable; marginals() gives every variable's own")
         asked = positions(model, variables, "the joint")
         flat, exact = self._joint(asked)
-        return Distribution(tuple(model.variables[v] for v in asked), [model._states[v] for v in asked], flat, exact)
+        return Distribution(
+            tuple(model.variables[v] for v in asked), [model._states[v] for v in asked], flat, Accuracy.of(exact)
+        )
 
     def _joint(self, asked: list[int]) -> tuple[Floats, bool]:
         if isinstance(self._method, Exact | Anytime):
@@ -100,15 +105,16 @@ class Posterior:
         flat, runs = conditioned_joint(self._model, self._evidence, self._method, asked)
         if runs[0].log_z == -math.inf:
             raise self._impossible()
-        self._warn(min(runs, key=lambda run: run.converged))
+        self._warn(worst := min(runs, key=lambda run: (run.converged, run.exact)))
+        self._others += (worst,)
         return flat, all(run.exact for run in runs)
 
     def marginals(self, variables: Any = None) -> Marginals:
         """The distribution of each of these variables, by default all, from one pass."""
         if variables is None:
-            return Marginals(self._model, self._answer(None), None, self._exact)
+            return Marginals(self._model, self._answer(None), None, self._accuracy)
         asked = list(dict.fromkeys(self._model._names.variable(name) for name in one_or_many(variables)))
-        return Marginals(self._model, self._answer(asked), asked, self._exact)
+        return Marginals(self._model, self._answer(asked), asked, self._accuracy)
 
     def most_probable(self, variables: Any = None) -> Assignment:
         """The most probable explanation: a state for every variable, the observed ones included.
@@ -142,29 +148,41 @@ class Posterior:
             return self.log_z
         if not (self._evidence.hard or self._evidence.soft):
             return 0.0
-        return self.log_z - self._log_total()
+        log_p = self.log_z - self._log_total(self._accuracy is Accuracy.EXACT)
+        return log_p if self._accuracy is Accuracy.EXACT and not self._others else min(log_p, self._evidence.log_most)
 
-    def _log_total(self) -> float:
-        """log Z with no evidence."""
-        if not isinstance(self._method, Exact):
-            return Posterior(self._model, Evidence({}, {}), self._method).log_z
-        prepared = self._model._prepared
-        if "log_z" not in prepared:
-            prepared["log_z"] = self._weigh(Evidence({}, {}))
-        return float(prepared["log_z"])
+    def _log_total(self, exactly: bool = True) -> float:
+        """log Z with no evidence. It is wanted `exactly` if the sum that it divides is exact."""
+        model, nothing = self._model, Evidence({}, {})
+        if isinstance(self._method, Exact):
+            if "log_z" not in model._prepared:
+                model._prepared["log_z"] = self._weigh(nothing)
+            return float(model._prepared["log_z"])
+        prior = Posterior(model, nothing, self._method)
+        if prior.log_z > -math.inf and prior._estimate and not prior._estimate.exact:
+            if exactly:  # Findings can cut every loop, but the total still has them.
+                with suppress(TooExpensive):
+                    return Posterior(model, nothing, Exact(max_seconds=0.1, effort="quick"))._log_total()
+            self._others += (prior._estimate._replace(marginals=np.empty(0), errors=None),)
+            if self._told_exact:
+                warn("log_probability is approximate, although the marginals and log_z are exact; `info` now says so")
+        return prior.log_z
 
     @property
     def info(self) -> Info:
-        """How the sums were done."""
+        """How the sums were done. It is exact only if every sum that this posterior has given is."""
         if not isinstance(self._method, Exact) and self._estimate is None:
             self._answer(None)
         if (found := self._estimate) is None:
             self._settle(self.log_z)
-            return Info(exact=True, converged=True, iterations=1, log_z_bounds=(self.log_z, self.log_z))
+            found = Estimate(np.empty(0), self.log_z, (self.log_z, self.log_z), exact=True)
         self._settle(found.log_z)
-        errors = None if found.errors is None else Marginals(self._model, found.errors, None, False)
-        progress = found.exact, found.converged, found.iterations, found.log_z_bounds, found.residual
-        return Info(*progress, found.r_hat, found.ess, errors, found.log_z_error)
+        runs = found, *self._others
+        found = found._replace(exact=all(run.exact for run in runs), converged=all(run.converged for run in runs))
+        self._told_exact = found.exact
+        errors = None if found.errors is None else Marginals(self._model, found.errors, None, Accuracy.ESTIMATED)
+        progress = found.converged, found.iterations, found.log_z_bounds, found.residual
+        return Info(found.exact, *progress, found.r_hat, found.ess, errors, found.log_z_error)
 
     def sample(self, n: int = 1, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
         """Samples: a row for each, and a categorical column for each variable.
@@ -178,9 +196,7 @@ class Posterior:
         columns = {
             name: categorical(codes, own.labels) for name, own, codes in zip(model.variables, model._states, states)
         }
-        frame = pd.DataFrame(columns, pd.RangeIndex(count), copy=False)
-        frame.attrs.update({} if exact else {"exact": False})
-        return frame
+        return marked(pd.DataFrame(columns, pd.RangeIndex(count), copy=False), exact)
 
     def _draw(self, count: int, seed: Any) -> tuple[Any, bool]:
         from sepset.engines.exact.limits import too_large
@@ -209,9 +225,9 @@ class Posterior:
         return self._method._exact(question)._options_for(self._model)
 
     @property
-    def _exact(self) -> bool:
-        """Whether the last answer was."""
-        return self._estimate is None or self._estimate.exact
+    def _accuracy(self) -> Accuracy:
+        """What is known of the error of the marginals."""
+        return Accuracy.EXACT if self._estimate is None else self._estimate.accuracy
 
     def _answer(self, asked: list[int] | None) -> Floats:
         if self._all is not None:

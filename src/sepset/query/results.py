@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from sepset.engines.estimate import Accuracy
 from sepset.errors import UnknownName
 from sepset.model.arrays import Floats, Ints, shaped, starts
 from sepset.model.base import Model
@@ -18,10 +19,15 @@ from sepset.model.labels import Label, Labels
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, repr=False)
 class Info:
     """How an answer was reached. `log_z_bounds` holds a lower and an upper bound, which may be infinite.
+
+    `converged` says only that the method settled. `accuracy` says what is known of the probabilities' error:
+    "exact", "error estimated" or "error unknown".
 
     The rest are None unless the method gives them: the last round's `residual`; the worst `r_hat` and
     effective sample size, `ess`; each probability's `standard_errors`, by variable and state; and that of
@@ -38,8 +44,13 @@ class Info:
     standard_errors: Marginals | None = None
     log_z_error: float | None = None
 
+    @property
+    def accuracy(self) -> str:
+        return Accuracy.of(self.exact, self.converged and self.standard_errors is not None).value
+
     def _figures(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None and name != "standard_errors"}
+        known = {name: value for name, value in vars(self).items() if value is not None and name != "standard_errors"}
+        return known if self.exact else known | {"accuracy": self.accuracy}
 
     def __repr__(self) -> str:
         return f"Info({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
@@ -48,16 +59,16 @@ class Info:
 class Distribution(Mapping[Any, float]):
     """Probabilities by label: `d["yes"]` for one variable, `d["yes", "no"]` for a joint."""
 
-    __slots__ = ("_exact", "_flat", "_states", "_variables")
+    __slots__ = ("_accuracy", "_flat", "_states", "_variables")
 
     def __init__(
-        self, variables: tuple[Label, ...], states: Sequence[Labels], flat: Floats, exact: bool = True
+        self, variables: tuple[Label, ...], states: Sequence[Labels], flat: Floats, accuracy: Accuracy = Accuracy.EXACT
     ) -> None:
-        self._variables, self._states, self._flat, self._exact = variables, states, flat, exact
+        self._variables, self._states, self._flat, self._accuracy = variables, states, flat, accuracy
 
     @property
     def exact(self) -> bool:
-        return self._exact
+        return self._accuracy is Accuracy.EXACT
 
     @property
     def variables(self) -> tuple[Label, ...]:
@@ -87,7 +98,8 @@ class Distribution(Mapping[Any, float]):
     def __repr__(self) -> str:
         shown = [f"{key!r}: {p:.6g}" for key, p in zip(self, self._flat[:32])]
         more = ", ..." if len(self) > len(shown) else ""
-        return f"{self._title()} {'=' if self._exact else '≈'} {{{', '.join(shown)}{more}}}"
+        remark = f" ({self._accuracy})" * (self._accuracy is Accuracy.UNKNOWN)
+        return f"{self._title()} {'=' if self.exact else '≈'} {{{', '.join(shown)}{more}}}{remark}"
 
     def _title(self) -> str:
         return f"P({', '.join(map(str, self._variables))})"
@@ -95,7 +107,7 @@ class Distribution(Mapping[Any, float]):
     def _repr_html_(self) -> str | None:
         from sepset.viz.notebook import distributions_html
 
-        return distributions_html({", ".join(map(str, self._variables)): self}, self._exact)
+        return distributions_html({", ".join(map(str, self._variables)): self}, self._accuracy)
 
     def to_numpy(self) -> Floats:
         """A new array, with an axis for each variable."""
@@ -107,27 +119,27 @@ class Distribution(Mapping[Any, float]):
 
         levels = [pd.Index(states.labels, name=name) for name, states in zip(self._variables, self._states)]
         index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
-        return pd.Series(self._flat, index, name="probability", copy=True)
+        return marked(pd.Series(self._flat, index, name="probability", copy=True), self.exact)
 
 
 class Marginals(Mapping[Label, Distribution]):
     """Each variable's Distribution."""
 
-    __slots__ = ("_answer", "_asked", "_exact", "_model")
+    __slots__ = ("_accuracy", "_answer", "_asked", "_model")
 
-    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None = None, exact: bool = True) -> None:
-        self._model, self._answer, self._exact = model, answer, exact
+    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None, accuracy: Accuracy) -> None:
+        self._model, self._answer, self._accuracy = model, answer, accuracy
         self._asked = None if asked is None else dict.fromkeys(asked)
 
     @property
     def exact(self) -> bool:
-        return self._exact
+        return self._accuracy is Accuracy.EXACT
 
     def __getitem__(self, name: Any) -> Distribution:
         variable = self._model._names.variable(name)
         if self._asked is not None and variable not in self._asked:
             raise UnknownName(f"the marginal of {name!r} was not asked for")
-        return marginal_of(self._model, self._answer, variable, self._exact)
+        return marginal_of(self._model, self._answer, variable, self._accuracy)
 
     def __iter__(self) -> Iterator[Label]:
         names = self._model.variables
@@ -143,7 +155,7 @@ class Marginals(Mapping[Label, Distribution]):
     def _repr_html_(self) -> str | None:
         from sepset.viz.notebook import distributions_html
 
-        return distributions_html(self, self._exact)
+        return distributions_html(self, self._accuracy)
 
     def to_numpy(self) -> Floats:
         """A new array, (variables, most states), padded with zeros."""
@@ -171,12 +183,20 @@ class Marginals(Mapping[Label, Distribution]):
         names = pd.Index(list(self), tupleize_cols=False).repeat(cards)
         index = pd.MultiIndex.from_arrays([names, labels], names=["variable", "state"])
         places = np.arange(len(labels)) + np.repeat(model._first_state[asked] - starts(cards)[:-1], cards)
-        return pd.Series(self._answer[places], index, float, name="probability")
+        return marked(pd.Series(self._answer[places], index, float, name="probability"), self.exact)
 
 
-def marginal_of(model: Model, answer: Floats, variable: int, exact: bool) -> Distribution:
+def marked(table: T, exact: bool) -> T:
+    """A pandas result that is not exact says so in its `attrs`."""
+    if not exact and hasattr(table, "attrs"):
+        table.attrs["exact"] = False
+    return table
+
+
+def marginal_of(model: Model, answer: Floats, variable: int, accuracy: Accuracy) -> Distribution:
     states, first = model._states[variable], model._first_state.item(variable)
-    return Distribution((model._names.labels[variable],), (states,), answer[first : first + len(states.labels)], exact)
+    flat = answer[first : first + len(states.labels)]
+    return Distribution((model._names.labels[variable],), (states,), flat, accuracy)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from sepset.query.methods import Anytime, Exact, GraphCut, Method, check_method
 from sepset.query.options import check_choice, positions, thread_count
 from sepset.query.posterior import Posterior
 from sepset.query.prepared import exact_engine
+from sepset.query.results import marked
 
 
 class Encoded:
@@ -39,11 +40,11 @@ class Encoded:
             self.columns = {v: v for v in range(len(model.variables)) if v not in unused}
             cells = encode_positions(model, table, list(self.columns))
         else:
-            columns = match_columns(model, self.frame.names, targets, ignore).evidence
+            columns = match_columns(model, self.frame, targets, ignore).evidence
             self.columns = dict(sorted(columns.items(), key=lambda pair: pair[1]))  # So their order changes nothing.
             threads = thread_count(getattr(method, "threads", None))
             cells = encode_cells(self.frame, self.columns, model._names, lambda v, _: model._states[v], threads)
-        self.failed, self.fault = cells.bad, cells.fault
+        self.failed, self.fault, self.exact = cells.bad, cells.fault, True
         self.cases = Cases(
             np.array(list(self.columns.values()), np.int64), cells.checked() if self._strict else cells.codes
         )
@@ -61,6 +62,14 @@ class Encoded:
         if count := int(self.failed.sum()):
             warn(describe_failures(count, len(self.failed), self.fault))
 
+    def annotated(self, table: Any) -> Any:
+        """A pandas result lists the columns that were evidence and those that were not, and says if it is inexact."""
+        if self.frame is not None and hasattr(table, "attrs"):
+            names = [name if isinstance(name, str | int) else str(name) for name in self.frame.names]
+            table.attrs["used"] = [name for column, name in enumerate(names) if column in self.columns]
+            table.attrs["passed_over"] = [name for column, name in enumerate(names) if column not in self.columns]
+        return marked(table, self.exact)
+
 
 class Scored(Encoded):
     """A table's posteriors and log Z."""
@@ -69,7 +78,7 @@ class Scored(Encoded):
         from sepset.engines.exact.cases import score_cases
 
         super().__init__(model, table, targets, method, errors, ignore)
-        self.exact, self.unconverged = True, 0
+        self.unconverged = 0
         try:
             options = method._exact("probabilities")._options_for(model)
             self.answers = score_cases(exact_engine(model), self.cases, targets, options)
@@ -103,10 +112,7 @@ class Scored(Encoded):
 
     def result(self, columns: dict[Any, Any]) -> Any:
         assert self.frame is not None
-        table = self.frame.build(columns)
-        if not self.exact and hasattr(table, "attrs"):
-            table.attrs["exact"] = False
-        return table
+        return self.annotated(self.frame.build(columns))
 
     def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
         at = 0
@@ -134,8 +140,8 @@ class Scored(Encoded):
         log_z: Floats = self.answers[-1]
         if self._model._directed:
             return log_z
-        total = Posterior(self._model, Evidence({}, {}), self._method)._log_total()
-        return log_z - total if total > -np.inf else log_z
+        total = Posterior(self._model, Evidence({}, {}), self._method)._log_total(self.exact)
+        return np.minimum(log_z - total, 0) if total > -np.inf else log_z
 
 
 def describe_failures(count: int, total: int, example: str) -> str:

@@ -22,13 +22,15 @@ def propagate_labels(graph: Any, labels: Mapping[Any, Any], weight: str | None =
     if not hasattr(labels, "items"):
         raise InputError(f"labels must map some nodes to their labels, not {labels!r:.80}")
     whole = hasattr(graph, "edges")
+    if whole and weight not in ("weight", None) and not any(weight in data for *_, data in graph.edges(data=True)):
+        raise InputError(f"no edge of the graph has the attribute {weight!r}")
     try:
         edges = list((graph.edges(data=weight, default=1) if weight else graph.edges()) if whole else graph)
         nodes = {node: i for i, node in enumerate(graph if whole else ())}
         ends = [nodes.setdefault(edge[i], len(nodes)) for edge in edges if len(edge) in (2, 3) for i in (0, 1)]
     except TypeError:
         ends = None
-    if ends is None or len(ends) < 2 * len(edges):
+    if ends is None or len(ends) < 2 * len(edges) or hasattr(graph, "columns") or isinstance(graph, dict):
         raise InputError("graph must be a networkx graph, or a list of edges (a, b) or (a, b, weight)")
     weights = np.repeat(as_weights([edge[2] if len(edge) > 2 else 1 for edge in edges] or [0], "the weights"), 2)
     found, kinds = np.full(len(nodes), -1), dict[Any, int]()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from sepset.errors import InputError
@@ -13,9 +13,10 @@ from sepset.model.labels import Label, Labels, as_label
 def edges_of(pairs: Any, what: str) -> list[tuple[Label, Label]]:
     edges = []
     for pair in pairs if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]:
-        if isinstance(pair, str | set) or not hasattr(pair, "__len__") or len(pair) != 2:
+        if isinstance(pair, str | Set | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2:
             raise InputError(f"{what} must be a list of pairs of variables, and {pair!r:.80} is not a pair")
-        edges.append((as_label(pair[0], "a variable's name"), as_label(pair[1], "a variable's name")))
+        first, second = (as_label(name, "a variable's name") for name in pair)
+        edges.append((first, second))
     return edges
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.model.base import Model, check_model
 from sepset.model.labels import UNKNOWN, one_or_many
+from sepset.query.columns import positions_in
 from sepset.query.frames import Coded
 from sepset.query.lazy import lazily
 from sepset.query.maxima import best_assignments
@@ -73,11 +74,11 @@ def impute(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "r
     if is_lazy(frame):
         return lazily(impute, model, frame, method, errors=errors, ignore=ignore)
     encoded = Encoded(model, frame, [], method, errors, ignore)
-    states = _completions(model, encoded.cases, method)
+    states, encoded.exact = _completions(model, encoded.cases, method)
     encoded.mark_impossible((states < 0).any(axis=1))
     encoded.warn()
     if encoded.frame is None:
-        return np.where(encoded.failed[:, None], frame, states)
+        return np.where(encoded.failed[:, None], positions_in(frame), states)
     filled = {}
     for (column, v), given in zip(encoded.columns.items(), encoded.cases.codes):
         codes = np.where(encoded.failed, given, states[:, v])
@@ -88,23 +89,26 @@ def impute(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "r
             for i, value in extra.items():
                 codes[unknown & (old.codes == i)], labels = len(labels), (*labels, value)
         filled[column] = Coded(codes, labels)
-    return encoded.frame.filled(filled)
+    return encoded.annotated(encoded.frame.filled(filled))
 
 
-def _completions(model: Model, cases: Cases, method: Method) -> Any:
+def _completions(model: Model, cases: Cases, method: Method) -> tuple[Any, bool]:
+    """Each row's states, and whether they are all proven the best."""
     from sepset.engines.exact.completion import complete_cases
     from sepset.runtime.progress import report
 
     states = (
         complete_cases(exact_engine(model), cases, method._options_for(model)) if isinstance(method, Exact) else None
     )
+    optimal = True
     if states is None:
         states = np.full((cases.codes.shape[1], len(model.variables)), -1)
         for row, twin in enumerate(cases.twins()):
             found = best_assignments(model, cases.evidence(row), None, 1, method) if twin == row else []
             states[row] = found[0].to_numpy() if found else states[twin]
+            optimal = optimal and all(best.optimal for best in found)
             report("completing", row / len(states))
-    return states
+    return states, optimal
 
 
 def _targets(model: Model, targets: Any) -> list[int]:

@@ -13,16 +13,21 @@ from typing import BinaryIO
 
 from sepset.errors import InputError
 
+_MOST_LINKS = 40
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the path's place once the block has ended well."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
-            with open(path, "wb") as file:
+        if is_stream(path):
+            descriptor = _descriptor_named(path)
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
                 yield file
             return
         target = Path(path).resolve()
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError("it is read-only")
         temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
         try:
             with open(temporary, "xb") as file:
@@ -34,6 +39,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+
+
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Whether it names a pipe, a device, or a file that the shell has opened. None of those may be replaced."""
+    return _descriptor_named(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _descriptor_named(path: str | os.PathLike[str]) -> int | None:
+    """The number of the open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    link = Path(path).absolute()
+    for _ in range(_MOST_LINKS):
+        if link.name.isdecimal() and link.parent.resolve() == Path("/dev/fd").resolve():
+            return int(link.name)
+        if not link.is_symlink():
+            break
+        link = link.parent / link.readlink()
+    return None
 
 
 def write_text(path: str, pieces: Iterator[str]) -> None:

@@ -7,24 +7,21 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+
+from sepset.runtime.numba_internals import attach_cache, ignore_literals, supported
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Casts for kernels. An unsigned index skips the test for Python's negative ones, in the hottest loops.
 signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
-
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _PausedCollector(event.Listener):  # type: ignore[misc]
@@ -33,13 +30,19 @@ class _PausedCollector(event.Listener):  # type: ignore[misc]
     def __init__(self) -> None:
         self._was_enabled: list[bool] = []
 
-    def on_start(self, _: Any) -> None:
-        self._was_enabled.append(gc.isenabled())
-        gc.disable()
+    def on_start(self, compiling: Any) -> None:
+        if _is_ours(compiling):
+            self._was_enabled.append(gc.isenabled())
+            gc.disable()
 
-    def on_end(self, _: Any) -> None:
-        if self._was_enabled and self._was_enabled.pop():
+    def on_end(self, compiling: Any) -> None:
+        if _is_ours(compiling) and self._was_enabled and self._was_enabled.pop():
             gc.enable()
+
+
+def _is_ours(compiling: Any) -> bool:
+    """Numba tells every listener of every library's functions."""
+    return str(getattr(compiling.data["dispatcher"], "__module__", "")).startswith("sepset.")
 
 
 _compiling = event.TimingListener()
@@ -54,9 +57,8 @@ def seconds_compiling() -> float:
 
 def kernel(function: F, *, allocates: bool = True) -> F:
     """Compiles a function for Python to call: on first use, cached on disk, and without the GIL."""
-    compiled = numba.njit(**_OPTIONS, _nrt=allocates)(function)
-    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
-        compiled._cache = _Cache(function)
+    compiled = _compiled(function, _nrt=allocates)
+    attach_cache(compiled, partial(_digest, function.__module__), _announce)
     return cast(F, compiled)
 
 
@@ -84,37 +86,16 @@ def allocating_helper(function: F) -> F:
 
 
 def _inner(function: Callable[..., Any], allocates: bool, **options: bool) -> Any:
-    compiled = numba.njit(**_OPTIONS, no_cpython_wrapper=True, _nrt=allocates, **options)(function)
-    template = compiled.get_call_template
-
-    def without_literals(args: Any, keywords: Any) -> Any:
-        # Numba would compile the helper again for each constant that a caller passes.
-        return template([numba.types.unliteral(kind) for kind in args], keywords)
-
-    compiled.get_call_template = without_literals
+    compiled = _compiled(function, no_cpython_wrapper=True, _nrt=allocates, **options)
+    ignore_literals(compiled)
     return compiled
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, made to notice bounds checking and changes to the files that a kernel draws on."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        sources = _digest(self._py_func.__module__)
-        return (*super()._index_key(signature, codegen), sources, numba.config.BOUNDSCHECK)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own first imports all that compiling needs, SciPy included, which is a third of a short process.
-        rtsys.initialize(context)
-        compiled = None
-        with suppress(OSError):
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _announce()
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk must not lose the answer.
-            super().save_overload(signature, compiled)
+def _compiled(function: Callable[..., Any], **hints: bool) -> Any:
+    """The hints only save time, so any that this Numba lacks are left out."""
+    hints["no_cfunc_wrapper"] = True
+    taken = {name: hints[name] for name in supported(*hints)}
+    return numba.njit(nogil=True, error_model="numpy", **taken)(function)
 
 
 @cache

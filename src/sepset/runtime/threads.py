@@ -7,17 +7,32 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
 @cache
-def available_cores() -> int:
+def visible_cores() -> int:
+    """The cores that the process may run on. In a container it may not have the use of them all."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def available_cores() -> int:
+    """The cores that the process can keep busy, within a container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def usable(threads: int) -> int:
+    """As many of these threads as can run at once. Finding the quota is slow, so only parallel work asks."""
+    return min(threads, available_cores()) if threads > 1 else threads
 
 
 @cache
@@ -72,7 +87,7 @@ def each(work: Callable[[T], object], items: Sequence[T], threads: int, failed: 
                 failed.set()
             raise
 
-    helpers = [pool().submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    helpers = [pool().submit(drain) for _ in range(usable(min(threads, len(items))) - 1)]
     drain()
     for helper in helpers:
         if not helper.cancel():
@@ -94,3 +109,31 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
     while (item := coming.result()) is not None:
         coming = pool().submit(next, source, None)
         yield item
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so the first caller in sets it and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limits: Any = None
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[None]:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._users:
+                self._limits = threadpool_limits(threads, "blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limits.restore_original_limits()
+
+
+blas_threads = _BlasLimit()

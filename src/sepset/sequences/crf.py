@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, TooExpensive, warn
@@ -14,6 +13,7 @@ from sepset.model.arrays import Floats, Ints, as_floats
 from sepset.model.labels import one_or_many
 from sepset.query.options import check_amount, check_choice, check_count, thread_count
 from sepset.runtime.progress import progress
+from sepset.runtime.threads import blas_threads
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
 from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
@@ -28,7 +28,7 @@ _COMMON = 64  # occurrences, past which a feature gets a full row of weights
 
 
 class CRF(Tagger):
-    """A linear-chain conditional random field. A token is a dict of features, as sklearn-crfsuite takes.
+    """A linear-chain conditional random field. A token is a dict of features, as sklearn-crfsuite takes, or a vector.
 
     It minimises the negative log-likelihood plus c1 Σ|w| + c2 Σw², by L-BFGS, the one `algorithm`.
 
@@ -88,7 +88,7 @@ class CRF(Tagger):
             return log_z - float(weights @ (observed - c2 * weights)), (expected - observed + 2 * c2 * weights) * free
 
         # A rare feature's weight can take larger steps than a common one's.
-        with progress(), threadpool_limits(1, "blas"):
+        with progress(), blas_threads(1):
             weights, self.history_, self.converged_ = minimise(objective, sizes**0.75 + 20 * c2 + 1, c1, rounds, tol)
         self._index, self._field, self._weights = index, field, weights
         self.classes_ = label_array(labels)

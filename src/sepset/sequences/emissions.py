@@ -12,7 +12,7 @@ import numpy as np
 from sepset.engines.chains.chains import padded_width
 from sepset.engines.chains.kernels import add_rows
 from sepset.errors import InputError
-from sepset.model.arrays import Floats, Ints, as_floats, log_of
+from sepset.model.arrays import Floats, Ints, as_floats, log_of, log_prior
 from sepset.model.labels import MISSING, Labels, is_null
 from sepset.runtime.jit import lean_kernel
 from sepset.sequences.tagger import factorised, sorted_labels, where
@@ -20,6 +20,7 @@ from sepset.sequences.tagger import factorised, sorted_labels, where
 _MOST_DIRECT = 1 << 16
 # Baum-Welch drives some probabilities towards zero without end. Holding them here spares it logarithms.
 _LEAST_LEARNED = 1e-30
+LEAST_VISITS = 1e-12  # expected, below which a state has had no data
 
 
 def normalised(counts: Floats, otherwise: Floats | None = None) -> Floats:
@@ -95,7 +96,7 @@ class Symbols(NamedTuple):
         """A table, and each position's row in it."""
         return np.vstack((log_of(self.table.T), np.zeros(len(self.table)))), observed
 
-    def refitted(self, observed: Ints, marginals: Floats, k: int, prior: float) -> Symbols:
+    def refitted(self, observed: Ints, marginals: Floats, k: int, prior: Floats | float) -> Symbols:
         counts = np.zeros((len(self.labels) + 1, marginals.shape[1]))
         add_rows(marginals.ravel(), marginals.shape[1], observed, counts.ravel())
         return self._replace(table=normalised(counts[:-1, :k].T + prior, self.table if len(self.table) else None))
@@ -104,8 +105,8 @@ class Symbols(NamedTuple):
         counts = np.bincount(observed, minlength=len(self.labels) + 1)[:-1]
         return self._replace(table=normalised(counts * rng.gamma(2, size=(k, len(counts)))))
 
-    def log_prior(self, prior: float) -> float:
-        return prior * float(log_of(self.table).sum())
+    def log_prior(self, prior: Floats | float) -> float:
+        return log_prior(self.table, prior)
 
 
 class Gaussians(NamedTuple):
@@ -117,11 +118,11 @@ class Gaussians(NamedTuple):
         width = next((np.size(x) for x in chain.from_iterable(sequences) if not is_null(x)), 1)
         return cls(np.empty((0, width)), np.empty((0, width)))
 
-    def encode(self, sequences: Sequence[Any], offsets: Ints) -> Floats:
-        """(positions, dimensions), with NaN where missing."""
+    def encode(self, sequences: Sequence[Any], offsets: Ints, strict: bool = True) -> Floats:
+        """(positions, dimensions), with NaN where missing. No number is unknown, so `strict` changes nothing."""
         width, parts = self.means.shape[1], []
         for i, sequence in enumerate(sequences):
-            if width > 1 and isinstance(sequence, list):
+            if width > 1 and isinstance(sequence, list | tuple):
                 sequence = [[None] * width if is_null(x) else x for x in sequence]
             parts.append(as_floats(sequence, f"sequence {i}"))
             if parts[-1].size != len(sequence) * width:
@@ -137,21 +138,24 @@ class Gaussians(NamedTuple):
         _log_densities(observed, self.means.T.copy(), 0.5 / self.variances.T.copy(), -0.5 * constants.T.copy(), scores)
         return scores, None
 
-    def refitted(self, observed: Floats, marginals: Floats, k: int, prior: float) -> Gaussians:
-        seen = observed == observed
-        centre, spread = _moments(observed, seen)
+    def refitted(self, observed: Floats, marginals: Floats, k: int, prior: Floats | float) -> Gaussians:
+        centre, spread = _moments(observed, observed == observed)
         old = self if len(self.means) else Gaussians(np.tile(centre, (k, 1)), np.tile(spread, (k, 1)))
-        weights, sums, squares = moments = np.zeros((3, observed.shape[1], k))
-        # About the old means, so that the variance keeps its digits.
-        _weighted_moments(observed, old.means.T.copy(), marginals, moments)
-        used = weights.T > 1e-12
-        shifts, seconds = (
-            np.divide(each.T, weights.T, out=np.zeros(used.shape), where=used) for each in (sums, squares)
-        )
-        # A state that fits one point alone would have no variance, and an infinite likelihood.
-        return Gaussians(
-            old.means + shifts, np.where(used, np.maximum(seconds - shifts**2, 1e-9 * spread), old.variances)
-        )
+        means = old.means
+        for _ in range(3):  # A variance keeps its digits only about a point near the mean.
+            weights, sums, squares = moments = np.zeros((3, observed.shape[1], k))
+            _weighted_moments(observed, means.T.copy(), marginals, moments)
+            used = weights.T > LEAST_VISITS
+            shifts, seconds = (
+                np.divide(each.T, weights.T, out=np.zeros(used.shape), where=used) for each in (sums, squares)
+            )
+            means, variances = means + shifts, seconds - shifts**2
+            if (variances >= 1e-4 * seconds).all():
+                break
+        # A state that fits one value alone would have no variance, and an infinite likelihood.
+        collapsed = variances <= 1e-30 * (means**2 + spread)
+        variances = np.where(collapsed, np.minimum(old.variances, 1e-9 * spread), variances)
+        return Gaussians(means, np.where(used, variances, old.variances))
 
     def guessed(self, observed: Floats, k: int, rng: np.random.Generator) -> Gaussians:
         """Means among the points, each chosen far from the others as in k-means++."""
@@ -165,7 +169,7 @@ class Gaussians(NamedTuple):
             distances = np.minimum(distances, ((points - means[-1]) ** 2 / spread).sum(axis=1))
         return Gaussians(np.array(means), np.tile(spread / k, (k, 1)))
 
-    def log_prior(self, prior: float) -> float:
+    def log_prior(self, prior: Floats | float) -> float:
         return 0.0
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import lru_cache
+from itertools import chain, count, repeat
 from numbers import Real
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
+from sepset.query.frames import as_frame
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.simd import LANES, load, splat, store
 from sepset.sequences.tagger import factorised, where
@@ -36,42 +38,74 @@ class Support(NamedTuple):
     n_cells: int
 
 
-def _flattened(token: Any, prefix: str = "") -> Iterator[tuple[Any, Any]]:
-    """A list of strings is features of value 1, and a nested dict's keys follow their parent's and a colon."""
+def _flattened(token: Any, widths: dict[str, set[int]], prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    """A list of strings is features of value 1, and a nested dict's keys follow their parent's and a colon.
+
+    A list of numbers is a vector, with a feature for each position. Its length is added to `widths`.
+    """
     if isinstance(token, str) or not isinstance(token, Iterable):
         raise TypeError(f"{token!r:.60} is neither a dict of features nor a list of them")
     if prefix.count(":") > 100:
         raise TypeError("its features are nested over 100 deep")
-    for key, value in token.items() if isinstance(token, Mapping) else ((name, 1.0) for name in token):
-        if isinstance(value, Mapping | list | set | tuple):
-            yield from _flattened(value, f"{prefix}{key}:")
+    if not hasattr(token, "items"):
+        items = token.tolist() if hasattr(token, "tolist") else token if isinstance(token, Set) else list(token)
+        if isinstance(items, Set) or all(isinstance(item, str | bytes) for item in items):
+            yield from ((f"{prefix}{name}", 1.0) for name in items)
+        elif all(isinstance(item, Real | np.bool_) for item in items):
+            widths.setdefault(prefix[:-1], set()).add(len(items))
+            yield from zip(_positions(prefix[:-1], len(items)), items)
+        else:
+            raise TypeError(f"{token!r:.60} is neither a list of features' names nor a vector of numbers")
+        return
+    for key, value in token.items():
+        if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+            yield from _flattened(value, widths, f"{prefix}{key}:")
         else:
             yield f"{prefix}{key}", value
 
 
-def _pairs(tokens: list[Any], offsets: Ints) -> tuple[Ints, Ints, list[tuple[Any, Any]]]:
+@lru_cache(maxsize=64)
+def _positions(key: str, width: int) -> list[str]:
+    return [f"{key}[{i}]" for i in range(width)]
+
+
+def _check_widths(widths: dict[str, set[int]], index: dict[str, int]) -> None:
+    """Numbers may also be the ids of features, which shows in lengths that differ."""
+    for key, found in widths.items():
+        trained = next(i for i in count() if f"{key}[{i}]" not in index)
+        if len(lengths := sorted(found | {trained} - {0})) > 1:
+            raise InputError(
+                f"the numbers {f'under {key!r}' if key else 'that are tokens'} have lengths {lengths[0]} and"
+                f" {lengths[-1]}. A vector must keep one length; if they are the names of features, give them as text"
+            )
+        if not trained and any(name.startswith(f"{key}:") for name in index):
+            raise InputError(f"{key!r} holds a vector, but in training it held names; give those as text")
+
+
+def _pairs(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Ints, Ints, list[tuple[Any, Any]]]:
     """Where each token begins; and its (key, value) pairs, as positions among the distinct ones."""
     try:
         start = starts(np.fromiter(map(len, tokens), np.int64, len(tokens)))
         codes, pairs = factorised(chain.from_iterable(map(dict.items, tokens)), start[-1])
-        if tuple not in set(map(type, map(itemgetter(1), pairs))):
+        if all(issubclass(kind, str | Real | np.bool_) for kind in set(map(type, map(itemgetter(1), pairs)))):
             return start, codes, pairs
     except TypeError:
         pass
-    flat = []
+    flat, widths = [], dict[str, set[int]]()
     for position, token in enumerate(tokens):
         try:
-            flat.append(list(_flattened(token)))
+            flat.append(list(_flattened(token, widths)))
             hash(tuple(flat[-1]))
         except TypeError as error:
             raise InputError(f"the token at {where(offsets, position)}: {error}") from None
+    _check_widths(widths, index)
     start = starts(list(map(len, flat)))
     return start, *factorised(chain.from_iterable(flat), start[-1])
 
 
-def _by_pair(tokens: list[Any], offsets: Ints) -> tuple[Tokens, list[str]]:
+def _by_pair(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Tokens, list[str]]:
     """With features numbered among the names that it gives."""
-    start, codes, pairs = _pairs(tokens, offsets)
+    start, codes, pairs = _pairs(tokens, offsets, index)
     names = [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs]
     values = np.ones(len(pairs))
     for i in [i for i, (_, value) in enumerate(pairs) if not isinstance(value, str)]:
@@ -122,10 +156,29 @@ def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | Non
     return (Tokens(start, *flat), names) if np.abs(flat[1]).max() < _LARGEST else None
 
 
+def _by_position(sequences: Sequence[Any], index: dict[str, int]) -> tuple[Tokens, list[str]] | None:
+    """The same, faster, where each sequence is an array with a vector in each row."""
+    if not sequences or not all(type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind in "biuf" for x in sequences):
+        return None
+    _check_widths({"": {x.shape[1] for x in sequences}}, index)
+    vectors = np.concatenate(sequences, dtype=np.float64)
+    if not np.abs(vectors).max(initial=0) < _LARGEST:
+        return None
+    count, width = vectors.shape
+    return Tokens(width * np.arange(count + 1), np.tile(np.arange(width), count), vectors.ravel()), _positions(
+        "", width
+    )
+
+
 def encode_tokens(sequences: Sequence[Any], offsets: Ints, index: dict[str, int], grow: bool = False) -> Tokens:
     """As CRFsuite reads them: {"word": "a"} is the feature "word:a" with value 1, and {"length": 3} has value 3."""
-    tokens = list(chain.from_iterable(sequences))
-    encoded, names = _by_key(tokens) or _by_pair(tokens, offsets)
+    if any(hasattr(kind, "columns") for kind in set(map(type, sequences))):  # A frame's rows are its tokens.
+        sequences = [as_frame(x).to_pandas().to_dict("records") if hasattr(x, "columns") else x for x in sequences]
+    if dense := _by_position(sequences, index):
+        encoded, names = dense
+    else:
+        tokens = list(chain.from_iterable(sequences))
+        encoded, names = _by_key(tokens) or _by_pair(tokens, offsets, index)
     found = (index.setdefault(name, len(index)) for name in names) if grow else map(index.get, names, repeat(-1))
     return encoded._replace(features=np.fromiter(found, np.int64, len(names)).take(encoded.features))
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepset.engines.chains.chains import Chains, padded, padded_width, parts_of
+from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.threads import each
 from sepset.sequences.features import Support, Tokens, add_counts, add_scores
@@ -71,6 +73,11 @@ def constraints_on(labels: Sequence[Any], bio: bool) -> tuple[Floats, Floats]:
     if not bio:
         return np.zeros(len(labels)), np.zeros((len(labels), len(labels)))
     names = [str(label) for label in labels]
-    inside = [name[:2] in ("I-", "I_") or name == "I" for name in names]
-    allowed = [[not i or (a[:1] in "BI" and a[1:] == b[1:]) for b, i in zip(names, inside)] for a in names]
+    if len({name.upper() for name in names}) == len(names):  # Case counts only where it alone tells labels apart.
+        names = [name.upper() for name in names]
+    parts = [re.fullmatch(r"(?is)([BI])(?:[-_](.*))?", name) for name in names]
+    if not any(parts):
+        raise InputError(f"BIO constraints need labels such as B-X and I-X, and these have none: {list(labels)!r:.200}")
+    inside = [bool(part and part[1] in "Ii") for part in parts]
+    allowed = [[not i or bool(a and b and a[2] == b[2]) for b, i in zip(parts, inside)] for a in parts]
     return np.where(inside, -math.inf, 0.0), np.where(allowed, 0.0, -math.inf)

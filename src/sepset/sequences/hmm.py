@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from sepset.engines.chains.chains import Chains
-from sepset.errors import InputError, TooExpensive, warn_unconverged
-from sepset.model.arrays import Floats, Ints, as_floats, log_of
-from sepset.model.cpt import CPT
-from sepset.model.labels import MISSING, Labels, as_labels
+from sepset.errors import InputError, TooExpensive, warn, warn_unconverged
+from sepset.model.arrays import Floats, Ints, log_of, shaped
+from sepset.model.labelled import read_table
+from sepset.model.labels import MISSING, Labels, as_labels, numbered
+from sepset.query.frames import as_frame
 from sepset.query.options import check_amount, check_choice, check_count, generator, thread_count
 from sepset.runtime.progress import progress
-from sepset.sequences.baum_welch import Tables, Training
+from sepset.sequences.baum_welch import Prior, Tables, Trained, Training
 from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous
-from sepset.sequences.tagger import Tagger, encode_labels, label_array, sequences_of, sorted_labels
+from sepset.sequences.given import FOREIGN, by_state, probabilities, states_in
+from sepset.sequences.tagger import NotFitted, Tagger, encode_labels, label_array, sequences_of, sorted_labels
 
 MOST_STATES = 5000
+_TABLES = ("start_", "transition_", "emission_", "symbols_", "means_", "variances_")
 
 
 class HMM(Tagger):
@@ -30,7 +34,7 @@ class HMM(Tagger):
     prior: a count added to each start, transition and symbol.
     max_iter, tol: Baum-Welch stops once a round gains less than `tol` for each position.
     restarts: it keeps the best of this many runs from random tables.
-    warm_start: go on from the present tables instead.
+    warm_start: go on from the present tables instead. Their zeros stay zero.
     """
 
     def __init__(
@@ -54,83 +58,161 @@ class HMM(Tagger):
     @classmethod
     def from_tables(cls, start: Any, transition: Any, emission: Any, states: Any = None, symbols: Any = None) -> HMM:
         """From probabilities: (K,), (K, K) and (K, symbols). States and symbols are numbered from 0 unless given."""
-        table = CPT("emission", emission, ["state"]).table
-        labels = Labels(as_labels(range(table.shape[1]) if symbols is None else symbols, "the symbols"))
-        if len(labels) != table.shape[1]:
-            raise InputError(f"there are {len(labels)} symbols, but the emission table has {table.shape[1]} columns")
-        return cls(len(table), emissions="symbols")._set(start, transition, Symbols(labels, table), states)
+        hmm = cls._over(states, emission, transition, start, emissions="symbols")
+        if symbols is not None:
+            hmm.symbols_ = symbols
+        hmm.start_, hmm.transition_, hmm.emission_ = start, transition, emission
+        return hmm
 
     @classmethod
     def from_gaussians(cls, start: Any, transition: Any, means: Any, variances: Any, states: Any = None) -> HMM:
         """`means` and `variances` are (K,) or (K, dimensions)."""
-        centres, spreads = (np.atleast_2d(as_floats(each, "means and variances").T).T for each in (means, variances))
-        if (
-            centres.shape != spreads.shape
-            or centres.ndim > 2
-            or not (np.isfinite(centres + spreads) & (spreads > 0)).all()
-        ):
-            raise InputError("means and variances must be finite and (states, dimensions), and the variances positive")
-        return cls(len(centres), emissions="gaussian")._set(start, transition, Gaussians(centres, spreads), states)
+        hmm = cls._over(states, means, transition, start, emissions="gaussian")
+        hmm.start_, hmm.transition_, hmm.means_, hmm.variances_ = start, transition, means, variances
+        return hmm
 
-    def _set(self, start: Any, transition: Any, emitter: Symbols | Gaussians, states: Any) -> HMM:
-        tables = Tables(CPT("start", start).table, CPT("transition", transition, ["state"]).table, emitter)
-        k = len(emitter[1])
-        labels = as_labels(range(k) if states is None else states, "the states")
-        if (len(labels), *tables.start.shape, *tables.transition.shape) != (k,) * 4:
-            raise InputError(
-                f"the emissions are for {k} states, and so must the start, the transitions and the labels be"
-            )
-        self._tables, self.classes_ = tables, label_array(labels)
-        return self
+    @classmethod
+    def _over(cls, states: Any, *tables: Any, emissions: str) -> HMM:
+        """With no tables yet, but with these states; or by default those of the tables."""
+        if states is None:
+            found = states_in(*reversed(tables))
+            states = found.labels if found else range(len(np.atleast_1d(read_table(tables[0], "a table").values)))
+        labels = as_labels(states, "the states")
+        hmm = cls(len(labels), emissions=emissions)
+        hmm.classes_ = label_array(labels)
+        return hmm
 
     def __getattr__(self, name: str) -> Any:
-        """The fitted tables: `start_`, `transition_`, and `emission_` with `symbols_` or `means_` with `variances_`."""
-        if (tables := vars(self).get("_tables")) and name in (fitted := self._named(tables)):
-            return fitted[name]
+        """The tables: `start_`, `transition_`, and `emission_` with `symbols_` or `means_` with `variances_`."""
+        if name in _TABLES and name in (tables := self._named()):
+            # A change in place would pass no check.
+            return tables[name] if name == "symbols_" else shaped(tables[name], tables[name].shape)
         raise AttributeError(f"this HMM has no attribute {name!r}")
 
-    @staticmethod
-    def _named(tables: Tables) -> dict[str, Any]:
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in FOREIGN:
+            raise InputError(f"{name} is hmmlearn's name; here it is {FOREIGN[name]}")
+        if name in _TABLES:
+            self._give(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _named(self) -> dict[str, Any]:
+        """The model's tables, or while some are lacking, those given so far."""
+        if (tables := vars(self).get("_tables")) is None:
+            return dict(vars(self).get("_given", {}))
         shared, emitter = {"start_": tables.start, "transition_": tables.transition}, tables.emitter
         if isinstance(emitter, Symbols):
             return shared | {"emission_": emitter.table, "symbols_": emitter.labels.labels}
         return shared | {"means_": emitter.means, "variances_": emitter.variances}
 
+    def _give(self, name: str, value: Any) -> None:
+        """Checks one table and puts it into effect. A fault leaves the model as it was."""
+        if "classes_" not in vars(self) and self.n_states is None:
+            raise InputError(f"give n_states before setting {name}")
+        known = self.classes_.tolist() if "classes_" in vars(self) else None
+        states = Labels(tuple(known)) if known else numbered(check_count(self.n_states, "n_states"))
+        tables, columns = self._named(), vars(self).get("_columns")
+        if name in ("start_", "transition_"):
+            tables[name] = probabilities(name, value, states)
+        elif name == "symbols_":
+            tables[name] = as_labels(value, "the symbols")
+        elif name == "emission_":
+            symbols = Labels(tables["symbols_"]) if "symbols_" in tables else None
+            tables[name], symbols = by_state(name, value, states, symbols)
+            tables["symbols_"] = symbols and symbols.labels
+        else:
+            tables[name], found = by_state(name, value, states, columns and Labels(tuple(columns)))
+            columns = found and list(found.labels)
+        emitter = _emitter_of(tables)
+        if emitter and "start_" in tables and "transition_" in tables:
+            self._tables = Tables(tables["start_"], tables["transition_"], emitter)
+        self._given = {key: tables[key] for key in tables if key in vars(self).get("_given", ()) or key == name}
+        self._given |= {"symbols_": tables["symbols_"]} if "symbols_" in tables else {}
+        self._columns, self.classes_ = columns, label_array(states.labels)
+
+    def _check_fitted(self) -> None:
+        if "_tables" not in vars(self):
+            given = f"; only {', '.join(self._given)} is set" if vars(self).get("_given") else ""
+            raise NotFitted(f"this HMM is not fitted yet: call fit first, or set all of its tables{given}")
+
     def fit(self, X: Any, y: Any = None) -> HMM:
         """Counts the labels; or runs Baum-Welch if any label, any list of labels, or `y` itself is None."""
         check_choice(self.emissions, "emissions", ("auto", "symbols", "gaussian"))
-        prior = check_amount(self.prior, "prior")
         warm = self.warm_start and hasattr(self, "classes_")
-        rng = generator(self.seed)
+        given = vars(self).get("_given", {})
+        present = self._named() if warm else {}
         sequences, offsets = sequences_of(X)
         if not offsets[-1]:
             raise InputError("the sequences hold no observation")
+        if y is None and "symbols_" not in present:
+            _refuse_one_sequence(sequences)
+        sequences, columns = _by_columns(sequences, vars(self).get("_columns") if warm else None)
+        known, labels = self._labels_in(y, offsets, warm)
+        emitter = _emitter_of(present) or self._emitter_for(sequences, offsets, present)
+        complete = known is not None and known.min() >= 0
+        # Zeros that counting left are only rare events, which more labels may show.
+        fixed = given if complete and warm else present
+        zeros = [fixed.get(name) for name in ("start_", "transition_", "emission_")]
+        prior = Prior.keeping_zeros(check_amount(self.prior, "prior"), zeros)
+        n_symbols = len(emitter.labels) if isinstance(emitter, Symbols) else 0
+        observed = emitter.encode(sequences, offsets, strict=self.unknown == "raise" or not warm)
+        training = Training(observed, offsets, known, len(labels), n_symbols, prior, thread_count(self.threads))
+        if complete:
+            best = training.counted(present.get("start_"), present.get("transition_"), emitter)
+            _check_zeros(best.tables, fixed)
+        else:
+            best = self._baum_welch(training, emitter, present)
+        self._tables, self.history_, self.converged_ = best.tables, best.history, best.converged
+        self.classes_, self.n_iter_, self._columns = label_array(labels), len(best.history), columns
+        self.unseen_, self._given = [labels[state] for state in best.unseen], given if warm else {}
+        if given and not warm:
+            warn("fit started afresh, and the tables that were given are gone; warm_start=True goes on from them")
+        if not self.converged_ and self.tol:
+            warn_unconverged(f"Baum-Welch had not converged after {self.n_iter_} rounds; raise max_iter")
+        return self
+
+    def _labels_in(self, y: Any, offsets: Ints, warm: bool) -> tuple[Ints | None, tuple[Any, ...]]:
+        """Each position's state, if there are labels; and the labels of all the states."""
         present = tuple(self.classes_.tolist()) if warm else None
+        if present and self.n_states not in (None, len(present)):
+            raise InputError(f"n_states is {self.n_states}, but warm_start would go on from {len(present)} states")
         known, labels = (None, present or ()) if y is None else encode_labels(y, offsets, present)
         if not warm and len(found := labels) < len(labels := self._all_labels(labels)) and known is not None:
             known = np.array([*map(labels.index, found), MISSING])[known]
         if known is not None and known.max() >= len(labels):
             raise InputError(f"with warm_start, each label must be one of {labels}")
-        gaussian = self.emissions == "gaussian" or (self.emissions == "auto" and any(map(looks_continuous, sequences)))
-        emitter = self._tables.emitter if warm else (Gaussians if gaussian else Symbols).found_in(sequences, offsets)
-        observed, k = emitter.encode(sequences, offsets), len(labels)
-        training = Training(observed, offsets, known, k, prior, thread_count(self.threads))
-        if known is not None and known.min() >= 0:
-            runs = [training.counted(emitter)]
-        else:
-            max_iter = check_count(self.max_iter, "max_iter")
-            tol = check_amount(self.tol, "tol") * offsets[-1]
-            count = 1 if warm else check_count(self.restarts, "restarts")
+        return known, labels
+
+    def _emitter_for(self, sequences: Sequence[Any], offsets: Ints, present: dict[str, Any]) -> Symbols | Gaussians:
+        """With no numbers yet."""
+        if "symbols_" in present:
+            return Symbols(Labels(present["symbols_"]), np.empty((0, len(present["symbols_"]))))
+        gaussian = self.emissions == "gaussian" or "means_" in present or "variances_" in present
+        gaussian = gaussian or (self.emissions == "auto" and any(map(looks_continuous, sequences)))
+        return (Gaussians if gaussian else Symbols).found_in(sequences, offsets)
+
+    def _baum_welch(self, training: Training, emitter: Symbols | Gaussians, present: dict[str, Any]) -> Trained:
+        """From the present tables, and from guesses at any that are lacking."""
+        max_iter, rng = check_count(self.max_iter, "max_iter"), generator(self.seed)
+        tol = check_amount(self.tol, "tol") * training.offsets[-1]
+        if present and "_tables" in vars(self):
             with progress():
-                runs = [
-                    training.climb(self._tables if warm else training.guess(emitter, rng), max_iter, tol)
-                    for _ in range(count)
-                ]
-        self._tables, self.history_, self.converged_ = max(runs, key=lambda run: run[1][-1])
-        self.classes_, self.n_iter_ = label_array(labels), len(self.history_)
-        if not self.converged_ and self.tol:
-            warn_unconverged(f"Baum-Welch had not converged after {self.n_iter_} rounds; raise max_iter")
-        return self
+                return training.climb(self._tables, max_iter, tol)
+        runs = []
+        with progress():
+            for _ in range(check_count(self.restarts, "restarts")):
+                start, transition, guessed = training.guess(emitter, rng)
+                if isinstance(guessed, Gaussians):
+                    guessed = Gaussians(
+                        present.get("means_", guessed.means), present.get("variances_", guessed.variances)
+                    )
+                    if guessed.means.shape != guessed.variances.shape:
+                        raise InputError("the means or variances that were given do not have the data's dimensions")
+                guessed = _emitter_of(present) or guessed
+                tables = Tables(present.get("start_", start), present.get("transition_", transition), guessed)
+                runs.append(training.climb(tables, max_iter, tol))
+        return max(runs, key=lambda run: run.history[-1])
 
     def _all_labels(self, found: Sequence[Any]) -> tuple[Any, ...]:
         if self.n_states is None and not found:
@@ -144,9 +226,10 @@ class HMM(Tagger):
     def _encoded(self, sequences: Sequence[Any], offsets: Ints) -> Any:
         check_choice(self.unknown, "unknown", ("raise", "missing"))
         emitter = self._tables.emitter
-        if isinstance(emitter, Symbols):
-            return emitter.encode(sequences, offsets, strict=self.unknown == "raise")
-        return emitter.encode(sequences, offsets)
+        if isinstance(emitter, Symbols) and len(sequences) and isinstance(sequences[0], str):
+            _refuse_symbols(sequences, emitter.labels)
+        sequences = _by_columns(sequences, vars(self).get("_columns"))[0]
+        return emitter.encode(sequences, offsets, strict=self.unknown == "raise")
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
         yield self._tables.chains(self._encoded(sequences, offsets), offsets, thread_count(self.threads))
@@ -169,7 +252,8 @@ class HMM(Tagger):
         return float(self.score_samples(X).sum()) if y is None else super().score(X, y)
 
     def _document(self) -> dict[str, Any]:
-        return {name.rstrip("_"): table for name, table in self._named(self._tables).items()}
+        columns = {"columns": self._columns} if self._columns else {}
+        return {name.rstrip("_"): table for name, table in self._named().items()} | columns
 
     def _restore(self, document: dict[str, Any]) -> None:
         shared = {name: document[name] for name in ("start", "transition")} | {"states": document["classes"]}
@@ -179,3 +263,64 @@ class HMM(Tagger):
             else (HMM.from_gaussians, ("means", "variances"))
         )
         self._tables = build(**shared, **{name: document[name] for name in names})._tables
+        self._columns = list(as_labels(document.get("columns", ()), "the columns")) or None
+
+
+def _emitter_of(tables: dict[str, Any]) -> Symbols | Gaussians | None:
+    """None while one of its tables is lacking."""
+    if "symbols_" in tables and ("means_" in tables or "variances_" in tables):
+        raise InputError("an HMM has either emission_ and symbols_, or means_ and variances_")
+    if "emission_" in tables:
+        if len(tables["symbols_"]) != (width := tables["emission_"].shape[1]):
+            raise InputError(f"there are {len(tables['symbols_'])} symbols, but the emission table has {width} columns")
+        return Symbols(Labels(tables["symbols_"]), tables["emission_"])
+    if "means_" in tables and "variances_" in tables:
+        if tables["means_"].shape != tables["variances_"].shape:
+            raise InputError("means and variances must both be (states, dimensions)")
+        return Gaussians(tables["means_"], tables["variances_"])
+    return None
+
+
+def _check_zeros(tables: Tables, given: dict[str, Any]) -> None:
+    for name, table in (("start_", tables.start), ("transition_", tables.transition), ("emission_", tables.emitter[1])):
+        if name in given and table[given[name] == 0].any():
+            raise InputError(f"the labels show something that is zero in {name}, and warm_start keeps zeros")
+
+
+def _by_columns(sequences: Sequence[Any], columns: list[Any] | None) -> tuple[Sequence[Any], list[Any] | None]:
+    """Frames as arrays, with their columns in this order; by default, that of the first."""
+    if not any(hasattr(kind, "columns") for kind in set(map(type, sequences))):
+        return sequences, columns
+    arrays = []
+    for i, sequence in enumerate(sequences):
+        if hasattr(sequence, "columns"):
+            frame = as_frame(sequence).to_pandas()
+            names = list(as_labels([n if isinstance(n, str | int) else str(n) for n in frame], "the columns"))
+            columns = columns or names
+            if len(names) > 1 and set(names) != set(columns):
+                raise InputError(f"sequence {i} has the columns {names}, but the model has {columns}")
+            sequence = frame.iloc[:, [names.index(name) for name in columns] if len(names) > 1 else [0]]
+            sequence = sequence.to_numpy(na_value=np.nan) if sequence.isna().any(axis=None) else sequence.to_numpy()
+            sequence = sequence[:, 0] if len(names) == 1 else sequence
+        arrays.append(sequence)
+    return arrays, columns
+
+
+def _refuse_one_sequence(sequences: Sequence[Any]) -> None:
+    """With no labels and no symbols to check against, one sequence can pass for many short ones."""
+    if len(sequences) > 1 and all(len(sequence) == 1 for sequence in sequences):
+        raise _two_readings(f"{len(sequences):,} items of length 1, which could each be an observation or a sequence")
+    if isinstance(sequences[0], str):
+        counts = Counter(sequence for sequence in sequences if isinstance(sequence, str))
+        if 2 * sum(count for count in counts.values() if count > 1) > len(sequences):
+            raise _two_readings("texts that recur, which could each be one symbol or a sequence of letters")
+
+
+def _refuse_symbols(sequences: Sequence[Any], symbols: Labels) -> None:
+    for text in sequences:
+        if isinstance(text, str) and len(text) > 1 and text in symbols.exact:
+            raise _two_readings(f"the text {text!r}, which could be one symbol or a sequence of letters")
+
+
+def _two_readings(what: str) -> InputError:
+    return InputError(f"X holds {what}. For one sequence pass [X]; for sequences of letters, make each a list")

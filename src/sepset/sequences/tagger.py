@@ -17,12 +17,13 @@ from sepset.engines.chains.chains import Chains
 from sepset.errors import ImpossibleEvidence, InputError
 from sepset.formats.native import parse_document
 from sepset.formats.source import load, path_text
-from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.arrays import Floats, Ints, starts, unmasked
 from sepset.model.chain import Chain
 from sepset.model.labels import MISSING, Label, as_label, is_null
 from sepset.runtime.files import write_text
 
 VERSION = 1
+_UNLABELLED = (-1, -100)  # as scikit-learn and PyTorch mark it
 
 
 class NotFitted(InputError, NotFittedError):  # type: ignore[misc]
@@ -38,14 +39,19 @@ class ImpossibleSequence(ImpossibleEvidence):
 
 def sequences_of(given: Any, what: str = "X") -> tuple[Sequence[Any], Ints]:
     """The sequences, and their offsets when laid end to end."""
+    if what == "X" and (hasattr(given, "columns") or getattr(given, "ndim", 0) == 2):
+        raise InputError(
+            f"X is a table of shape {np.shape(given)}, which could be one sequence with an observation in each row,"
+            " or a sequence in each row. For the first pass [X]; for the second, list(numpy.asarray(X))"
+        )
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{what} must be a list of sequences, not {given!r:.80}")
     sequences = given if isinstance(given, list) else list(given)
     try:
         if sequences and isinstance(sequences[0], Mapping):
             raise TypeError
-        if sequences and hasattr(sequences[0], "columns"):  # A frame's rows are the observations.
-            sequences = [np.asarray(frame) for frame in sequences]
+        if np.ma.MaskedArray in set(map(type, sequences)):
+            sequences = [unmasked(x) for x in sequences]
         return sequences, starts(np.fromiter(map(len, sequences), np.int64, len(sequences)))
     except TypeError:
         raise InputError(f"{what} must be a list of sequences; for just one, put it in a list") from None
@@ -70,6 +76,7 @@ def where(offsets: Ints, position: int) -> str:
 def encode_labels(y: Any, offsets: Ints, known: Sequence[Label] | None = None) -> tuple[Ints, tuple[Label, ...]]:
     """Each position's label among the known or else the sorted ones; MISSING for None, and past the end if new."""
     lengths = np.diff(offsets).tolist()
+    y = np.asarray(y) if hasattr(y, "columns") else y
     listed = list(y) if isinstance(y, Iterable) and not isinstance(y, str) else [y]
     if len(listed) != len(lengths):
         raise InputError(f"X has {len(lengths):,} sequences, and y has {len(listed):,}")
@@ -81,6 +88,11 @@ def encode_labels(y: Any, offsets: Ints, known: Sequence[Label] | None = None) -
         codes, values = factorised(chain.from_iterable(sequences), offsets[-1])
     except TypeError as error:
         raise InputError(f"each label must be a string, an integer or a boolean ({error})") from None
+    if marks := [mark for mark in _UNLABELLED if mark in values and mark not in (known or ())]:
+        raise InputError(
+            f"y holds {marks[0]}, which could be a label or the mark of a position without one: write None where there"
+            f" is no label, or if it is one, the text '{marks[0]}'"
+        )
     labels = sorted_labels(values, "each label") if known is None else tuple(known)
     position = {label: i for i, label in enumerate(labels)}
     return np.array([MISSING if is_null(v) else position.get(v, len(labels)) for v in values], np.int64)[codes], labels
@@ -92,6 +104,27 @@ def label_array(labels: Sequence[Label]) -> Any:
 
 def split(values: Any, offsets: Ints) -> list[Any]:
     return [values[first:end] for first, end in pairwise(offsets.tolist())]
+
+
+class Paths(list[Any]):
+    """A list with a path for each sequence.
+
+    scikit-learn's `cross_val_predict` joins the folds' results with `numpy.concatenate`, which would refuse paths
+    of different lengths. Here it gives an array with a path in each entry.
+    """
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        if function is np.concatenate and len(args) == 1 and not keywords:
+            paths = [path for part in args[0] for path in part]
+            if all(isinstance(part, Paths) for part in args[0]) and len(set(map(len, paths))) > 1:
+                return np.fromiter(paths, object, len(paths))
+        return function(*_as_lists(args), **{name: _as_lists(value) for name, value in keywords.items()})
+
+
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, Paths):
+        return list(value)
+    return type(value)(map(_as_lists, value)) if type(value) in (list, tuple) else value
 
 
 class Tagger(BaseEstimator):  # type: ignore[misc]
@@ -136,9 +169,9 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         """The most probable path of labels through each sequence: arrays if the sequences are, and otherwise lists."""
         sequences, offsets = self._read(X)
         paths = self._paths(sequences, offsets)
-        if len(sequences) and isinstance(sequences[0], np.ndarray):
-            return split(self.classes_.take(paths), offsets)
-        return split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets)
+        if len(sequences) and (isinstance(sequences[0], np.ndarray) or hasattr(sequences[0], "columns")):
+            return Paths(split(self.classes_.take(paths), offsets))
+        return Paths(split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets))
 
     def predict_proba(self, X: Any) -> list[Floats]:
         """For each sequence, (positions, labels) probabilities given all of it, in the order of `classes_`."""

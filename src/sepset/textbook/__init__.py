@@ -36,6 +36,8 @@ def trace(
     check_choice(algorithm, "algorithm", ALGORITHMS)
     if order is not None and algorithm in ("enumeration", "sum-product", "max-product"):
         raise InputError(f"{algorithm} takes no order; elimination, hugin and shafer-shenoy do")
+    if (damping, max_iter) != (0, 50) and not algorithm.endswith("product"):
+        raise InputError(f"{algorithm} takes neither damping nor max_iter; sum-product and max-product do")
     rounds = LoopyBP(damping=damping, max_iter=max_iter, tol=1e-6)
     posterior = infer(model, evidence)
     board = Blackboard(posterior, target)

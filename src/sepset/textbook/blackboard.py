@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.engines.estimate import Accuracy
 from sepset.errors import TooExpensive
 from sepset.model.bayesnet import BayesNet
 from sepset.model.factor import Factor
@@ -135,7 +136,7 @@ class Blackboard:
 
     def distribution(self, belief: Factor, kind: type[Distribution] = Distribution) -> Distribution:
         states = [belief._states_at(0)]
-        return kind(belief.variables, states, self.normalised(belief).table.ravel(), self.exact)
+        return kind(belief.variables, states, self.normalised(belief).table.ravel(), Accuracy.of(self.exact))
 
     def conclude(self, total: Table, view: str) -> Distribution | float:
         """From the weight of the evidence: for each state of the target, if there is one."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from sepset.engines.estimate import Accuracy
 from sepset.errors import SepsetError
 from sepset.query.results import Assignment, Distribution
 from sepset.viz.scenes import scene_of
@@ -27,14 +28,14 @@ def picture_html(subject: Any, n_variables: int) -> str | None:
         return None
 
 
-def distributions_html(distributions: Mapping[Any, Distribution], exact: bool) -> str:
+def distributions_html(distributions: Mapping[Any, Distribution], accuracy: Accuracy) -> str:
     def rows() -> Any:
         for name, distribution in distributions.items():
             for index, (label, p) in enumerate(distribution.items()):
                 yield "" if index else name, ", ".join(map(str, label)) if isinstance(label, tuple) else label, p
 
     shown = list(islice(rows(), _MOST_ROWS + 1))
-    columns = "variable", "state", "probability" if exact else "approximately"
+    columns = "variable", "state", "probability" if accuracy is Accuracy.EXACT else f"approximately ({accuracy})"
     return templates().get_template("notebook.html").render(columns=columns, rows=shown, most=_MOST_ROWS)
 
 

@@ -112,10 +112,16 @@ def scene_of(subject: Any, view: str | None) -> Scene:
         int((arities * (arities - 1) // 2 if view == "moral" else arities - 1).sum()),
     )
     if view == "junction":
-        return scene_of(plan(model, [v for v, found in evidence.items() if isinstance(found, str | int)]), None)
+        scene = scene_of(plan(model, [v for v, found in evidence.items() if isinstance(found, str | int)]), None)
+        # An observed variable is in no clique, so the findings stand beside the tree.
+        scene.nodes += [Node(v, "variable", [f"{v} = {found}"], observed=True) for v, found in evidence.items()]
+        scene.ranks = [*scene.ranks, *[max(scene.ranks, default=-1) + 1] * len(evidence)]
+        return scene
     marginals = subject.marginals() if isinstance(subject, Posterior) else None
     scene = model_scene(model, view, evidence, marginals)
-    scene.caption = "" if marginals is None or marginals.exact else "The probabilities are approximate."
+    scene.caption = (
+        "" if marginals is None or marginals.exact else f"The probabilities are approximate ({marginals._accuracy})."
+    )
     return scene
 
 

@@ -22,6 +22,8 @@ from sepset.runtime.jit import kernel, lean_kernel, unsigned
 from sepset.runtime.progress import report
 from sepset.runtime.threads import each
 
+_SINGLE_ROUNDING = 2.4e-7
+
 
 class Cut(NamedTuple):
     states: Ints
@@ -32,7 +34,7 @@ class Cut(NamedTuple):
 
 def first_unfit(model: Pairwise, free: Flags) -> int | None:
     """The first edge between free variables that a cut cannot hold."""
-    fit = _fitness(model.tables)
+    fit = _shortfalls(model.tables) < np.inf
     if fit.all():
         return None
     unfit = np.flatnonzero(~fit & free[model.edges].all(axis=1))
@@ -40,16 +42,24 @@ def first_unfit(model: Pairwise, free: Flags) -> int | None:
 
 
 @kernel
-def _fitness(tables: Floats) -> Flags:
-    """Whether each table is submodular in every move. For two states that is one move; for more, a metric."""
-    fit, k = np.ones(len(tables), np.bool_), tables.shape[1]
+def _shortfalls(tables: Floats) -> Floats:
+    """How far each table is from submodular in its worst move; infinite if that is more than rounding.
+
+    For two states there is one move. For more, to be submodular in all is to be a metric.
+    """
+    shortfalls, k = np.zeros(len(tables)), tables.shape[1]
     for index, table in enumerate(tables):
         for alpha in range(k):
             for a in range(k):
                 for b in range(k):
-                    apart = table[a, alpha] + table[alpha, b]
-                    fit[index] &= table[a, b] + table[alpha, alpha] >= apart - 1e-12 * (1 + abs(apart))
-    return fit
+                    p, q, r, s = table[a, alpha], table[alpha, b], table[a, b], table[alpha, alpha]
+                    short = (p + q) - (r + s)
+                    if short > 1e-12 * (1 + abs(p + q)):
+                        # Tables often come in single precision, and a metric's own sums may tie exactly.
+                        scale = min(1 + abs(p) + abs(q) + abs(r) + abs(s), 100 * (max(p, q, r, s) - min(p, q, r, s)))
+                        rounding = short < math.inf and short <= _SINGLE_ROUNDING * scale
+                        shortfalls[index] = max(shortfalls[index], short if rounding else math.inf)
+    return shortfalls
 
 
 def solve(model: Pairwise, fixed: Ints, free: Flags, threads: int) -> Cut:
@@ -70,7 +80,9 @@ def solve(model: Pairwise, fixed: Ints, free: Flags, threads: int) -> Cut:
 
     if k <= 2:
         states, score = move(fixed, k - 1)
-        return Cut(states, score, score, 1)
+        shortfalls = _shortfalls(model.tables)  # The cut is exact for tables that have been rounded by these.
+        slack = shortfalls[shortfalls < np.inf].sum() * (len(model.edges) if len(shortfalls) == 1 else 1)
+        return Cut(states, score, score + float(slack), 1)
     states = np.where(free, model.unary.argmax(axis=1), fixed)
     score, idle = _log_score(model, states), 0
     for moves in count(1):

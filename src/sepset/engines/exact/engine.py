@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import math
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -152,17 +152,28 @@ class Engine:
         return job, cost + job.fitted.cost
 
     def find_tree(
-        self, problem: Problem, options: Options, passes: int, *, maximising: bool = False
+        self,
+        problem: Problem,
+        options: Options,
+        passes: int,
+        *,
+        maximising: bool = False,
+        probed: Callable[[Problem], Problem] = lambda problem: problem,
     ) -> tuple[tuple[Problem, Tree] | None, Strategy, float]:
-        """The problem, simplified if that pays, with its tree; the strategy; and the cost of all that."""
+        """The problem, simplified if that pays, with its tree; the strategy; and the cost of all that.
+
+        `probed` adds any probes on factors, once noisy nodes' links have taken their places.
+        """
         cost = _overhead(len(problem.factors), self.entries_of(problem, options))
         strategy = options.strategy
         if self._chains is not None:  # Those of absent findings must fall apart before anything is planned.
             problem, hint = self._chains.reordered(problem)
             strategy = strategy._replace(hint=hint)
-            if (untangled := simplify(problem, merge=strategy.stages is None)) is None:
+            if (untangled := simplify(probed(problem), merge=strategy.stages is None)) is None:
                 return None, strategy, cost
             problem = untangled
+        else:
+            problem = probed(problem)
         staged, strategy = sums_first(problem, strategy) if maximising else (problem, strategy)
         first = first_order(staged.graph, strategy)
         strategy = strategy_for(options._replace(strategy=strategy), passes, first.entries)

@@ -20,7 +20,7 @@ from sepset.engines.exact.run import EVERY_PROBE
 from sepset.engines.exact.workspace import Workspace, Workspaces
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
-from sepset.model.packed import Packed, join
+from sepset.model.packed import Packed, join, pack
 from sepset.planning.search import first_order, search
 from sepset.planning.tree import Tree
 from sepset.runtime.simd import LOGS, WEIGHTS
@@ -36,6 +36,17 @@ def with_probes_for(problem: Problem, tables: Ints) -> Problem:
     packed = join(packed, probes)
     graph = select(packed.graph, factors, problem.graph.cards)
     return Problem(packed, factors, graph, problem.fixed, int(chosen.sum()))
+
+
+def _with_link_rules(problem: Problem, n_own: int) -> Problem:
+    """With what no parameter can change about the links of noisy nodes: a level never falls along the chain.
+
+    A probe has no zeros, so without these the chain of an absent finding would not fall apart.
+    """
+    graph, factors = problem.packed.graph, problem.factors[len(problem.factors) - problem.n_probes :]
+    scopes = [scope[1:] for f in factors.tolist() if len(scope := graph.scope(f)) == 3 and scope[-1] >= n_own]
+    rules = [np.triu(np.ones(graph.cards[scope])) for scope in scopes]
+    return problem.with_factors(pack(graph.cards, scopes, rules)) if scopes else problem
 
 
 def plan_families(engine: Engine, n_runs: int, options: Options, most_entries: float) -> tuple[Problem, Tree] | None:
@@ -76,7 +87,10 @@ def one_case(
     For gradients, barren nodes are left out. Their true ones are equal along each row.
     """
     posed = engine.poser.pose(evidence, engine.poser.everything[:0], prune=gradients)
-    planned, strategy, _ = engine.find_tree(with_probes_for(posed, tables), options, 3)
+    n_own = len(engine.poser.everything)
+    planned, strategy, _ = engine.find_tree(
+        posed, options, 3, probed=lambda problem: _with_link_rules(with_probes_for(problem, tables), n_own)
+    )
     answer = np.zeros(len(values) + 1)
     if planned is None:
         return answer[:-1], -math.inf

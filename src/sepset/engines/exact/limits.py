@@ -13,7 +13,7 @@ from sepset.runtime.memory import format_bytes
 
 _ADVICE = (
     "Observing more variables, or asking about fewer, can make a model narrower;"
-    " and Anytime(seconds=...) (--seconds) gives the best approximation in that time"
+    " and Anytime(seconds=...) gives the best approximation in that time"
 )
 
 
@@ -28,19 +28,23 @@ class Limits(NamedTuple):
         return self.memory // 8 // 16
 
 
-def too_large(what: str, needed: float, limits: Limits) -> TooExpensive:
+def too_large(what: str, needed: float, limits: Limits, fewer: str = "about fewer variables") -> TooExpensive:
     return TooExpensive(
         f"{what} needs {format_bytes(needed)} of memory, and max_memory is {format_bytes(limits.memory)}."
-        " Raise max_memory, or ask about fewer variables."
+        f" Raise max_memory, or ask {fewer}."
     )
 
 
+def too_long(what: str, seconds: float, limits: Limits) -> TooExpensive:
+    return TooExpensive(f"{what} would take about {format_seconds(seconds)}. {_time_advice(limits)}")
+
+
 def too_many_rows(n_rows: int, seconds: float, limits: Limits) -> TooExpensive:
-    return TooExpensive(f"scoring {n_rows:,} rows would take about {format_seconds(seconds)}. {_time_advice(limits)}")
+    return too_long(f"scoring {n_rows:,} rows", seconds, limits)
 
 
 def _time_advice(limits: Limits) -> str:
-    return f"The limit is {format_seconds(limits.seconds)}: to allow more, raise max_seconds (--max-seconds)."
+    return f"The limit is {format_seconds(limits.seconds)}: to allow more, raise max_seconds."
 
 
 def too_wide(strategy: Strategy) -> TooExpensive:

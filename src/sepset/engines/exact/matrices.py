@@ -11,7 +11,7 @@ import numpy as np
 from sepset.engines.exact.schedule import RESULT, RESULT_AT, X_AT, Y_AT, X, Y
 from sepset.model.arrays import Floats, Ints
 from sepset.planning.tree import Tree
-from sepset.runtime.threads import available_cores
+from sepset.runtime.threads import blas_threads, usable, visible_cores
 
 # Copying the tables into matrices costs about as much as this many terms for each entry.
 _TERMS_PER_ENTRY = 24
@@ -33,8 +33,6 @@ def matrix_steps(tree: Tree) -> Ints:
 
 def multiply(tree: Tree, values: Floats, op: Ints, threads: int, stopped: Callable[[], bool]) -> None:
     """Runs one operation of such a step."""
-    from threadpoolctl import threadpool_limits
-
     cards = tree.scopes.cards
     out, x, y = (tree.scopes.scope(op[table] % len(tree.left)) for table in (RESULT, X, Y))
     batch, summed = [v for v in x if v in y and v in out], [v for v in x if v not in out]
@@ -48,7 +46,7 @@ def multiply(tree: Tree, values: Floats, op: Ints, threads: int, stopped: Callab
     left = view(x, op[X_AT], batch, rows, summed).reshape(b, m, k)
     right = view(y, op[Y_AT], batch, summed, columns).reshape(b, k, n)
     product, some = np.empty((b, m, n)), math.ceil(_TERMS_AT_ONCE / (b * k * n))
-    with threadpool_limits(threads, "blas") if threads < available_cores() else nullcontext():
+    with blas_threads(usable(threads)) if usable(threads) < visible_cores() else nullcontext():
         for first in range(0, m, some):
             if not stopped():
                 np.matmul(left[:, first : first + some], right, out=product[:, first : first + some])

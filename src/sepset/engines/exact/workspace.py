@@ -22,7 +22,7 @@ from sepset.runtime.buffers import floats
 from sepset.runtime.jit import kernel
 from sepset.runtime.progress import report
 from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
-from sepset.runtime.threads import in_background, pool, wait_for
+from sepset.runtime.threads import in_background, pool, usable, wait_for
 
 NO_WEIGHTS = np.empty(0)
 
@@ -129,7 +129,7 @@ class Workspace:
         while True:
             board[ROUND] += 1  # Helpers of an earlier round leave.
             with suppress(RuntimeError):  # No thread can start, as when the interpreter is closing.
-                for _ in range(min(job.threads - 1, self._helpers_from(first))):
+                for _ in range(usable(min(job.threads, 1 + self._helpers_from(first))) - 1):
                     pool().submit(assist, values, program.code, board, self.semiring, board.item(ROUND))
             arguments = self.findings, job.weights, job.probe, job.answer, board, self.semiring, self._batch, first
             paused = run(program, self.registers, *arguments)

@@ -52,6 +52,12 @@ class Forward:
             self._soft = log_of(soft_weights(evidence, self.first_state)) if evidence.soft else self._soft
         self.size = samples_at_once(n)
 
+    def most_log_weight(self) -> float:
+        """With `everything`: the most that the findings can weigh a sample."""
+        packed, evidence = self._packed, self._evidence
+        best = [packed.table(v)[state :: packed.graph.cards[v]].max() for v, state in evidence.hard.items()]
+        return float(log_of(np.array(best)).sum()) + evidence.log_most
+
     def complete(self, core_states: NDArray[np.int32], key: int) -> tuple[States, Floats]:
         """From (samples, core variables): every variable's states, and the findings' log weights."""
         states = np.empty((len(self._given), len(core_states)), np.int32)

@@ -22,6 +22,8 @@ from sepset.runtime.threads import mapped
 
 # With fewer effective samples than this, the errors themselves cannot be trusted.
 LEAST_ESS = 100
+# Nor can they if one more sample could add this share of the weight so far.
+MOST_UNSEEN = 0.1
 _ENTRIES_AT_ONCE = 20_000_000  # Few enough for a deadline, and for Ctrl-C.
 
 
@@ -66,6 +68,25 @@ def _propose(
             for f in range(len(logs.at)):
                 score += logs.values[unsigned(logs.at[f] + entry_of(logs.graph, f, states[sample]))]
             scores[sample], weights[sample] = score, score - log_q
+
+
+def unseen_share(log_z: float, count: int, most_log_weight: float, most_log_z: float = math.inf) -> float:
+    """How much weight may lie where none of `count` samples went, as a share of the estimate of Z.
+
+    Such a place is drawn about once in that many samples at most, so it holds about one largest weight. Nor can it
+    take Z past an upper bound.
+    """
+    one_sample = math.exp(min(most_log_weight - log_z - math.log(count), 700))
+    return min(one_sample, max(math.expm1(min(most_log_z - log_z, 700)), 0))
+
+
+def allowing_for(found: Estimate, unseen: float) -> Estimate:
+    """Widens a sampler's errors by a share of the weight that it may have missed."""
+    return found._replace(
+        converged=found.converged and unseen <= MOST_UNSEEN,
+        errors=None if found.errors is None else np.hypot(found.errors, unseen / (1 + unseen)),
+        log_z_error=None if found.log_z_error is None else math.hypot(found.log_z_error, math.log1p(unseen)),
+    )
 
 
 class ImportanceSampler:
@@ -128,8 +149,8 @@ class ImportanceSampler:
             p, log_z, converged=converged, iterations=self.count, ess=ess, errors=np.sqrt(variances), log_z_error=error
         )
 
-    def resample(self, count: int, pool: int) -> tuple[States, float] | None:
-        """Chooses among a pool of samples by their weights. Also gives the pool's effective size."""
+    def resample(self, count: int, pool: int) -> tuple[States, Estimate] | None:
+        """Chooses among a pool of samples by their weights. Also gives the pool's log Z and effective size."""
         chosen: States = np.empty((len(self._forward.first_state) - 1, count), np.int32)
         log_total = log_square = -math.inf
         choosing = self._rng.spawn(1)[0]
@@ -140,4 +161,9 @@ class ImportanceSampler:
                 taken: Ints = choosing.choice(count, choosing.binomial(count, math.exp(log_sum - log_total)), False)
                 weights = np.exp(log_weights - log_sum)
                 chosen[:, taken] = states[:, choosing.choice(len(weights), len(taken), p=weights / weights.sum())]
-        return (chosen, math.exp(2 * log_total - log_square)) if log_total > -math.inf else None
+        if log_total == -math.inf:
+            return None
+        ess, log_z = math.exp(2 * log_total - log_square), float(log_total) - math.log(pool)
+        return chosen, Estimate(
+            np.empty(0), log_z, converged=ess >= min(LEAST_ESS, 0.9 * pool), iterations=pool, ess=ess
+        )

@@ -27,7 +27,7 @@ from sepset.planning.cutset import choose_cutset
 from sepset.planning.greedy import whole_order
 from sepset.planning.sweep import sweep_stages
 from sepset.runtime.progress import report
-from sepset.runtime.threads import each
+from sepset.runtime.threads import each, usable
 
 _PATIENCE = 30
 
@@ -143,7 +143,7 @@ class Search:
         return self._clock.within(0.6, len(self._logs.at), solve)
 
     def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
-        threads = min(self._options.strategy.threads, 8)
+        threads = usable(min(self._options.strategy.threads, 8))
         rngs = [np.random.default_rng([seed, self.found.rounds]) for seed in range(threads)]
         each(lambda rng: work(rng, until), rngs, threads, self._failed)
 

@@ -20,6 +20,7 @@ from sepset.engines.exact.reduced import reduce
 from sepset.engines.propagation.loopy import Settings, sum_product
 from sepset.engines.propagation.meanfield import quick_lower_bound
 from sepset.engines.propagation.wiring import Network
+from sepset.engines.sampling.importance import MOST_UNSEEN, allowing_for, unseen_share
 from sepset.engines.sampling.setup import Core
 from sepset.engines.search.anytime import Search
 from sepset.engines.search.clock import Clock
@@ -92,9 +93,12 @@ class TimedSums:
             seconds = 0.1 * max(0.97 - self._clock.used(), 0.01) * self._clock.seconds
             lower = max(lower, Search(self._engine, self._evidence, None, seconds, self._options).run().log_score)
         sampled, weighed = self._sampled(core, lower := min(lower, upper))
-        best = _combined(best, sampled) if sampled else best
+        unseen = unseen_share(weighed.log_z, weighed.iterations, upper, upper) if weighed else 0.0
+        fixed, best = best, _combined(best, sampled) if sampled else best
+        if sampled is weighed and best.errors is not None:  # The samples help, but their errors may not hold.
+            best = allowing_for(best, unseen) if unseen <= MOST_UNSEEN else fixed._replace(marginals=best.marginals)
         if weighed and weighed.converged:
-            best = best._replace(log_z=weighed.log_z, log_z_error=weighed.log_z_error)
+            best = best._replace(log_z=weighed.log_z, log_z_error=allowing_for(weighed, unseen).log_z_error)
         elif unsettled:  # Samples that have not converged tend to fall short, so they act as a lower bound.
             least = max(lower, weighed.log_z if weighed else -math.inf)
             best = best._replace(log_z=(least + upper) / 2 if least > -math.inf else upper)

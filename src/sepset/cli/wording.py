@@ -1,0 +1,40 @@
+"""The library's messages name Python's arguments. Here they are reworded to name the command's options."""
+
+from __future__ import annotations
+
+import re
+
+_TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
+_REWORDINGS = {
+    rf"(ignore|hidden)=\[({_TEXT})\]": r"--\1 \2",
+    rf"states=\{{({_TEXT}): \[\.\.\.\]\}}": r"--states \1=A,B,...",
+    r"header=(\d+)": r"--header \1",
+    r"separator=\.\.\.": "--separator",
+    r'proposal="([\w-]+)"': r"--proposal \1",
+    r"Anytime\(seconds=\.\.\.\)": "--seconds",
+    r"Exact\(max_seconds=math\.inf\)": "--max-seconds inf",
+    r"max_(memory|seconds|iter|parents)": r"--max-\1",
+    r"(?<=use )Exact": "--method exact",
+    r"(?<=use )Anytime": "--method anytime",
+    r"(?<=use )LoopyBP": "--method loopy-bp",
+    r"(?<=use )ImportanceSampling": "--method importance-sampling",
+    r"Exact": "exact",
+    r"Anytime": "anytime",
+    r"LoopyBP": "loopy-bp",
+    r"MeanField": "mean-field",
+    r"MiniBucket": "mini-bucket",
+    r"ImportanceSampling": "importance-sampling",
+    r"GraphCut": "graph-cut",
+}
+
+
+def for_command(message: str) -> str:
+    """What is in quotes is the user's own text, and stays as it is; so does part of a path."""
+
+    def reworded(found: re.Match[str]) -> str:
+        for pattern, option in _REWORDINGS.items():
+            if own := re.compile(pattern).match(message, found.start(), found.end()):
+                return own.expand(option)
+        return found[0]
+
+    return re.sub(rf"(?<![\w/\\.-])(?:{_TEXT}|(?:{'|'.join(_REWORDINGS)})(?![\w/\\-]|\.\w))", reworded, message)

@@ -1,0 +1,177 @@
+"""Finding the separator and the header of a table that people have saved with titles, notes and row names."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from sepset.errors import InputError
+from sepset.formats.numbers import is_number
+from sepset.formats.records import Record
+from sepset.formats.source import excerpt
+from sepset.model.labels import Labels, is_missing
+
+SEPARATORS = ",;\t|"
+_SAMPLE = 200  # records
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: Record
+    names: list[str]  # of the columns, with "" for one that the header leaves out
+    skipped: list[int]  # the lines above the header that are not blank
+    body: list[Record]  # the first cases
+
+
+def find_layout(
+    path: str,
+    read: Callable[[str], Iterator[Record]],
+    variables: Labels | None,
+    line: int | None,
+    separator: str | None,
+) -> Layout:
+    """`read(separator)` gives the file's records. The user may have named the header's `line`, or the separator."""
+
+    def sample(mark: str) -> list[Record]:
+        return list(islice((record for record in read(mark) if record.line >= (line or 0)), _SAMPLE))
+
+    if separator is None:
+        separator, rows = _separator(path, {mark: sample(mark) for mark in SEPARATORS}, variables)
+        if rows and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', rows[0].lines[0]):  # As R's write.table saves by default.
+            separator, rows = " ", sample(" ")
+    else:
+        rows = sample(separator)
+    if not rows or (line and rows[0].line != line):
+        raise InputError(f"{path} is empty" if line is None else f"{path} has no header on line {line}")
+    for record in rows:
+        refuse_fault(path, record)
+    at = 0 if line else _by_names(rows, variables)
+    at = _by_shape(path, rows) if at is None else at
+    header, body = rows[at], rows[at + 1 :]
+    above = islice(read(separator), line or at)
+    skipped = [record.line for record in above if record.line < header.line]
+    return Layout(separator, header, _names(header, body), skipped, body)
+
+
+def refuse_fault(path: str, record: Record) -> None:
+    if record.fault:
+        raise InputError(
+            f"{path}, line {record.line}: {record.fault}. To keep a quote as text, double it and quote the whole cell"
+        )
+
+
+def _width(rows: list[Record]) -> int:
+    """The commonest number of cells, far enough down to be past any titles."""
+    return Counter(len(row.cells) for row in reversed(rows[len(rows) // 2 :])).most_common(1)[0][0] if rows else 0
+
+
+def _matches(row: Record, variables: Labels | None) -> int:
+    return len({v for cell in row.cells for v in variables.matches(cell)}) if variables else 0
+
+
+def _separator(path: str, samples: dict[str, list[Record]], variables: Labels | None) -> tuple[str, list[Record]]:
+    """The one that parts the most lines into the same number of cells, unless another shows the model's names."""
+
+    def merit(rows: list[Record]) -> tuple[int, float, bool]:
+        width = _width(rows)
+        names = max((_matches(row, variables) for row in rows[:20] if not _numeric(row)), default=0)
+        whole = [row for row in rows if len(row.cells) == width > 1]
+        # Under the wrong separator, quotes are left over inside cells.
+        garbled = sum(any(cell.count('"') for cell in row.cells) for row in whole) / 2
+        return names, (len(whole) - garbled) / max(1, len(rows)), bool(rows) and len(rows[0].cells) > 1
+
+    merits = {mark: merit(rows) for mark, rows in samples.items()}
+    best, second = sorted(merits, key=merits.__getitem__, reverse=True)[:2]
+    if merits[best] == merits[second] and merits[best][1] > 0:
+        raise InputError(f"the cells of {path} could be parted by {best!r} or by {second!r}: pass separator=...")
+    return best, samples[best]
+
+
+def _numeric(row: Record) -> bool:
+    return all(is_number(cell) for cell in row.cells if cell)
+
+
+def _first_full(rows: list[Record]) -> int:
+    """The first row that reaches the table's last column and no further, as a header does and a title does not."""
+    width = _width(rows)
+    used = max(row.used for row in rows if len(row.cells) == width)
+    return next(i for i, row in enumerate(rows) if row.used == used)
+
+
+def _by_names(rows: list[Record], variables: Labels | None) -> int | None:
+    """The row that names the most variables, if one does. A case may hold a name too, so the search stops early."""
+    counts = [_matches(row, variables) for row in rows]
+    above = counts[: _first_full(rows) + 1]
+    if max(above):
+        return above.index(max(above)) if above.count(max(above)) == 1 else None
+    return next((i for i, count in enumerate(counts) if count and not _numeric(rows[i])), None)
+
+
+def _votes(row: Record, below: list[Record], least: int = 2) -> tuple[int, int]:
+    """How many of its cells look like those below them, and how many stand out as names do.
+
+    A name stands out from a column of numbers, or of values that each come at least `least` times.
+    """
+    seen = Counter(cell for each in below for cell in each.cells if cell)
+    alike = apart = 0
+    for i, cell in enumerate(row.cells):
+        column = [each.cells[i] for each in below if i < len(each.cells) and not is_missing(each.cells[i])]
+        numbers = bool(column) and all(is_number(each.replace(",", ".")) for each in column)
+        if cell and (cell in seen or row.cells.count(cell) > 1 or (numbers and is_number(cell.replace(",", ".")))):
+            alike += 1
+        elif not is_missing(cell) and column:
+            common = sum(seen[each] >= least for each in column)
+            apart += numbers or (common == len(column) if least > 2 else 2 * common > len(column))
+    return alike, apart
+
+
+def _by_shape(path: str, rows: list[Record]) -> int:
+    def either(*which: int) -> InputError:
+        lines = " or ".join(f"line {rows[i].line} ({excerpt(rows[i].lines[0])})" for i in which)
+        return InputError(f"the header of {path} could be {lines}: pass header={rows[which[-1]].line}, or the other")
+
+    def leaning(i: int) -> int:
+        alike, apart = _votes(rows[i], rows[i + 1 :])
+        return apart - 2 * alike  # Names seldom recur as values, but a value may well be rare.
+
+    def spaced(i: int) -> bool:
+        return i + 1 < len(rows) and rows[i + 1].line > rows[i].last_line + 1
+
+    at, width = _first_full(rows), _width(rows)
+    if at and leaning(at) < 0:  # It is a case, so the header lacks a name or two.
+        full = at
+        while at and (len(rows[at].cells) == width and leaning(at) <= 0):
+            at -= 1
+        if 2 * sum(map(bool, rows[at].cells)) < width:
+            raise either(at, full)
+        return at
+    if at and not spaced(at - 1) and rows[at - 1].used == width - 1 and not leaning(at):
+        raise either(at - 1, at)
+    header, body = rows[at], rows[at + 1 :]
+    if body and all(
+        any(cell == row.cells[i] for row in body if i < len(row.cells)) for i, cell in enumerate(header.cells)
+    ):
+        if not _numeric(header):
+            raise InputError(
+                f"{path}, line {header.line} could be the header or a case, since its cells recur below it:"
+                f" add a header, or if it is one, pass header={header.line}"
+            )
+    elif width > 1 and len(body) > 1:
+        gap = spaced(at) and not spaced(at + 1)
+        if (gap or len(body) > 10) and _votes(body[0], body[1:], 2 if gap else 3)[1] >= max(2, width - 1):
+            raise either(at, at + 1)
+    return at
+
+
+def _names(header: Record, body: list[Record]) -> list[str]:
+    """One for each cell of a case. Any other difference in width is left for the first case to show."""
+    names, width = header.cells, _width(body) or len(header.cells)
+    if header.used <= width and (len(names) >= width or all(row.used <= len(names) for row in body)):
+        return (names + [""] * width)[:width]
+    firsts = [row.cells[0] for row in body]
+    if len(names) == width - 1 and all(firsts) and len(set(firsts)) == len(firsts):  # R names its rows.
+        return ["", *names]
+    return names
