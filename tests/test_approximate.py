@@ -311,3 +311,10 @@ def test_an_unknown_error_is_called_that_wherever_it_is_shown(method, cli, tmp_p
 def test_a_completion_that_is_not_proven_says_so():
     filled = sepset.impute(random_grid(3, 3), pd.DataFrame({0: [None]}), LoopyBP())
     assert filled.attrs["exact"] is False
+
+
+def test_chains_do_not_all_miss_a_narrow_mode():
+    edges, mode = np.transpose(np.triu_indices(40, 1)), np.eye(3)[np.random.default_rng(0).integers(3, size=40)]
+    model = FactorGraph.pairwise(-7 * mode, edges, 0.5 * mode[edges[:, 0], :, None] * mode[edges[:, 1], None])
+    with pytest.warns(sepset.ConvergenceWarning, match="not mixed"):
+        infer(model, method=Gibbs(samples=400)).marginals()

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepset.engines.bounds.relaxation import Relaxation, clipped_logs
 from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
@@ -64,7 +65,7 @@ class MiniBuckets(Relaxation):
         self.run(self.shifts, NO_PROBE)  # Leaves the best tables in place, for drawing samples.
         return Estimate(self.marginals(beliefs), bound, (-math.inf, bound), iterations=rounds)
 
-    def lower_bound(self, states: Ints) -> float:
+    def lower_bound(self, states: NDArray[np.int32]) -> float:
         """log Z with each split variable held at its state. Power sums over one state change nothing."""
         self.space.findings[:] = np.where(self.n_copies > 1, states[self.split.originals], -1)
         bound = self.run(self.shifts, NO_PROBE)[1]

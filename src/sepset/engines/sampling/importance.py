@@ -49,10 +49,15 @@ class Proposal:
         _propose(self._buckets, logs, key, work, states, scores, weights)
         return states, scores, weights
 
-    def lower_bound(self) -> float:
-        """On log Z, from the best of some samples."""
+    def heaviest(self) -> tuple[NDArray[np.int32], float]:
+        """The best of some samples, and its log score."""
         states, scores, _ = self.draw(min(256, self.at_once // 4) + 1, 0)
-        return self._bound.lower_bound(states[scores.argmax()]) if scores.max() > -math.inf else -math.inf
+        return states[scores.argmax()], float(scores.max())
+
+    def lower_bound(self) -> float:
+        """On log Z."""
+        states, score = self.heaviest()
+        return self._bound.lower_bound(states) if score > -math.inf else -math.inf
 
 
 @lean_kernel

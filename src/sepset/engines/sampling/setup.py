@@ -17,6 +17,7 @@ from sepset.engines.sampling.importance import ImportanceSampler, Proposal
 from sepset.model.evidence import Evidence
 
 _FOR_STARTS, _BYTES_A_FACTOR = 8e6, 2000
+_FOR_SEARCH, _MOST_FOR_SEARCH = 2e5, 200_000  # bytes, and factors
 
 
 class Core:
@@ -56,9 +57,14 @@ class Core:
         rng = np.random.default_rng(seed)
         if self.reduced.logs.values.min() > -math.inf:
             starts = dispersed_starts(self.reduced, rng, max(2, chains))
+            if self._proposal is None and len(self.reduced.logs.at) <= _MOST_FOR_SEARCH:
+                self.bound(self.memory_for(_FOR_SEARCH), 5, 0.01)
         else:
             if self._proposal is None:
                 self.bound(self.memory_for(_FOR_STARTS), 10, 0.01)
             if self._proposal is None or not len(starts := feasible_starts(self._proposal, rng, self.forward.size)):
                 return None
+        if self._proposal is not None and chains > 2 and (best := self._proposal.heaviest())[1] > -math.inf:
+            # Chains that all miss a narrow mode would agree. One that starts in it shows that they have not mixed.
+            starts = np.insert(starts, min(chains - 1, len(starts)), best[0], axis=0)
         return GibbsSampler(self.reduced, self.forward, starts, rng.spawn(chains), self._threads, most_entries)
