@@ -9,7 +9,8 @@ import numpy as np
 import sepset
 from benchmarks import networks
 from benchmarks.measure import Table, duration, timed, times
-from sepset.engines.exact.engine import NO_EVIDENCE
+from sepset.engines.exact.tasks.marginals import one_off
+from sepset.model.evidence import NO_EVIDENCE
 from sepset.query.prepared import exact_engine
 from sepset.runtime.cluster import Cluster
 
@@ -32,12 +33,10 @@ def slicing_costs(model, client):
     engine, options = exact_engine(model), sepset.Exact(max_memory="8GB")._options
     for workers in (1, 2, 10, 100):
         limits = options.limits._replace(cluster=Cluster.of(client)._replace(workers=workers))
-        job, _ = engine.plan(
-            engine.poser.pose(NO_EVIDENCE, engine.poser.everything[:0]),
-            engine.poser.everything[:0],
-            options._replace(limits=limits),
-        )
-        yield workers, job.fitted.n_slices, job.fitted.cost
+        nothing_asked = engine.builder.everything[:0]
+        problem = engine.builder.build(NO_EVIDENCE, nothing_asked)
+        executor, _ = one_off(engine, problem, nothing_asked, 0, options._replace(limits=limits))
+        yield workers, executor.slicing.n_slices, executor.cost
 
 
 def two_workers(chosen):

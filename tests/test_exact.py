@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import sepset
 from sepset import Exact
-from sepset.engines.exact import engine, matrices, program, workspace
-from sepset.engines.exact.axes import OUT
-from sepset.engines.exact.oneoff import OneOff
-from sepset.engines.exact.schedule import OP_WIDTH, ROLE
+from sepset.engines.exact.cpu import lowering, matrices, workspace
+from sepset.engines.exact.executor import Executor
+from sepset.engines.exact.program import planner
+from sepset.engines.exact.program.program import OUT
+from sepset.engines.exact.program.schedule import OP_WIDTH, ROLE
 from sepset.query.methods import ORDERS
 from sepset.query.prepared import exact_engine
 from tests.harness import (
@@ -31,11 +32,11 @@ pytestmark = pytest.mark.kernels
 
 
 def all_steps_dense():
-    return mock.patch.multiple(program, _TINY_TERMS=0, _SMALL_TERMS=0)
+    return mock.patch.multiple(lowering, _TINY_TERMS=0, _SMALL_TERMS=0)
 
 
 def always_simplified():
-    return mock.patch.object(engine, "_SLOW", -1)
+    return mock.patch.object(planner, "SLOW", -1)
 
 
 @given(seeds)
@@ -55,7 +56,7 @@ def test_general_plans(seed, entries):
     model, _, rng = random_case(seed, entries)
     for _ in range(3):
         check_sums(model, random_evidence(rng, model), rng, Exact(effort="thorough"))
-    assert exact_engine(model)._general or Enumeration(model).log_z == -math.inf
+    assert exact_engine(model).general or Enumeration(model).log_z == -math.inf
 
 
 @given(seeds, st.sampled_from([2000, 100_000]))
@@ -88,10 +89,11 @@ def test_samples(seed):
 def test_recomputing_and_slicing(shape, limit, slices, strength):
     grid, method = random_grid(*shape, strength=strength), Exact(max_memory=limit)
     free, tight = sepset.infer(grid, {5: 1}), sepset.infer(grid, {5: 1}, method)
-    with mock.patch.object(OneOff, "posteriors", autospec=True, side_effect=OneOff.posteriors) as spy:
+    with mock.patch.object(Executor, "run", autospec=True, side_effect=Executor.run) as spy:
         assert_close(tight.marginals().to_numpy(), free.marginals().to_numpy())
     assert tight.log_z == pytest.approx(free.log_z, rel=1e-13)
-    layout, sliced, _, _ = spy.call_args_list[0].args[0].fitted
+    executor = spy.call_args_list[0].args[0]
+    layout, sliced = executor.layout, executor.slicing.variables
     assert layout.peak_bytes <= limit
     assert bool(sliced) == slices
     assert (layout.schedule.ops[ROLE::OP_WIDTH] == OUT).sum() > layout.schedule.n_forward  # Some ran twice.
@@ -123,7 +125,7 @@ def test_matrix_products(seed, effort):
     scopes = [[0, 1, 2, 3], [3, 0, 4, 5, 2], [5, 1, 4], [1, 2, 4]]
     field = sepset.FactorGraph(sepset.Factor(s, rng.random([cards[v] for v in s]) * 1e150) for s in scopes)
     eager = mock.patch.multiple(matrices, LEAST_TERMS=0, _TERMS_PER_ENTRY=1, _TERMS_AT_ONCE=20_000)
-    with eager, mock.patch.object(program, "LEAST_TERMS", 0):
+    with eager, mock.patch.object(lowering, "LEAST_TERMS", 0):
         check_sums(field, random_evidence(rng, field), rng, Exact(effort=effort, threads=1 + seed % 2))
 
 

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import sepset
 from benchmarks.learning import bic, distance
 from sepset import CPT, BayesNet, BayesNetClassifier, InputError, fit, infer, learn_structure
-from sepset.engines.exact import expectation
+from sepset.engines.exact.tasks import expectation
 from sepset.learning import rows, scores
 from sepset.query.data import column_names, read_data
 from tests.data import needs_data, network
@@ -71,7 +71,7 @@ def test_a_round_of_em_is_enumerations_and_never_falls(seed):
     frame = sampled(net, 20, 0.3, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rows, "_MOST_ENTRIES", 1e6 * (seed % 4))
-        for cost in ("_LEAF_COST", "_GROUP_COST", "LANES")[: 3 * (seed % 2)]:  # Slices at any price.
+        for cost in ("_LEAF_COST", "_GROUP_COST", "LEAST_ROWS")[: 3 * (seed % 2)]:  # Slices at any price.
             patch.setattr(expectation, cost, 1e-9)
         before, after = (fit(frame, net, prior, max_iter=rounds, tol=0) for rounds in (2, 3))
     cases = [Enumeration(before.model, row.dropna().to_dict()) for _, row in frame.iterrows()]

@@ -18,7 +18,9 @@ from pytest import approx
 import sepset
 from sepset import CPT, Anytime, BayesNet, Exact, Factor, FactorGraph, GraphCut, InputError, impute, infer
 from sepset.engines.cuts import maxflow
-from sepset.engines.exact import engine, maximum, program
+from sepset.engines.exact.cpu import lowering
+from sepset.engines.exact.program import planner
+from sepset.engines.exact.tasks import maxima
 from sepset.engines.search.anytime import Search
 from tests.data import answers, needs_data, network
 from tests.harness import (
@@ -36,7 +38,7 @@ from tests.test_tables import evidence_of, random_positions
 
 
 def one_off():
-    return mock.patch.object(maximum, "_GENERAL_ENTRIES", -1)
+    return mock.patch.object(maxima, "_GENERAL_ENTRIES", -1)
 
 
 def never_exact():
@@ -54,8 +56,8 @@ def test_exact_with_a_general_plan(seed, entries):
 @pytest.mark.kernels
 @given(seeds, st.booleans())
 def test_exact_with_evidence_sliced_away(seed, simplified):
-    dense = mock.patch.multiple(program, _TINY_TERMS=0, _SMALL_TERMS=0)
-    with one_off(), dense, mock.patch.object(engine, "_SLOW", -1 if simplified else 1e9):
+    dense = mock.patch.multiple(lowering, _TINY_TERMS=0, _SMALL_TERMS=0)
+    with one_off(), dense, mock.patch.object(planner, "SLOW", -1 if simplified else 1e9):
         check_maxima(*random_case(seed))
 
 

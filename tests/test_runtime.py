@@ -12,7 +12,7 @@ from sepset.runtime import jit
 
 SCRIPT = """
 import numpy as np
-from sepset.engines.exact.restrict import select
+from sepset.engines.exact.problem.restrict import select
 from sepset.model.packed import pack
 graph = select(pack([2], [[0]], [np.ones(2)]).graph, np.array([0]), np.array([2]))
 print(graph.variables, len(select.stats.cache_hits))

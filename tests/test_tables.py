@@ -12,7 +12,7 @@ from pytest import approx
 
 import sepset
 from sepset import CPT, BayesNet, Exact, InputError, predict, predict_proba, score_samples
-from sepset.engines.exact import cases
+from sepset.engines.exact.tasks import cases
 from tests.data import needs_data, network
 from tests.harness import Enumeration, assert_close, random_case, random_grid, seeds, two_nodes
 

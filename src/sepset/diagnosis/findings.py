@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sepset.engines.exact.cases import Cases, score_cases
+from sepset.engines.exact.tasks.cases import score_cases
+from sepset.engines.exact.tasks.marginals import marginals
 from sepset.errors import InputError
 from sepset.model.arrays import Flags, Floats
+from sepset.model.evidence import Cases
 from sepset.model.labels import Label
 from sepset.query.options import check_count, generator
 from sepset.query.posterior import Posterior
@@ -45,7 +47,7 @@ def _log_weights(posterior: Posterior, findings: list[int], subsets: Flags, targ
     engine = exact_engine(posterior.model)
     options = posterior._options()
     evidence = posterior._evidence
-    k = 1 if target is None else int(engine.poser.cards[target])
+    k = 1 if target is None else int(engine.builder.cards[target])
     variables = list(dict.fromkeys([*findings, *[target] * (target is not None)]))
     codes = np.full((len(variables), len(subsets), k), -1, np.int32)
     codes[: len(findings)] = np.where(subsets, [evidence.hard.get(v, -1) for v in findings], -1).T[..., None]
@@ -58,10 +60,10 @@ def _log_weights(posterior: Posterior, findings: list[int], subsets: Flags, targ
         logs = np.empty(clash.size)
         for row in range(clash.size):
             soft = evidence.only([v for v, used in zip(findings, subsets[row // k]) if used]).soft
-            logs[row] = engine.marginals(cases.evidence(row)._replace(soft=soft), [], options)[1]
+            logs[row] = marginals(engine, cases.evidence(row)._replace(soft=soft), [], options).log_z
             report("weighing", row / clash.size)
     else:
-        logs = score_cases(engine, cases, [], options)[-1]
+        logs = score_cases(engine, cases, [], options).log_z
     return np.where(clash, -np.inf, logs.reshape(clash.shape))
 
 

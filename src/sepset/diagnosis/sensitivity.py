@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sepset.diagnosis.findings import target_of
-from sepset.engines.exact.engine import Options
-from sepset.engines.exact.families import Gradients, one_case, plan_families
-from sepset.engines.exact.general import soft_weights
+from sepset.engines.exact.executor import Executor
+from sepset.engines.exact.limits import Options
+from sepset.engines.exact.tasks.gradients import one_case, over_families, plan_families
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, starts
 from sepset.model.bayesnet import BayesNet
-from sepset.model.evidence import Evidence
+from sepset.model.evidence import Evidence, soft_weights
 from sepset.model.noisy import NoisyOr
 from sepset.query.posterior import Posterior
 from sepset.query.prepared import exact_engine
@@ -27,7 +27,7 @@ class _NoisyRows:
     """Each noisy node's leak, and its distribution over levels for each state of each cause alone."""
 
     def __init__(self, net: BayesNet) -> None:
-        unfolded = exact_engine(net).packed
+        unfolded = exact_engine(net).builder.packed
         self.rows, self.keys, self.listed = list[Floats](), list[tuple[Any, ...]](), list[bool]()
         # An entry of a row is a term of one entry of the link's table for each level before the link.
         self._parameters, self._entries = list[int](), list[int]()
@@ -70,7 +70,7 @@ class _Entries:
         self._first_state = net._first_state
         self._noisy = _NoisyRows(net)
         # A noisy node's own factor only renames its last helper's levels.
-        self._tables = np.setdiff1d(np.arange(len(self._engine.packed.at)), list(net._noisy))
+        self._tables = np.setdiff1d(np.arange(len(self._engine.builder.packed.at)), list(net._noisy))
         self.theta = np.concatenate((packed.values, *self._noisy.rows), axis=None)
         sizes = np.diff(packed.at, append=len(packed.values))
         self._widths = np.append(packed.row_widths(), [len(row) for row in self._noisy.rows]).astype(np.int64)
@@ -78,7 +78,7 @@ class _Entries:
         self._state = packed.entry_states() + np.repeat(self._first_state[:-1], sizes)
         most_entries = 0 if net._noisy else min(_MOST_ENTRIES, options.limits.memory / 32)
         found = plan_families(self._engine, 100, options, most_entries) if most_entries else None
-        self._plan = found and Gradients(*found)
+        self._plan = found and Executor.for_reuse(over_families(*found[:2], len(self.theta), True), found.problem)
         # An entry that is its row's whole weight gives to the others equally.
         rest = self._of_others(self.theta)
         self._alone = rest == 0
@@ -104,15 +104,15 @@ class _Entries:
     def gradient(self, evidence: Evidence, options: Options) -> Floats:
         """Of log P(evidence), by each entry."""
         if self._plan is None:
-            values = self._engine.packed.values
-            by_entry = one_case(self._engine, evidence, self._tables, values, options, True)[0]
+            values = self._engine.builder.packed.values
+            by_entry = one_case(self._engine, evidence, self._tables, values, options, True).values
             return np.append(by_entry[: len(self._state)], self._noisy.gradient(by_entry))
         findings, first = soft_weights(evidence, self._first_state), self._first_state
         for v, state in evidence.hard.items():
             kept = findings[first[v] + state]
             findings[first[v] : first[v + 1]] = 0
             findings[first[v] + state] = kept
-        return self._plan.at(self.theta * findings[self._state]) * findings[self._state]
+        return self._plan.run(weights=self.theta * findings[self._state]).values[:-1] * findings[self._state]
 
     def covaried(self, gradient: Floats) -> Floats:
         """With the rest of the row changing in proportion, so that it still sums to 1."""

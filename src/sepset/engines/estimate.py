@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepset.model.arrays import Floats
 
@@ -49,3 +50,15 @@ def proven(marginals: Floats, log_z: float, iterations: int = 1) -> Estimate:
 
 
 IMPOSSIBLE = proven(np.empty(0), -math.inf)
+
+
+class Best(NamedTuple):
+    """An assignment of the asked variables. The later fields are as in Assignment and SearchInfo."""
+
+    log_score: float  # -inf if no assignment of positive weight is known
+    states: NDArray[Any]
+    upper_bound: float  # -inf if there is none
+    optimal: bool = True
+    converged: bool = True
+    iterations: int = 1
+    score_is_exact: bool = True

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.engines.counting import family_counts
-from sepset.engines.exact.cases import Cases
-from sepset.engines.exact.expectation import Expectation
-from sepset.engines.exact.families import one_case
+from sepset.engines.exact.tasks.expectation import Expectation
+from sepset.engines.exact.tasks.gradients import one_case
 from sepset.model.arrays import Floats, log_of
 from sepset.model.bayesnet import BayesNet
+from sepset.model.evidence import Cases
 from sepset.query.data import Data
 from sepset.query.methods import Exact
 from sepset.query.prepared import exact_engine
@@ -66,11 +66,11 @@ class Rows:
             self._plan = Expectation.plan(engine, self._codes, self._weights, options, _MOST_ENTRIES)
         if self._plan:
             return self._plan.counts(tables, options, counting)
-        cases = Cases(engine.poser.everything, self._codes)
+        cases = Cases(engine.builder.everything, self._codes)
         counts = np.zeros(len(tables))
         log_likelihood = 0.0
         for row, weight in enumerate(self._weights.tolist()):
-            posteriors, log_p = one_case(engine, cases.evidence(row), cases.variables, tables, options, False)
-            counts, log_likelihood = counts + weight * posteriors, log_likelihood + weight * log_p
+            result = one_case(engine, cases.evidence(row), cases.variables, tables, options, False)
+            counts, log_likelihood = counts + weight * result.values[:-1], log_likelihood + weight * result.log_z
             report("counting", row / len(self._weights))
         return counts, log_likelihood

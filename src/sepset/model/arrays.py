@@ -78,3 +78,11 @@ def log_of(weights: Floats) -> Floats:
 def log_prior(table: Floats, counts: Floats | float) -> float:
     """Σ count log θ. An entry with no count may be zero."""
     return float((counts * log_of(np.where(np.greater(counts, 0), table, 1))).sum()) if np.any(counts) else 0.0
+
+
+def least_first(values: Floats, count: int) -> Ints:
+    """The positions of the `count` least, in order; of equals, the first. It sorts no others."""
+    near = np.arange(len(values))
+    if count < len(values):
+        near = near[values <= np.partition(values, count)[count]]
+    return near[np.argsort(values[near], kind="stable")[:count]]

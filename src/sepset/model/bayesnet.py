@@ -154,10 +154,10 @@ class BayesNet(Model):
         return as_chains(
             self._packed._replace(at=starts([t.size for t in tables])[:-1], values=np.concatenate(tables, axis=None)),
             wide,
-        )
+        )[0]
 
     def _unfolded(self) -> Packed:
-        return as_chains(self._packed, self._noisy) if self._noisy else self._packed
+        return as_chains(self._packed, self._noisy)[0] if self._noisy else self._packed
 
 
 def _names_of(nodes: Sequence[AnyNode]) -> Labels:

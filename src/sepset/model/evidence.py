@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sepset.errors import InputError
-from sepset.model.arrays import Floats, as_weights
+from sepset.model.arrays import Floats, Ints, as_weights
 from sepset.model.base import Model
 from sepset.model.labels import MISSING, Label, Labels
 
@@ -58,6 +59,17 @@ class Evidence(NamedTuple):
             {v: self.hard[v] for v in variables if v in self.hard},
             {v: self.soft[v] for v in variables if v in self.soft},
         )
+
+
+NO_EVIDENCE = Evidence({}, {})
+
+
+def soft_weights(evidence: Evidence, first_state: Ints) -> Floats:
+    """A weight for every state of every variable, which is 1 where there is no likelihood."""
+    weights = np.ones(first_state[-1])
+    for variable, likelihood in evidence.soft.items():
+        weights[first_state[variable] : first_state[variable + 1]] = likelihood
+    return weights
 
 
 def encode(model: Model, findings: Any) -> Evidence:
@@ -111,3 +123,23 @@ def decode(model: Model, evidence: Evidence) -> dict[Label, Any]:
             labels[evidence.hard[v]] if v in evidence.hard else Likelihood(dict(zip(labels, evidence.soft[v])))
         )
     return findings
+
+
+class Cases(NamedTuple):
+    """A table of findings by position."""
+
+    variables: Ints  # of each column
+    codes: NDArray[np.int32]  # (columns, rows): a state, or MISSING
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.codes.shape[1])
+
+    def evidence(self, row: int) -> Evidence:
+        seen = self.codes[:, row] >= 0
+        return Evidence(dict(zip(self.variables[seen].tolist(), self.codes[seen, row].tolist())), {})
+
+    def twins(self) -> Iterator[int]:
+        """For each row, the first that equals it."""
+        first: dict[bytes, int] = {}
+        return (first.setdefault(cells.tobytes(), row) for row, cells in enumerate(self.codes.T))

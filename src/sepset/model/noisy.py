@@ -13,7 +13,7 @@ from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats, Ints, as_floats, shaped, starts
 from sepset.model.cpt import CPT, Node
 from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
-from sepset.model.packed import LINEAR, Hypergraph, Packed
+from sepset.model.packed import LINEAR, Hypergraph, Links, Packed
 from sepset.runtime.memory import format_bytes
 
 MAX_EXPANDED_ENTRIES = 50_000_000
@@ -58,7 +58,7 @@ def strongest(first: Floats, second: Floats) -> Floats:
     return table
 
 
-def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
+def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> tuple[Packed, Links]:
     """A network with each noisy node as a chain of helpers: the leak's level, then the strongest after each cause.
 
     The node itself names the last helper's level by its own states.
@@ -71,7 +71,7 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     cards = [graph.cards]
     arities = [own_arities]
     at = [own_at]
-    scopes = []
+    scopes, links = [], [np.empty((3, 0), np.int64)]
     ends = dict[int, int]()
     for k in sorted({len(node.levels) for node in nodes.values()}):
         members = [v for v, node in nodes.items() if len(node.levels) == k]
@@ -91,6 +91,8 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
         own_arities[members] = 2
         helper_at[~linked] = base + naming.size + k * np.arange(len(members))
         helper_at[linked] = base + naming.size + leaks.size + k * k * starts(graph.cards[causes[linked]])[:-1]
+        off = np.repeat([nodes[v].levels[0] for v in members], lengths)
+        links.append(np.stack((helpers, owner, off))[:, linked])
         ends |= dict(zip(members, helpers[first[1:] - 1].tolist()))
         scopes.append(np.stack((causes, helpers - 1, helpers), axis=1)[linked[:, None] | (np.arange(3) == 2)])
         cards, arities, at = [*cards, np.full(len(owner), k)], [*arities, 1 + 2 * linked], [*at, helper_at]
@@ -98,7 +100,8 @@ def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> Packed:
     own[np.repeat(plain, own_arities)] = graph.variables[np.repeat(plain, np.diff(graph.start))]
     own[starts(own_arities)[list(ends)]] = list(ends.values())
     unfolded = Hypergraph(np.concatenate(cards), starts(np.concatenate(arities)), np.concatenate((own, *scopes)))
-    return Packed(unfolded, np.full(len(unfolded.cards), LINEAR), np.concatenate(at), np.concatenate(tables, axis=None))
+    kinds, values = np.full(len(unfolded.cards), LINEAR), np.concatenate(tables, axis=None)
+    return Packed(unfolded, kinds, np.concatenate(at), values), Links(*np.concatenate(links, axis=1))
 
 
 class NoisyNode(Node):

@@ -60,6 +60,14 @@ class Packed(NamedTuple):
         return np.arange(len(self.values)) - np.repeat(starts(widths)[:-1], widths)
 
 
+class Links(NamedTuple):
+    """The links of noisy nodes' chains. Each is a factor over a cause, the helper before it and its own helper."""
+
+    factors: Ints  # in order along each chain
+    nodes: Ints  # the noisy variable that each belongs to
+    off: Ints  # that variable's lowest level, as a state
+
+
 def pack(
     cards: Sequence[int] | Ints,
     scopes: Sequence[Sequence[int]],

@@ -37,11 +37,9 @@ def as_chains(model: Model, evidence: Evidence, method: Method) -> Chains | None
 
 
 def _check_limits(chain: Chain, method: Exact) -> None:
-    from sepset.engines.exact.limits import too_large, too_long
-    from sepset.planning.search import COST_PER_SECOND
+    from sepset.engines.exact.limits import check_time, too_large
 
     (length, k), limits = chain._pairwise.unary.shape, method._options.limits
     if (needed := 8 * (5 * length * k + 4 * chain._pairwise.tables.size)) > max(limits.memory, 2**20):
         raise too_large("this chain", needed, limits, "about a shorter one")
-    if (seconds := 2 * length * k * k / COST_PER_SECOND) > limits.seconds:
-        raise too_long("this chain", seconds, limits)
+    check_time("this chain", 2 * length * k * k, limits)

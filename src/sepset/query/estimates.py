@@ -17,7 +17,7 @@ from sepset.model.base import Model
 from sepset.model.evidence import Evidence
 from sepset.query.methods import Anytime, Exact, Gibbs, ImportanceSampling, LoopyBP, MeanField, Method, MiniBucket
 from sepset.query.options import thread_count
-from sepset.query.prepared import exact_engine, message_network
+from sepset.query.prepared import exact_engine, exact_marginals, message_network
 from sepset.runtime.memory import parse_bytes
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _nothing_found(model: Model, evidence: Evidence, method: Method, proven: boo
     """The evidence is impossible if a quick test shows that. Otherwise the method has failed."""
     try:
         quick = Exact(max_seconds=1.0, effort="quick")._options_for(model)
-        if proven or exact_engine(model).marginals(evidence, [], quick)[1] == -math.inf:
+        if proven or exact_marginals(model, evidence, [], quick)[1] == -math.inf:
             return IMPOSSIBLE
     except TooExpensive:
         pass

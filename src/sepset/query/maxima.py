@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sepset.engines.estimate import Estimate
+from sepset.engines.estimate import Best, Estimate
 from sepset.errors import InputError, TooExpensive, warn_unconverged
 from sepset.model.base import Model
 from sepset.model.evidence import Evidence
@@ -16,12 +15,8 @@ from sepset.query.chains import as_chains
 from sepset.query.estimates import describe_unconverged
 from sepset.query.methods import EXACT, Anytime, GraphCut, LoopyBP, Method
 from sepset.query.options import thread_count
-from sepset.query.prepared import exact_engine, message_network
+from sepset.query.prepared import exact_engine, exact_marginals, message_network
 from sepset.query.results import EXACT_SEARCH, Assignment, SearchInfo
-
-if TYPE_CHECKING:
-    from sepset.engines.search.anytime import Found
-
 
 _SURELY_FEW = 16
 # Of each further assignment: for itself and its rivals that wait, and for each factor that is traced back through.
@@ -50,41 +45,43 @@ def best_assignments(
         return _cut(model, evidence, method)
     if count == 1 and asked is None and isinstance(method, LoopyBP):
         return _max_product(model, evidence, method)
-    from sepset.engines.exact.maximum import most_probable
+    from sepset.engines.exact.tasks.maxima import most_probable
 
     question = "the k best assignments" if count > 1 else "marginal MAP" if asked else "the most probable explanation"
     options = method._exact(question)._options_for(model)
     found = most_probable(exact_engine(model), evidence, asked, count, options)
-    return [Assignment(model, asked, states, score, score, EXACT_SEARCH) for score, states in found]
+    return [Assignment(model, asked, b.states, b.log_score, b.log_score, EXACT_SEARCH) for b in found]
 
 
 def _within_limits(model: Model, evidence: Evidence, asked: list[int] | None, count: int, method: Method) -> int:
     """Refuses more assignments than fit the method's limits. Those that are impossible do not count."""
-    from sepset.engines.exact.engine import Engine
-    from sepset.engines.exact.limits import too_large, too_long
+    from sepset.engines.exact.limits import check_time, too_large
+    from sepset.engines.exact.plan_cache import PlanCache
+    from sepset.engines.exact.problem.build import ProblemBuilder
+    from sepset.engines.exact.tasks.marginals import marginals
+    from sepset.planning.search import COST_PER_SECOND
 
     options = method._exact("the k best assignments")._options_for(model)
     size, seconds = _BYTES_EACH + 8 * len(model._names), _SECONDS_EACH + _SECONDS_A_FACTOR * len(model._packed.at)
     if count > min(options.limits.memory / size, options.limits.seconds / seconds):
         packed = model._unfolded()
-        support = Engine(packed.support(), False, len(model._names))
+        support = PlanCache(ProblemBuilder(packed.support(), False, len(model._names)))
         allowed = evidence._replace(soft={v: np.sign(weights) for v, weights in evidence.soft.items()})
-        log_possible = support.marginals(allowed, [], options)[1]
+        log_possible = marginals(support, allowed, [], options).log_z
         log_possible = min(log_possible, np.log(model._cards[asked]).sum()) if asked is not None else log_possible
         count = min(count, 1 + round(math.exp(min(log_possible, 700))))
         if count * size > max(options.limits.memory, 2**20):
             raise too_large(f"a list of {count:,} assignments", count * size, options.limits, "for fewer")
-        if count * seconds > options.limits.seconds:
-            raise too_long(f"finding {count:,} assignments", count * seconds, options.limits)
+        check_time(f"finding {count:,} assignments", count * seconds * COST_PER_SECOND, options.limits)
     return max(count, 2)
 
 
 def _search(model: Model, evidence: Evidence, asked: list[int] | None, method: Anytime) -> list[Assignment]:
     from sepset.engines.search.anytime import Search, proves
 
-    def assignment(found: Found) -> Assignment:
+    def assignment(found: Best) -> Assignment:
         optimal = found.score_is_exact and proves(found.upper_bound, found.log_score)
-        info = SearchInfo(optimal, optimal, found.rounds, found.score_is_exact)
+        info = SearchInfo(optimal, optimal, found.iterations, found.score_is_exact)
         return Assignment(
             model, asked, found.states, found.log_score, found.log_score if optimal else found.upper_bound, info
         )
@@ -113,7 +110,7 @@ def _max_product(model: Model, evidence: Evidence, method: LoopyBP) -> list[Assi
     score, bound = network.log_score(states, evidence), network.log_most(evidence)
     if helpers := len(states) > n:  # Those of noisy nodes were maximised over, but the score must sum them.
         everything = evidence._replace(hard=dict(enumerate(states[:n].tolist())))
-        score = exact_engine(model).marginals(everything, [], EXACT._options)[1]
+        score = exact_marginals(model, everything, [], EXACT._options)[1]
         bound = evidence.log_most
     if score == -math.inf:
         raise TooExpensive("max-product found no assignment of positive weight; use Exact or Anytime")

@@ -20,7 +20,7 @@ from sepset.runtime.cluster import Cluster, is_client
 from sepset.runtime.memory import default_budget, parse_bytes
 
 if TYPE_CHECKING:
-    from sepset.engines.exact.engine import Options
+    from sepset.engines.exact.limits import Options
     from sepset.engines.propagation.loopy import Settings
 
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
@@ -111,8 +111,7 @@ class Exact(_Method):
 
     @cached_property
     def _options(self) -> Options:
-        from sepset.engines.exact.engine import Options
-        from sepset.engines.exact.limits import Limits
+        from sepset.engines.exact.limits import Limits, Options
         from sepset.planning.greedy import HEURISTICS
         from sepset.planning.search import Strategy
 
@@ -126,11 +125,13 @@ class Exact(_Method):
         # A cluster is looked at anew for each question, since its workers come and go.
         options = (self if self.client is None else replace(self))._options
         if isinstance(model, BayesNet) and model._noisy:
-            options = exact_engine(model).bounded(options)
+            # Thousands of chains can take a greedy order long to get nowhere, so there it gives up sooner.
+            most_work = 1e7 + 200.0 * len(exact_engine(model).builder.packed.graph.variables)
+            options = options._replace(strategy=options.strategy._replace(most_work=most_work))
         if not isinstance(self.order, tuple):
             return options
         listed = positions(model, self.order, "the order")
-        stages = np.full(len(exact_engine(model).poser.cards), len(listed))
+        stages = np.full(len(exact_engine(model).builder.cards), len(listed))
         stages[listed] = np.arange(len(listed))
         return options._replace(strategy=options.strategy._replace(stages=stages))
 

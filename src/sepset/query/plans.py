@@ -74,13 +74,13 @@ def plan(model: Model, observed: Any = (), method: Exact = EXACT) -> Plan:
 
     It does not look at the tables. Zeros and determinism can only make the real query cheaper.
     """
-    from sepset.engines.exact.preview import preview
+    from sepset.engines.exact.tasks.preview import preview
 
     check_model(model)
     if not isinstance(method, Exact):
         raise InputError(f"only sepset.Exact() has a plan, not {method!r}")
     seen = positions(model, one_or_many(observed), "the observed variables")
-    order, junction, terms, peak_bytes = preview(exact_engine(model).poser, seen, method._options_for(model))
+    order, junction, terms, peak_bytes = preview(exact_engine(model).builder, seen, method._options_for(model))
     names = (*model.variables, *(("helper", i) for i in range(len(junction.cliques.cards) - len(model.variables))))
     return Plan(
         order=tuple(map(model.variables.__getitem__, order[order < len(model.variables)].tolist())),

@@ -12,7 +12,7 @@ from sepset.engines.estimate import Accuracy, Estimate
 from sepset.errors import ImpossibleEvidence, InputError, TooExpensive, warn, warn_unconverged
 from sepset.model.arrays import Floats
 from sepset.model.base import Model, check_model
-from sepset.model.evidence import Evidence, decode, encode
+from sepset.model.evidence import NO_EVIDENCE, Evidence, decode, encode
 from sepset.model.labels import Label, one_or_many
 from sepset.query.chains import as_chains
 from sepset.query.clash import minimal_clash
@@ -21,13 +21,13 @@ from sepset.query.frames import categorical
 from sepset.query.maxima import best_assignments
 from sepset.query.methods import EXACT, Anytime, Exact, Gibbs, ImportanceSampling, Method, check_method
 from sepset.query.options import check_count, generator, positions
-from sepset.query.prepared import exact_engine
+from sepset.query.prepared import exact_engine, exact_marginals
 from sepset.query.results import Assignment, Distribution, Info, Marginals, marginal_of, marked
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sepset.engines.exact.engine import Options
+    from sepset.engines.exact.limits import Options
 
 
 def infer(model: Model, evidence: Any = None, method: Method = EXACT) -> Posterior:
@@ -93,9 +93,12 @@ class Posterior:
         )
 
     def _joint(self, asked: list[int]) -> tuple[Floats, bool]:
+        from sepset.engines.exact.tasks.marginals import joint
+
         if isinstance(self._method, Exact | Anytime):
             try:
-                flat, log_z = exact_engine(self._model).joint(self._evidence, asked, self._options())
+                result = joint(exact_engine(self._model), self._evidence, asked, self._options())
+                flat, log_z = result.values, result.log_z
             except TooExpensive:
                 if isinstance(self._method, Exact):
                     raise
@@ -153,7 +156,7 @@ class Posterior:
 
     def _log_total(self, exactly: bool = True) -> float:
         """log Z with no evidence. It is wanted `exactly` if the sum that it divides is exact."""
-        model, nothing = self._model, Evidence({}, {})
+        model, nothing = self._model, NO_EVIDENCE
         if isinstance(self._method, Exact):
             if "log_z" not in model._prepared:
                 model._prepared["log_z"] = self._weigh(nothing)
@@ -238,7 +241,7 @@ class Posterior:
             log_z = float(log_z)
             asked = None
         elif isinstance(self._method, Exact):
-            answer, log_z = exact_engine(self._model).marginals(self._evidence, asked, self._options())
+            answer, log_z = exact_marginals(self._model, self._evidence, asked, self._options())
         else:
             answer, log_z = self._run(asked)[:2]
         self._settle(log_z)
@@ -261,7 +264,7 @@ class Posterior:
         if chain := as_chains(self._model, evidence, self._method):
             return float(chain.log_z()[0])
         if isinstance(self._method, Exact):
-            return exact_engine(self._model).marginals(evidence, [], self._options())[1]
+            return exact_marginals(self._model, evidence, [], self._options())[1]
         return (self._estimate or self._run([])).log_z
 
     def _settle(self, log_z: float) -> None:
@@ -281,7 +284,7 @@ class Posterior:
             if chain := as_chains(model, evidence.only(variables), EXACT):
                 return bool(chain.log_z()[0] == -math.inf)
             try:
-                return exact_engine(model).marginals(evidence.only(variables), [], options)[1] == -math.inf
+                return exact_marginals(model, evidence.only(variables), [], options)[1] == -math.inf
             except TooExpensive:  # Fewer findings can mean a wider model.
                 return False
 

@@ -12,7 +12,7 @@ import numpy as np
 from sepset.errors import InputError, TooExpensive, warn, warn_unconverged
 from sepset.model.arrays import Flags, Floats
 from sepset.model.base import Model, check_model
-from sepset.model.evidence import Evidence
+from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.model.labels import one_or_many
 from sepset.query.columns import encode_cells, encode_positions, match_columns
 from sepset.query.estimates import estimate
@@ -28,7 +28,7 @@ class Encoded:
     """A table as states. `failed` marks the rows that have no result, and `fault` says why for one of them."""
 
     def __init__(self, model: Model, table: Any, targets: list[int], method: Method, errors: str, ignore: Any) -> None:
-        from sepset.engines.exact.cases import Cases
+        from sepset.model.evidence import Cases
 
         check_model(model)
         check_method(method)
@@ -75,33 +75,35 @@ class Scored(Encoded):
     """A table's posteriors and log Z."""
 
     def __init__(self, model: Model, table: Any, targets: list[int], method: Method, errors: str, ignore: Any) -> None:
-        from sepset.engines.exact.cases import score_cases
+        from sepset.engines.exact.tasks.cases import score_cases
 
         super().__init__(model, table, targets, method, errors, ignore)
         self.unconverged = 0
         try:
             options = method._exact("probabilities")._options_for(model)
-            self.answers = score_cases(exact_engine(model), self.cases, targets, options)
+            found = score_cases(exact_engine(model), self.cases, targets, options)
         except (InputError, TooExpensive):
             if isinstance(method, Exact | GraphCut):
                 raise
-            self.answers = self._estimates()
+            found = self._estimates()
+        self.answers = np.vstack(found)
         if targets:
             self.mark_impossible(self.answers[-1] == -np.inf)
         self.answers[:, self.failed] = np.nan
 
-    def _estimates(self) -> Floats:
-        from sepset.engines.exact.cases import score_singly
+    def _estimates(self) -> Any:
+        from sepset.engines.exact.executor import Result
+        from sepset.engines.exact.tasks.cases import score_singly
 
         method, n_rows = self._method, len(self.failed)
         method = replace(method, seconds=method.seconds / max(1, n_rows)) if isinstance(method, Anytime) else method
 
-        def answer(evidence: Evidence) -> tuple[Floats, float]:
+        def answer(evidence: Evidence) -> Result:
             found = estimate(self._model, evidence, method, self._targets)
             if math.isnan(found.log_z) and not self._targets:
                 raise method._no_log_z()
             self.exact, self.unconverged = self.exact and found.exact, self.unconverged + (not found.converged)
-            return found.marginals, found.log_z
+            return Result(found.marginals, found.log_z)
 
         return score_singly(answer, self.cases, self._model._first_state, self._targets)
 
@@ -140,7 +142,7 @@ class Scored(Encoded):
         log_z: Floats = self.answers[-1]
         if self._model._directed:
             return log_z
-        total = Posterior(self._model, Evidence({}, {}), self._method)._log_total(self.exact)
+        total = Posterior(self._model, NO_EVIDENCE, self._method)._log_total(self.exact)
         return np.minimum(log_z - total, 0) if total > -np.inf else log_z
 
 

@@ -20,7 +20,7 @@ from sepset.query.scored import Encoded, Scored
 from sepset.runtime.cluster import is_lazy
 
 if TYPE_CHECKING:
-    from sepset.engines.exact.cases import Cases
+    from sepset.model.evidence import Cases
 
 
 def predict_proba(
@@ -94,7 +94,7 @@ def impute(model: Model, frame: Any, method: Method = EXACT, *, errors: str = "r
 
 def _completions(model: Model, cases: Cases, method: Method) -> tuple[Any, bool]:
     """Each row's states, and whether they are all proven the best."""
-    from sepset.engines.exact.completion import complete_cases
+    from sepset.engines.exact.tasks.completion import complete_cases
     from sepset.runtime.progress import report
 
     states = (

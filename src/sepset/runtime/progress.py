@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Listener = Callable[[str, float], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -69,3 +70,10 @@ def progress() -> Iterator[None]:
 
         with watching(update):
             yield
+
+
+def reporting(stage: str, items: Iterable[T], count: int) -> Iterator[T]:
+    """The items, with a report after each of how many of the `count` have come."""
+    for done, item in enumerate(items, 1):
+        yield item
+        report(stage, done / count)

@@ -1,52 +1,74 @@
-"""Arithmetic on single weights or their logarithms, so that one kernel serves for both. Sums are in `simd`."""
+"""The three kinds of arithmetic that kernels run on. Their sums are in `simd`, and the rest is here.
+
+Each is a value of its own type, so Numba compiles a kernel once for each that is used, and choosing costs nothing.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from sepset.runtime.jit import inlined
 
 
-@inlined
-def zero(semiring: Any) -> float:
-    return 0.0 if semiring is None else -math.inf
+class LogSum(NamedTuple):
+    """Sums of products, on the logarithms of the weights."""
+
+    tag: int = 1
+
+
+class MaxSum(NamedTuple):
+    """Maxima of sums of logarithms."""
+
+    tag: int = 2
+
+
+Semiring: TypeAlias = LogSum | MaxSum | None
+
+# Sums of products of plain weights are None, the one value for which Numba does not even compile the other branch.
+WEIGHTS: Final = None
+LOGS, MAXIMA = LogSum(), MaxSum()
 
 
 @inlined
-def one(semiring: Any) -> float:
-    return 1.0 if semiring is None else 0.0
+def zero(semiring: Semiring) -> float:
+    return 0.0 if semiring is WEIGHTS else -math.inf
 
 
 @inlined
-def times(a: Any, b: Any, semiring: Any) -> Any:
+def one(semiring: Semiring) -> float:
+    return 1.0 if semiring is WEIGHTS else 0.0
+
+
+@inlined
+def times(a: Any, b: Any, semiring: Semiring) -> Any:
     """For numbers or vectors."""
-    return a * b if semiring is None else a + b
+    return a * b if semiring is WEIGHTS else a + b
 
 
 @inlined
-def inverse(a: float, semiring: Any) -> float:
-    return 1 / a if semiring is None else -a
+def inverse(a: float, semiring: Semiring) -> float:
+    return 1 / a if semiring is WEIGHTS else -a
 
 
 @inlined
-def as_weight(a: float, semiring: Any) -> float:
-    return a if semiring is None else math.exp(a)
+def as_weight(a: float, semiring: Semiring) -> float:
+    return a if semiring is WEIGHTS else math.exp(a)
 
 
 @inlined
-def as_log(a: float, semiring: Any) -> float:
-    return math.log(a) if semiring is None else a
+def as_log(a: float, semiring: Semiring) -> float:
+    return math.log(a) if semiring is WEIGHTS else a
 
 
 @inlined
-def from_log(a: float, semiring: Any) -> float:
-    return math.exp(a) if semiring is None else a
+def from_log(a: float, semiring: Semiring) -> float:
+    return math.exp(a) if semiring is WEIGHTS else a
 
 
 @inlined
-def accumulate(log_total: float, pending: float, term: float, semiring: Any) -> tuple[float, float]:
+def accumulate(log_total: float, pending: float, term: float, semiring: Semiring) -> tuple[float, float]:
     """A long product as a logarithm and a pending factor, so that few logarithms are taken."""
-    if semiring is None and 1e-100 < term < 1e100 and 1e-100 < pending < 1e100:
+    if semiring is WEIGHTS and 1e-100 < term < 1e100 and 1e-100 < pending < 1e100:
         return log_total, pending * term
     return log_total + as_log(pending, semiring), term

@@ -3,9 +3,6 @@
 LLVM vectorises a plain loop only when it is long and its strides are known. The loops over a table's
 axes are neither, so kernels say what goes in each lane. These are Numba intrinsics: they emit LLVM's
 portable vector instructions, and check their bounds when Numba does.
-
-`multiply_add`, `add` and `add_lanes` take a semiring. Each is a value of a different type, so Numba
-compiles a kernel once for each that is used, and `semiring is None` costs nothing at run time.
 """
 
 from __future__ import annotations
@@ -21,11 +18,10 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
+from sepset.runtime.semiring import MaxSum
+
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx2" in _FEATURES else 2
-
-# Sums and products of weights; the same on their logarithms; and maxima of sums of logarithms.
-WEIGHTS, LOGS, MAXIMA = None, True, 2
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
@@ -74,7 +70,7 @@ def _add(builder: Any, a: Any, b: Any, semiring: Any) -> Any:
         return builder.fadd(a, b, flags=("contract",))
     first = builder.fcmp_ordered(">", a, b)
     high, low = builder.select(first, a, b), builder.select(first, b, a)
-    if isinstance(semiring, types.Integer):
+    if semiring.instance_class is MaxSum:
         return high
     gap = builder.fsub(low, high)
     # Below e^-40 a term is lost in rounding. The gap between two -inf is NaN, which compares as false.

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from sepset.engines.bounds.relaxation import Relaxation, clipped_logs
 from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
-from sepset.engines.exact.reduced import Reduced
-from sepset.engines.exact.run import NO_PROBE
-from sepset.model.arrays import Ints
+from sepset.engines.exact.executor import Executor
+from sepset.engines.exact.problem.reduced import Reduced
+from sepset.engines.exact.program.program import NO_OUTPUT
+from sepset.model.arrays import Floats, Ints
 from sepset.runtime.progress import part_of
 
 _LARGEST_SHIFT = 600.0
@@ -25,7 +26,7 @@ _LARGEST_SHIFT = 600.0
 class MiniBuckets(Relaxation):
     def __init__(self, reduced: Reduced, memory: float, threads: int) -> None:
         super().__init__(reduced, memory, threads)
-        tree, n = self.layout.tree, len(self.n_copies)
+        tree, n = self.executor.program.tree, len(self.n_copies)
         # The copy whose mini-bucket takes each table, and the one that made it; n if none does.
         self.taker: Ints = np.full(len(tree.left), n)
         np.minimum.at(
@@ -36,8 +37,7 @@ class MiniBuckets(Relaxation):
         powers = exponents[self.taker] / exponents[self.maker]
         values, logs = self.problem.packed.values, reduced.logs
         values[: len(logs.values)] *= np.repeat(powers[: len(logs.at)], logs.graph.table_sizes())
-        self.space.use_logarithms()
-        self.space.program = self.space.program._replace(powers=powers)
+        self.executor = Executor.of(self.executor.program._replace(powers=powers), self.problem)
         self.shifts = np.zeros(self.first_state[-1])
 
     def tighten(self, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
@@ -62,13 +62,14 @@ class MiniBuckets(Relaxation):
             step = min(1.2 * step, 1.0) if gain >= 0 else step / 2
             if 0 <= gain < tol:
                 break
-        self.run(self.shifts, NO_PROBE)  # Leaves the best tables in place, for drawing samples.
         return Estimate(self.marginals(beliefs), bound, (-math.inf, bound), iterations=rounds)
 
     def lower_bound(self, states: NDArray[np.int32]) -> float:
         """log Z with each split variable held at its state. Power sums over one state change nothing."""
-        self.space.findings[:] = np.where(self.n_copies > 1, states[self.split.originals], -1)
-        bound = self.run(self.shifts, NO_PROBE)[1]
-        self.space.findings.fill(-1)
-        self.run(self.shifts, NO_PROBE)
-        return bound
+        split = np.flatnonzero(self.n_copies > 1)
+        findings = dict(zip(split.tolist(), states[self.split.originals[split]].tolist()))
+        return self.executor.run(findings, np.exp(self.shifts), NO_OUTPUT, self._threads).log_z
+
+    def tables(self) -> tuple[Ints, Floats]:
+        """Each node's address, and the log tables under the best shifts. Any later run overwrites them."""
+        return self.executor.read(lambda space, _: space.kept_tables(), {}, np.exp(self.shifts), self._threads)

@@ -1,4 +1,4 @@
-"""A split model on the exact engine. Each copy has a probe, whose weights can pull the copies together."""
+"""A split model on the exact engine. Each copy has an indicator, whose weights can pull the copies together."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sepset.engines.exact.executor import Executor
 from sepset.engines.exact.limits import Limits, too_large
-from sepset.engines.exact.problem import Poser, Problem
-from sepset.engines.exact.program import Layout, lay_out, lower
-from sepset.engines.exact.reduced import Reduced
-from sepset.engines.exact.run import EVERY_PROBE
-from sepset.engines.exact.workspace import Workspace
+from sepset.engines.exact.problem.build import Problem, ProblemBuilder
+from sepset.engines.exact.problem.reduced import Reduced
+from sepset.engines.exact.program.program import Program
 from sepset.model.arrays import Floats, Ints
-from sepset.model.evidence import Evidence
+from sepset.model.evidence import NO_EVIDENCE
 from sepset.planning.minibuckets import split_within
 from sepset.planning.tree import tree_from_order
 
@@ -29,37 +28,30 @@ class Relaxation:
         while True:
             self.split = split = split_within(reduced.logs.graph, reduced.order, entries)
             n = len(split.originals)
-            poser = Poser(reduced.logs._replace(graph=split.graph), False, n)
-            self.problem: Problem = poser.pose(Evidence({}, {}), poser.everything)
-            tree = tree_from_order(self.problem.graph, poser.everything)
-            self.layout: Layout = lay_out(tree, n, n, keep=True)
-            if self.layout.peak_bytes <= max(memory, 2**20):
+            builder = ProblemBuilder(reduced.logs._replace(graph=split.graph), False, n)
+            self.problem: Problem = builder.build(NO_EVIDENCE, builder.everything)
+            tree = tree_from_order(self.problem.graph, builder.everything)
+            program = Program.summing(tree, builder.first_state[:-1], builder.size, keep=True)
+            self.executor = Executor.of(program, self.problem)
+            if self.executor.peak_bytes <= max(memory, 2**20):
                 break
             if split.entries > entries:
-                raise too_large("this model", self.layout.peak_bytes, Limits(int(memory), 0))
+                raise too_large("this model", self.executor.peak_bytes, Limits(int(memory), 0))
             entries = split.entries / 2
-        self.first_state, cards = poser.first_state, split.graph.cards
-        self.space = Workspace(self.layout, lower(self.layout, self.first_state[:-1]))
+        self.first_state, cards = builder.first_state, split.graph.cards
         self.n_copies: Ints = np.bincount(split.originals)[split.originals] if n else split.originals
         # The state of the reduced model that each entry stands for.
         self._shared = np.arange(self.first_state[-1])
         self._shared += np.repeat(reduced.first_state[split.originals] - self.first_state[:-1], cards)
-        self._loaded = False
 
     @property
     def is_exact(self) -> bool:
         return bool((self.n_copies == 1).all())
 
-    def run(self, log_weights: Floats, probe: int = EVERY_PROBE) -> tuple[Floats, float]:
+    def run(self, log_weights: Floats) -> tuple[Floats, float]:
         """Each copy's marginal, and log Z."""
-        space, weights = self.space, np.exp(log_weights)
-        while True:
-            answer = np.zeros(len(weights) + 1)
-            self._loaded = self._loaded or space.load(self.problem)
-            if self._loaded and space.run(probe, answer, weights, self._threads):
-                return answer[:-1], space.take_log_z(answer)
-            space.use_logarithms()
-            self._loaded = False
+        result = self.executor.run(weights=np.exp(log_weights), threads=self._threads)
+        return result.values[:-1], result.log_z
 
     def over_copies(self, values: Floats) -> Floats:
         """Each entry's total over the copies of its variable."""
@@ -84,5 +76,5 @@ class Relaxation:
 
 
 def clipped_logs(beliefs: Floats) -> Floats:
-    """For weights on probes, which may be anything finite: only the answer's zeros must be true ones."""
+    """For weights on indicators, which may be anything finite: only the answer's zeros must be true ones."""
     return np.log(np.maximum(beliefs, np.exp(_LEAST_LOG)))

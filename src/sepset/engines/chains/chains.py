@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.engines.chains.kernels import Trellis, add_peaks, combine, exponentiate, propagate, trace
-from sepset.model.arrays import Floats, Ints
-from sepset.runtime.simd import LANES, LOGS, MAXIMA, WEIGHTS
+from sepset.model.arrays import Floats, Ints, least_first
+from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
+from sepset.runtime.simd import LANES
 from sepset.runtime.threads import each
 
 # While no entry of a table, and no share of a vector, is below these, no product underflows at all.
@@ -42,14 +43,6 @@ def parts_of(offsets: Ints, positions: int) -> list[tuple[int, int]]:
         return [(0, len(offsets) - 1)]
     cuts = np.searchsorted(offsets, np.arange(positions, offsets[-1], positions))
     return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
-
-
-def _least(values: Floats, count: int) -> Ints:
-    """The positions of the `count` least, in order; of equals, the first. It sorts no others."""
-    near = np.arange(len(values))
-    if count < len(values):
-        near = near[values <= np.partition(values, count)[count]]
-    return near[np.argsort(values[near], kind="stable")[:count]]
 
 
 class Smoothed(NamedTuple):
@@ -147,7 +140,7 @@ class Chains:
     def log_z(self) -> Floats:
         log_z = np.empty(len(self._offsets) - 1)
 
-        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Any) -> bool:
+        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Semiring) -> bool:
             return propagate(
                 trellis, offsets, False, self._work()[: self._width], self._work(), log_z[sequences], semiring
             )
@@ -161,7 +154,7 @@ class Chains:
         sums = dict[int, Floats]()
         everywhere = np.zeros(size if self._logs.stride else 0)
 
-        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Any) -> bool:
+        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Semiring) -> bool:
             first, end = int(offsets[0]), int(offsets[-1])
             forward = marginals[first:end].ravel()
             backward = np.empty((end - first) * self._width * (not filtering))
@@ -262,7 +255,7 @@ class Chains:
             )
             losses = options[t, path[:at], None] - options
             losses[t, path[:at]] = np.inf
-            for entry in _least(losses.ravel(), count - len(found)).tolist():
+            for entry in least_first(losses.ravel(), count - len(found)).tolist():
                 if (loss := losses.item(entry)) < math.inf:
                     heapq.heappush(queue, (cost + loss, len(found) - 1, entry // self._width, entry % self._width))
         return found
@@ -274,7 +267,7 @@ class Chains:
         key = int(rng.integers(2**62))
         forward, paths = np.empty(length * self._width), np.empty((count, length), np.int64)
 
-        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Any) -> bool:
+        def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Semiring) -> bool:
             if not propagate(trellis, offsets, False, forward, scratch := self._work(), log_z, semiring):
                 return False
             for sample in range(count if log_z[0] > -np.inf else 0):

@@ -15,20 +15,8 @@ from typing import Any, NamedTuple
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.random import uniform
-from sepset.runtime.semiring import accumulate, as_log, as_weight, inverse, one, times, zero
-from sepset.runtime.simd import (
-    LANES,
-    MAXIMA,
-    add,
-    add_lanes,
-    exp,
-    first_lane,
-    load,
-    multiply_add,
-    splat,
-    store,
-    where_greater,
-)
+from sepset.runtime.semiring import MAXIMA, WEIGHTS, Semiring, accumulate, as_log, as_weight, inverse, one, times, zero
+from sepset.runtime.simd import LANES, add, add_lanes, exp, first_lane, load, multiply_add, splat, store, where_greater
 
 # A total below this may have lost terms that matter.
 _LEAST_TOTAL = 1e-150
@@ -67,19 +55,19 @@ def exponentiate(logs: Floats, width: int, weights: Floats, peaks: Floats) -> fl
 
 
 @inlined
-def _observe(trellis: Trellis, vectors: Floats, at: int, t: int, out: Floats, semiring: Any) -> float:
+def _observe(trellis: Trellis, vectors: Floats, at: int, t: int, out: Floats, semiring: Semiring) -> float:
     """A vector times the emissions at t. Returns a measure of its size: for weights their sum, and else their peak."""
     row, size = trellis.rows[unsigned(t)] * trellis.width, splat(zero(semiring))
     for j in range(0, trellis.width, LANES):
         product = times(load(vectors, at + j), load(trellis.emissions, row + j), semiring)
-        size = size + product if semiring is None else add(size, product, MAXIMA)
+        size = size + product if semiring is WEIGHTS else add(size, product, MAXIMA)
         store(out, j, LANES, product)
-    return float(first_lane(add_lanes(size, None) if semiring is None else add_lanes(size, MAXIMA)))
+    return float(first_lane(add_lanes(size, WEIGHTS) if semiring is WEIGHTS else add_lanes(size, MAXIMA)))
 
 
 @inlined
 def _step(
-    x: Floats, k: int, matrix: Floats, at: int, width: int, scale: float, out: Floats, to: int, semiring: Any
+    x: Floats, k: int, matrix: Floats, at: int, width: int, scale: float, out: Floats, to: int, semiring: Semiring
 ) -> None:
     """`out[to:] = x @ matrix * scale`, four vectors at a time so that the sums do not wait for each other."""
     j, by = 0, splat(scale)
@@ -106,7 +94,7 @@ def _step(
 
 @lean_kernel
 def propagate(
-    trellis: Trellis, offsets: Ints, backward: bool, vectors: Floats, work: Floats, log_z: Floats, semiring: Any
+    trellis: Trellis, offsets: Ints, backward: bool, vectors: Floats, work: Floats, log_z: Floats, semiring: Semiring
 ) -> bool:
     """One pass over each sequence. `vectors` has one for each position, or just one if none need be kept.
 
@@ -124,9 +112,9 @@ def propagate(
             store(vectors, at + j, LANES, load(trellis.ends, backward * width + j))
         for left in range(length - 1, -1, -1):
             size = _observe(trellis, vectors, at, t, work, semiring)
-            if semiring is not None and semiring == MAXIMA:
+            if semiring == MAXIMA:
                 size = 0.0  # Maxima need no scaling, and the next step need not wait for it.
-            if semiring is None:
+            if semiring is WEIGHTS:
                 tiny = size < _LEAST_TOTAL
                 for i in range(k if trellis.floor else 0):
                     tiny |= (work[i] > 0) & (work[i] < trellis.floor * size)
@@ -152,7 +140,7 @@ def propagate(
                 size = zero(semiring)
                 for i in range(k):
                     size = multiply_add(size, work[i], trellis.ends[unsigned((1 - backward) * width + i)], semiring)
-                if semiring is None and size < _LEAST_TOTAL:
+                if semiring is WEIGHTS and size < _LEAST_TOTAL:
                     return False
             log_total, pending = accumulate(log_total, pending, size, semiring)
         log_z[sequence] = log_total + as_log(pending, semiring)
@@ -160,8 +148,8 @@ def propagate(
 
 
 @inlined
-def _weights_of(vector: Any, semiring: Any) -> Any:
-    return vector if semiring is None else exp(vector)
+def _weights_of(vector: Any, semiring: Semiring) -> Any:
+    return vector if semiring is WEIGHTS else exp(vector)
 
 
 @lean_kernel
@@ -175,7 +163,7 @@ def combine(
     shares: Floats,
     pairs: Floats,
     work: Floats,
-    semiring: Any,
+    semiring: Semiring,
 ) -> bool:
     """Turns the forward vectors from `first` up to `end` into marginals. With no `backward`, they are filtered.
 
@@ -193,7 +181,7 @@ def combine(
                 total = add(total, joint, semiring)
                 store(forward, at + j, LANES, joint)
             size = first_lane(add_lanes(total, semiring))
-            if semiring is None and size < _LEAST_TOTAL:
+            if semiring is WEIGHTS and size < _LEAST_TOTAL:
                 return False
             scale = inverse(size, semiring)
             for j in range(0, width, LANES):
@@ -205,11 +193,11 @@ def combine(
                 matrix, share = (t + 1) * trellis.stride, splat(shares[sequence])
                 for i in range(k):
                     before = times(splat(times(now[i], scale, semiring)), ahead, semiring)
-                    before = before * share if semiring is None else before
+                    before = before * share if semiring is WEIGHTS else before
                     for j in range(0, width, LANES):
                         entry = matrix + i * width + j
                         pair = times(load(following, j), before, semiring)
-                        if semiring is not None:
+                        if semiring is not WEIGHTS:
                             pair = share * exp(pair + load(trellis.transitions, entry))
                         store(pairs, entry, LANES, load(pairs, entry) + pair)
     return True
@@ -225,7 +213,7 @@ def trace(
     key: int,
     path: Ints,
     work: Floats,
-    semiring: Any,
+    semiring: Semiring,
 ) -> None:
     """Against the direction of a pass, the best state given the one just chosen; or for sums, a random one.
 
@@ -247,7 +235,7 @@ def trace(
                 own = times(vectors[unsigned(here * width + i)], trellis.emissions[unsigned(row + i)], semiring)
                 work[i] = score = times(own, table[unsigned(at + i)], semiring)
                 state, peak = state + (i - state) * (score > peak), max(peak, score)
-            if semiring is None or semiring != MAXIMA:
+            if semiring != MAXIMA:
                 total, scale = 0.0, inverse(peak, semiring)
                 for i in range(k):
                     work[i] = as_weight(times(work[i], scale, semiring), semiring)

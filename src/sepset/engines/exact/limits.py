@@ -1,4 +1,4 @@
-"""The memory and time that exact work may take, and the errors that refuse more."""
+"""The options of exact work, the memory and time that it may take, and the errors that refuse more."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from sepset.errors import TooExpensive
-from sepset.planning.search import Strategy
+from sepset.planning.search import COST_PER_SECOND, Strategy
 from sepset.planning.tree import Tree
 from sepset.runtime.cluster import Cluster
 from sepset.runtime.memory import format_bytes
@@ -28,6 +28,18 @@ class Limits(NamedTuple):
         return self.memory // 8 // 16
 
 
+class Options(NamedTuple):
+    """The options of `Exact`, as the engine takes them."""
+
+    limits: Limits
+    strategy: Strategy  # Its share and allowance are set from the effort, for each question.
+    effort: str
+
+    @property
+    def threads(self) -> int:
+        return self.strategy.threads
+
+
 def too_large(what: str, needed: float, limits: Limits, fewer: str = "about fewer variables") -> TooExpensive:
     return TooExpensive(
         f"{what} needs {format_bytes(needed)} of memory, and max_memory is {format_bytes(limits.memory)}."
@@ -35,12 +47,10 @@ def too_large(what: str, needed: float, limits: Limits, fewer: str = "about fewe
     )
 
 
-def too_long(what: str, seconds: float, limits: Limits) -> TooExpensive:
-    return TooExpensive(f"{what} would take about {format_seconds(seconds)}. {_time_advice(limits)}")
-
-
-def too_many_rows(n_rows: int, seconds: float, limits: Limits) -> TooExpensive:
-    return too_long(f"scoring {n_rows:,} rows", seconds, limits)
+def check_time(what: str, cost: float, limits: Limits) -> None:
+    """Refuses work of this many dense multiply-adds if it would pass the limit."""
+    if (seconds := cost / COST_PER_SECOND) > limits.seconds:
+        raise TooExpensive(f"{what} would take about {format_seconds(seconds)}. {_time_advice(limits)}")
 
 
 def _time_advice(limits: Limits) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from sepset.engines.propagation.wiring import Network, Wiring
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.jit import helper, lean_kernel, unsigned
 from sepset.runtime.progress import report
-from sepset.runtime.simd import LOGS, WEIGHTS
+from sepset.runtime.semiring import LOGS, WEIGHTS, Semiring
 from sepset.runtime.threads import each
 
 Bits = NDArray[np.uint8]
@@ -66,7 +65,7 @@ def _decode(
     bits: Bits,
     met: Flags,
     rounds: Ints,
-    semiring: Any,
+    semiring: Semiring,
 ) -> None:
     """Decodes the frames whose rounds are -1. They stay so if the frame needs logarithms."""
     width = (0, 1)

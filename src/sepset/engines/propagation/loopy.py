@@ -25,7 +25,7 @@ from sepset.engines.propagation.wiring import Network, breadth_first
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.runtime.progress import report
-from sepset.runtime.simd import LOGS, MAXIMA, WEIGHTS
+from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
 from sepset.runtime.threads import each, mapped
 
 _SLOTS_A_THREAD = 30_000
@@ -41,7 +41,7 @@ class Settings(NamedTuple):
     going: Callable[[], bool] | None = None  # False once the time is up
 
 
-def new_state(network: Network, semiring: Any, damping: float = 0.0, parallel: bool = False) -> State:
+def new_state(network: Network, semiring: Semiring, damping: float = 0.0, parallel: bool = False) -> State:
     wiring = network.wiring
     priors, beliefs = np.empty((2, wiring.first_state[-1]))
     messages, cavities, *renewed = np.empty((2 + parallel, wiring.first_slot[-1]))
@@ -53,7 +53,7 @@ class Propagation:
     """One run. `residual` is CONTRADICTION if nothing is possible, or NEEDS_LOGS if weights could underflow."""
 
     def __init__(
-        self, network: Network, evidence: Evidence, settings: Settings, semiring: Any, noise: Any = 0.0
+        self, network: Network, evidence: Evidence, settings: Settings, semiring: Semiring, noise: Any = 0.0
     ) -> None:
         self._network, self._settings = network, settings
         # Small models share the general kernels, and so spare their users some compiling.

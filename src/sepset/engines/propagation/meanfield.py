@@ -20,7 +20,7 @@ from sepset.model.arrays import Floats
 from sepset.model.evidence import Evidence
 from sepset.runtime.jit import lean_kernel
 from sepset.runtime.progress import report
-from sepset.runtime.simd import WEIGHTS
+from sepset.runtime.semiring import WEIGHTS
 
 
 class _Field(NamedTuple):

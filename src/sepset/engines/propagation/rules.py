@@ -23,13 +23,20 @@ from sepset.engines.propagation.wiring import (
 )
 from sepset.model.arrays import Floats
 from sepset.runtime.jit import helper, inlined, signed, unsigned
-from sepset.runtime.semiring import one, times, zero
+from sepset.runtime.semiring import WEIGHTS, Semiring, one, times, zero
 from sepset.runtime.simd import add, multiply_add
 
 
 @inlined
 def message(
-    wiring: Wiring, link: int, tables: Floats, cavities: Floats, out: Floats, work: Floats, semiring: Any, width: Any
+    wiring: Wiring,
+    link: int,
+    tables: Floats,
+    cavities: Floats,
+    out: Floats,
+    work: Floats,
+    semiring: Semiring,
+    width: Any,
 ) -> None:
     """`width` is None; or if all variables have as many states, a tuple that long, so that the loops unroll."""
     k = len(out) if width is None else len(width)
@@ -57,7 +64,7 @@ def message(
 
 
 @inlined
-def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: Floats, semiring: Any) -> None:
+def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: Floats, semiring: Semiring) -> None:
     """O(k): for each state, the cavity's total over the states before it and after it."""
     before = after = zero(semiring)
     for s in range(k):
@@ -71,7 +78,7 @@ def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: 
 
 
 @inlined
-def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: Any) -> None:
+def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: Semiring) -> None:
     """O(degree): the weights with which the other bits add up to an even and to an odd number."""
     f = wiring.places[unsigned(link), FACTOR]
     own = signed(wiring.places[unsigned(link), POSITION])
@@ -87,7 +94,7 @@ def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: 
 
 
 @helper
-def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: Floats, semiring: Any) -> int:
+def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: Floats, semiring: Semiring) -> int:
     """Of the cavities at these positions of a factor, the last fastest. Returns its size."""
     size, out[0] = 1, one(semiring)
     for position in range(end - 1, begin - 1, -1):
@@ -102,7 +109,9 @@ def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: 
 
 
 @helper
-def _dense(wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Any) -> None:
+def _dense(
+    wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Semiring
+) -> None:
     """Into `work[:k]`."""
     f, own = signed(wiring.places[link, FACTOR]), signed(wiring.places[link, POSITION])
     n_before = _outer_product(wiring, wiring.graph.start[f], own, cavities, work[k:], semiring)
@@ -116,6 +125,6 @@ def _dense(wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, 
             total, row = zero(semiring), at + (i * k + s) * n_after
             for j in range(n_after):
                 # A sum of logarithms is dear enough to test for a zero first.
-                if semiring is None or tables[unsigned(row + j)] != zero(semiring):
+                if semiring is WEIGHTS or tables[unsigned(row + j)] != zero(semiring):
                     total = multiply_add(total, tables[unsigned(row + j)], after[j], semiring)
             work[s] = multiply_add(work[s], before, total, semiring)

@@ -14,8 +14,20 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.heap import settle
 from sepset.runtime.buffers import vector_of
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
-from sepset.runtime.semiring import accumulate, as_log, as_weight, from_log, inverse, one, times, zero
-from sepset.runtime.simd import MAXIMA, add, multiply_add
+from sepset.runtime.semiring import (
+    MAXIMA,
+    WEIGHTS,
+    Semiring,
+    accumulate,
+    as_log,
+    as_weight,
+    from_log,
+    inverse,
+    one,
+    times,
+    zero,
+)
+from sepset.runtime.simd import add, multiply_add
 
 # In place of a residual. Both exceed any true one, and the first exceeds the second.
 NEEDS_LOGS, CONTRADICTION = 3.0, 2.0
@@ -34,7 +46,7 @@ class State(NamedTuple):
 
 
 @inlined
-def _scale(values: Floats, at: int, k: int, semiring: Any) -> float:
+def _scale(values: Floats, at: int, k: int, semiring: Semiring) -> float:
     """Divides a vector by its total, and returns that."""
     total = values[unsigned(at)]
     for s in range(1, k):
@@ -46,13 +58,13 @@ def _scale(values: Floats, at: int, k: int, semiring: Any) -> float:
 
 
 @inlined
-def _is_tiny(value: float, floor: float, semiring: Any) -> bool:
-    return semiring is None and (value > 0) & (value < floor)
+def _is_tiny(value: float, floor: float, semiring: Semiring) -> bool:
+    return semiring is WEIGHTS and (value > 0) & (value < floor)
 
 
 @inlined
-def _damped(new: float, old: float, damping: float, semiring: Any) -> float:
-    if semiring is None:
+def _damped(new: float, old: float, damping: float, semiring: Semiring) -> float:
+    if semiring is WEIGHTS:
         return new + damping * (old - new) if new > 0 else 0.0
     if damping == 0 or new == -math.inf:
         return new
@@ -62,7 +74,9 @@ def _damped(new: float, old: float, damping: float, semiring: Any) -> float:
 
 
 @inlined
-def _influence(cavities: Floats, messages: Floats, at: int, old: Floats, old_at: int, k: int, semiring: Any) -> float:
+def _influence(
+    cavities: Floats, messages: Floats, at: int, old: Floats, old_at: int, k: int, semiring: Semiring
+) -> float:
     """How far a message's change moves the belief. A tiny entry counts, if the belief hangs on it."""
     scale = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
     change = 0.0
@@ -75,7 +89,7 @@ def _influence(cavities: Floats, messages: Floats, at: int, old: Floats, old_at:
 
 
 @inlined
-def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, width: Any) -> float:
+def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Semiring, width: Any) -> float:
     """Returns the residual: how far any one message, or all of them together, moved the belief."""
     tables, priors, beliefs, messages, cavities, renewed, damping, careful, floor = state
     u = unsigned(v)
@@ -128,7 +142,9 @@ def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Any, wid
 
 
 @lean_kernel
-def start(wiring: Wiring, state: State, log_priors: Floats, first: int, end: int, semiring: Any, width: Any) -> float:
+def start(
+    wiring: Wiring, state: State, log_priors: Floats, first: int, end: int, semiring: Semiring, width: Any
+) -> float:
     """Sets these variables' priors, with uniform messages. Returns their log scale; NaN if they need logarithms."""
     log_scale, priors = 0.0, state.priors
     for v in range(first, end):
@@ -141,10 +157,10 @@ def start(wiring: Wiring, state: State, log_priors: Floats, first: int, end: int
             return peak
         for s in range(own, own + k):
             priors[unsigned(s)] = from_log(log_priors[unsigned(s)] - peak, semiring)
-            if semiring is None and priors[unsigned(s)] < state.floor and log_priors[unsigned(s)] > -math.inf:
+            if semiring is WEIGHTS and priors[unsigned(s)] < state.floor and log_priors[unsigned(s)] > -math.inf:
                 return math.nan
         log_scale += peak + as_log(_scale(priors, own, k, semiring), semiring)
-        uniform = 1 / k if semiring is None else 0.0 if semiring == MAXIMA else -math.log(k)
+        uniform = 1 / k if semiring is WEIGHTS else 0.0 if semiring == MAXIMA else -math.log(k)
         for s in range(k):
             prior = priors[unsigned(own + s)]
             state.beliefs[unsigned(own + s)] = as_weight(prior, semiring)
@@ -155,7 +171,9 @@ def start(wiring: Wiring, state: State, log_priors: Floats, first: int, end: int
 
 
 @lean_kernel
-def sweep(wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Any, width: Any) -> float:
+def sweep(
+    wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Semiring, width: Any
+) -> float:
     """Visits these variables, and returns the largest residual."""
     residual = 0.0
     for i in range(len(order)):
@@ -176,7 +194,7 @@ class Queue(NamedTuple):
 
 @lean_kernel
 def visit_by_residual(
-    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Any, width: Any
+    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Semiring, width: Any
 ) -> float:
     """As many visits as there are variables, each to the most outdated (Sutton and McCallum, 2007)."""
     heap, place, key = queue
@@ -202,7 +220,7 @@ def visit_by_residual(
 
 @lean_kernel
 def bethe(
-    wiring: Wiring, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Any, width: Any
+    wiring: Wiring, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Semiring, width: Any
 ) -> float:
     """These variables' part of log Z: the log totals of factors' and variables' beliefs, less those of links."""
     log_z = 0.0
@@ -231,7 +249,7 @@ def bethe(
 
 
 @inlined
-def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Any) -> float:
+def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Semiring) -> float:
     total = zero(semiring)
     for s in range(k):
         total = multiply_add(total, x[unsigned(x_at + s)], y[unsigned(y_at + s)], semiring)
@@ -239,7 +257,9 @@ def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Any) -> f
 
 
 @lean_kernel
-def decode(wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Any, width: Any) -> None:
+def decode(
+    wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Semiring, width: Any
+) -> None:
     """Fixes each variable in turn at its best state, given those before it. On a tree, that settles ties rightly."""
     for i in range(len(order)):
         if sweep(wiring, state, order[i : i + 1], False, work, semiring, width) < CONTRADICTION:

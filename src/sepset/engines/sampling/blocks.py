@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.reduced import Reduced
-from sepset.engines.exact.restrict import select
+from sepset.engines.exact.problem.reduced import Reduced
+from sepset.engines.exact.problem.restrict import select
 from sepset.engines.sampling.conditionals import Buckets, add_slice, buckets_of, draw
 from sepset.model.arrays import Flags, Floats, Ints, starts
 from sepset.model.packed import LOG, Hypergraph, Packed, join

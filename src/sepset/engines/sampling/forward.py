@@ -8,13 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.exact.engine import Engine, Options
-from sepset.engines.exact.general import soft_weights
-from sepset.engines.exact.problem import ancestors
+from sepset.engines.exact.limits import Options
+from sepset.engines.exact.plan_cache import PlanCache
+from sepset.engines.exact.problem.build import ancestors
+from sepset.engines.exact.tasks.samples import samples
 from sepset.model.arrays import Floats, Ints, log_of
-from sepset.model.bayesnet import parents_first
-from sepset.model.evidence import Evidence
-from sepset.model.labels import Labels
+from sepset.model.evidence import Evidence, soft_weights
 from sepset.model.packed import Packed
 from sepset.runtime.jit import lean_kernel, unsigned
 from sepset.runtime.random import uniform
@@ -33,20 +32,16 @@ def samples_at_once(n_variables: int) -> int:
 class Forward:
     """Completes samples of the `core` variables. In a network, the others are those that no finding descends from."""
 
-    def __init__(self, engine: Engine, evidence: Evidence, everything: bool = False) -> None:
+    def __init__(self, plans: PlanCache, evidence: Evidence, everything: bool = False) -> None:
         """With `everything`, there is no core, and the findings weigh the samples."""
-        poser, self._packed, self._evidence = engine.poser, engine.packed, evidence
-        self.first_state, self.core, self._order = poser.first_state, poser.everything, poser.everything[:0]
-        graph, n = self._packed.graph, len(poser.cards)
+        builder, self._packed, self._evidence = plans.builder, plans.builder.packed, evidence
+        self.first_state, self.core, self._order = builder.first_state, builder.everything, builder.everything[:0]
+        graph, n = self._packed.graph, len(builder.cards)
         self._given, self._soft = np.full(n, -1), np.empty(0)
-        if poser.directed:
-            if engine.parents_first is None:
-                order = parents_first([graph.scope(v) for v in range(n)], Labels(range(n)))
-                engine.parents_first = np.array(order, np.int64)
+        if builder.directed:
             core = ancestors(graph, np.array([] if everything else [*evidence.hard, *evidence.soft], np.int64))[0]
-            self.core = core[core < len(poser.everything)]
-            self._order = engine.parents_first
-            self._order = self._order[~np.isin(self._order, core)]
+            self.core = core[core < len(builder.everything)]
+            self._order = builder.parents_first[~np.isin(builder.parents_first, core)]
         if everything:
             self._given[list(evidence.hard)] = list(evidence.hard.values())
             self._soft = log_of(soft_weights(evidence, self.first_state)) if evidence.soft else self._soft
@@ -70,24 +65,24 @@ class Forward:
 
 
 def exact_samples(
-    engine: Engine, evidence: Evidence, count: int, rng: np.random.Generator, options: Options
+    plans: PlanCache, evidence: Evidence, count: int, rng: np.random.Generator, options: Options
 ) -> States | None:
     """Only the core needs elimination, so the rest may be of any width. None if the evidence is impossible."""
-    forward, core = Forward(engine, evidence), np.empty((0, count), np.int32)
-    if len(forward.core) or not engine.poser.directed:
-        drawn = engine.samples(evidence, forward.core, count, rng, options)
-        if drawn is None or len(drawn) == len(engine.poser.everything):
+    forward, core = Forward(plans, evidence), np.empty((0, count), np.int32)
+    if len(forward.core) or not plans.builder.directed:
+        drawn = samples(plans, evidence, forward.core, count, rng, options)
+        if drawn is None or len(drawn) == len(plans.builder.everything):
             return drawn
         core = drawn
-    samples = np.empty((len(forward.first_state) - 1, count), np.int32)
+    states = np.empty((len(forward.first_state) - 1, count), np.int32)
     firsts = range(0, count, forward.size)
 
     def fill(part: tuple[int, int]) -> None:
         columns = slice(part[0], part[0] + forward.size)
-        samples[:, columns] = forward.complete(core[:, columns].T, part[1])[0]
+        states[:, columns] = forward.complete(core[:, columns].T, part[1])[0]
 
     each(fill, list(zip(firsts, rng.integers(2**62, size=len(firsts)).tolist())), options.strategy.threads)
-    return samples
+    return states
 
 
 @lean_kernel

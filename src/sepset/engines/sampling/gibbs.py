@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.engines.estimate import Estimate
-from sepset.engines.exact.reduced import Reduced
+from sepset.engines.exact.problem.reduced import Reduced
 from sepset.engines.sampling.blocks import choose_blocks, lay_out_blocks, run_sweeps
 from sepset.engines.sampling.forward import Forward, States, tally
 from sepset.engines.sampling.importance import Proposal

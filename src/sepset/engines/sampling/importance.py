@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.engines.estimate import Estimate
-from sepset.engines.exact.run import AT
 from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
 from sepset.engines.sampling.forward import Forward, States, tally
 from sepset.engines.scoring import entry_of
@@ -31,10 +30,10 @@ class Proposal:
     """Draws from tightened mini-buckets (Liu, Fisher and Ihler, 2015). No weight can exceed their bound."""
 
     def __init__(self, bound: MiniBuckets) -> None:
-        self._bound, self.reduced, tree = bound, bound.reduced, bound.layout.tree
+        self.reduced, tree = bound.reduced, bound.executor.program.tree
         originals, logs = bound.split.originals, bound.reduced.logs
         scopes = tree.scopes._replace(cards=logs.graph.cards, variables=originals[tree.scopes.variables])
-        tables = Packed(scopes, logs.kinds, bound.layout.nodes[:, AT].copy(), bound.space.registers.values)
+        tables = Packed(scopes, logs.kinds, *bound.tables())
         members = np.flatnonzero((bound.taker != bound.maker) & (bound.taker < len(originals)))
         self._buckets = buckets_of(tables, originals, members, bound.taker[members])
         entries = int(logs.graph.cards[originals[bound.taker[members]]].sum())  # that a sample reads
@@ -53,11 +52,6 @@ class Proposal:
         """The best of some samples, and its log score."""
         states, scores, _ = self.draw(min(256, self.at_once // 4) + 1, 0)
         return states[scores.argmax()], float(scores.max())
-
-    def lower_bound(self) -> float:
-        """On log Z."""
-        states, score = self.heaviest()
-        return self._bound.lower_bound(states) if score > -math.inf else -math.inf
 
 
 @lean_kernel

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.engines.estimate import IMPOSSIBLE, Estimate
-from sepset.engines.exact.engine import Engine, Options
-from sepset.engines.exact.reduced import reduce
+from sepset.engines.exact.limits import Options
+from sepset.engines.exact.plan_cache import PlanCache
+from sepset.engines.exact.problem.reduced import reduced_model
 from sepset.engines.sampling.forward import Forward
 from sepset.engines.sampling.gibbs import GibbsSampler, dispersed_starts, feasible_starts
 from sepset.engines.sampling.importance import ImportanceSampler, Proposal
@@ -23,11 +25,13 @@ _FOR_SEARCH, _MOST_FOR_SEARCH = 2e5, 200_000  # bytes, and factors
 class Core:
     """The part of a model that the evidence bears on. `reduced` is None if nothing is possible."""
 
-    def __init__(self, engine: Engine, evidence: Evidence, options: Options, whole: bool = False) -> None:
-        self.forward = Forward(engine, evidence)
+    def __init__(self, plans: PlanCache, evidence: Evidence, options: Options, whole: bool = False) -> None:
+        self.forward = Forward(plans, evidence)
         self._threads = options.strategy.threads
-        self.reduced = reduce(engine, evidence, engine.poser.everything if whole else self.forward.core, options)
-        self._proposal: Proposal | None = None
+        self.reduced = reduced_model(
+            plans.builder, evidence, plans.builder.everything if whole else self.forward.core, options.limits
+        )
+        self._buckets: MiniBuckets | None = None
 
     def memory_for(self, tables: float) -> float:
         """What mini-buckets need to have that many bytes of tables, beside those that a large model needs anyway."""
@@ -41,10 +45,17 @@ class Core:
         buckets = MiniBuckets(self.reduced, memory, self._threads)
         found = buckets.tighten(max_iter, tol, going)
         if found.log_z > -math.inf:
-            self._proposal = Proposal(buckets)
+            self._buckets = buckets
             if not found.exact:
-                found = found._replace(log_z_bounds=(min(self._proposal.lower_bound(), found.log_z), found.log_z))
+                states, score = Proposal(buckets).heaviest()
+                lower = buckets.lower_bound(states) if score > -math.inf else -math.inf
+                found = found._replace(log_z_bounds=(min(lower, found.log_z), found.log_z))
         return found
+
+    @cached_property
+    def _proposal(self) -> Proposal | None:
+        """Made once the bounds are done, since it reads the tables that they overwrite."""
+        return None if self._buckets is None else Proposal(self._buckets)
 
     def importance(self, seed: int | None) -> ImportanceSampler:
         assert self._proposal is not None, "bound comes first"
@@ -57,10 +68,10 @@ class Core:
         rng = np.random.default_rng(seed)
         if self.reduced.logs.values.min() > -math.inf:
             starts = dispersed_starts(self.reduced, rng, max(2, chains))
-            if self._proposal is None and len(self.reduced.logs.at) <= _MOST_FOR_SEARCH:
+            if self._buckets is None and len(self.reduced.logs.at) <= _MOST_FOR_SEARCH:
                 self.bound(self.memory_for(_FOR_SEARCH), 5, 0.01)
         else:
-            if self._proposal is None:
+            if self._buckets is None:
                 self.bound(self.memory_for(_FOR_STARTS), 10, 0.01)
             if self._proposal is None or not len(starts := feasible_starts(self._proposal, rng, self.forward.size)):
                 return None

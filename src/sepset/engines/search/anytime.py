@@ -6,13 +6,15 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
-from sepset.engines.exact.engine import Engine, Options
-from sepset.engines.exact.maximum import most_probable
-from sepset.engines.exact.reduced import Reduced, reduce
+from sepset.engines.estimate import Best
+from sepset.engines.exact.limits import Options
+from sepset.engines.exact.plan_cache import PlanCache
+from sepset.engines.exact.problem.reduced import Reduced, reduced_model
+from sepset.engines.exact.tasks.marginals import marginals
+from sepset.engines.exact.tasks.maxima import most_probable
 from sepset.engines.scoring import log_score, sum_of_maxima
 from sepset.engines.search.annealing import Annealer
 from sepset.engines.search.clock import Clock
@@ -32,14 +34,6 @@ from sepset.runtime.threads import each, usable
 _PATIENCE = 30
 
 
-class Found(NamedTuple):
-    states: Ints  # of the asked variables
-    log_score: float  # -inf if no assignment of positive weight is known
-    upper_bound: float  # -inf if there is none
-    score_is_exact: bool  # Otherwise it is a lower bound on the assignment's own.
-    rounds: int
-
-
 def proves(bound: float, score: float) -> bool:
     return score > -math.inf and bound - score <= 1e-10 * (1 + abs(score))
 
@@ -48,12 +42,12 @@ class Search:
     """`found` is the best so far at any moment, so that a caller can use it after Ctrl-C."""
 
     def __init__(
-        self, engine: Engine, evidence: Evidence, asked: list[int] | None, seconds: float, options: Options
+        self, plans: PlanCache, evidence: Evidence, asked: list[int] | None, seconds: float, options: Options
     ) -> None:
-        self._engine, self._evidence, self._asked, self._options = engine, evidence, asked, options
+        self._plans, self._evidence, self._asked, self._options = plans, evidence, asked, options
         self._clock, self._seconds = Clock(seconds, options), seconds
         self._lock, self._failed = threading.Lock(), threading.Event()
-        self.found = Found(np.empty(0, np.int64), -math.inf, math.inf, True, 0)
+        self.found = Best(-math.inf, np.empty(0, np.int64), math.inf, iterations=0)
 
     def _used(self) -> float:
         return self._clock.used()
@@ -68,9 +62,9 @@ class Search:
     def _proven(self) -> bool:
         return proves(self.found.upper_bound, self.found.log_score)
 
-    def run(self) -> Found:
-        asked = self._engine.poser.everything if self._asked is None else np.array(self._asked, np.int64)
-        reduced = reduce(self._engine, self._evidence, asked, self._options)
+    def run(self) -> Best:
+        asked = self._plans.builder.everything if self._asked is None else np.array(self._asked, np.int64)
+        reduced = reduced_model(self._plans.builder, self._evidence, asked, self._options.limits)
         if reduced is None:
             return self.found._replace(upper_bound=-math.inf)
         self._prepare(reduced)
@@ -105,7 +99,7 @@ class Search:
                 if (penalised := log_score(self._hard.packed, states)) >= self._best_score:
                     self._best, self._best_score = states, penalised
                 score, exact = log_score(self._logs, states), not self._summed.any()
-            found = self.found._replace(rounds=self.found.rounds + 1)
+            found = self.found._replace(iterations=self.found.iterations + 1)
             if score > found.log_score or (exact and not found.score_is_exact and score > -math.inf):
                 own = self._reduced.states_of(states).astype(np.int64)
                 found = found._replace(states=own, log_score=score, score_is_exact=exact)
@@ -136,15 +130,14 @@ class Search:
 
     def _solve_exactly(self) -> bool:
         def solve(options: Options) -> None:
-            answers = most_probable(self._engine, self._evidence, self._asked, 1, options)
-            score, states = answers[0] if answers else (-math.inf, self.found.states)
-            self.found = Found(states.astype(np.int64), score, score, True, 1)
+            answers = most_probable(self._plans, self._evidence, self._asked, 1, options)
+            self.found = answers[0] if answers else Best(-math.inf, self.found.states, -math.inf)
 
         return self._clock.within(0.6, len(self._logs.at), solve)
 
     def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
         threads = usable(min(self._options.strategy.threads, 8))
-        rngs = [np.random.default_rng([seed, self.found.rounds]) for seed in range(threads)]
+        rngs = [np.random.default_rng([seed, self.found.iterations]) for seed in range(threads)]
         each(lambda rng: work(rng, until), rngs, threads, self._failed)
 
     def _neighbourhoods(self, packed: Packed, summed: Ints, rng: np.random.Generator) -> Neighbourhoods:
@@ -220,8 +213,8 @@ class Search:
             self._clock.within(0.98, len(self._logs.at), self._rescore)
 
     def _rescore(self, options: Options) -> None:
-        asked = self._engine.poser.everything.tolist() if self._asked is None else self._asked
+        asked = self._plans.builder.everything.tolist() if self._asked is None else self._asked
         evidence = self._evidence._replace(hard=self._evidence.hard | dict(zip(asked, self.found.states.tolist())))
         self.found = self.found._replace(
-            log_score=self._engine.marginals(evidence, [], options)[1], score_is_exact=True
+            log_score=marginals(self._plans, evidence, [], options).log_z, score_is_exact=True
         )

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sepset.engines.exact.engine import Options
-from sepset.engines.exact.limits import Limits
+from sepset.engines.exact.limits import Limits, Options
 from sepset.errors import TooExpensive
 from sepset.planning.search import COST_PER_SECOND
 from sepset.runtime.jit import seconds_compiling

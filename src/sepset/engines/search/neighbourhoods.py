@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sepset.engines.exact.engine import sums_first
+from sepset.engines.estimate import Best
 from sepset.engines.exact.limits import Limits
-from sepset.engines.exact.maximum import Best, Maximum
-from sepset.engines.exact.problem import Poser
+from sepset.engines.exact.problem.build import ProblemBuilder
+from sepset.engines.exact.program.planner import Planned, sums_first
+from sepset.engines.exact.tasks.maxima import best_of
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.model.packed import Packed
@@ -32,7 +33,7 @@ class Neighbourhoods:
         """A neighbourhood's cliques have about `entries` in all. `margins` favours each state of each variable."""
         self._graph, self._margins, self._entries, self._rng = packed.graph, margins, entries, rng
         n = len(self._graph.cards)
-        self._poser, self._stages = Poser(packed, False, n), np.full(n, len(summed))
+        self._builder, self._stages = ProblemBuilder(packed, False, n), np.full(n, len(summed))
         self._stages[summed] = np.arange(len(summed))
         self._open = (self._stages == len(summed)) & (self._graph.cards > 1)
         self._degrees = np.bincount(self._graph.variables, minlength=n)
@@ -44,7 +45,7 @@ class Neighbourhoods:
         if kind == HUBS:
             return self._degrees * np.exp(rng.normal(0, rng.choice([0.2, 0.5]), n))
         if kind == SURE:
-            margins = self._margins[self._poser.first_state[:-1] + states]
+            margins = self._margins[self._builder.first_state[:-1] + states]
             return (margins + 1e-3 * np.abs(margins).mean()) * self._degrees * np.exp(rng.normal(0, 0.7, n))
         if kind == AGREED:
             return (states == other) + 0.5 * self._ranking(HUBS, states, other).argsort().argsort() / n
@@ -73,11 +74,11 @@ class Neighbourhoods:
     def _solve(self, states: Ints, held: Flags, order: Ints) -> Best | None:
         free = np.flatnonzero(self._open & ~held)
         fixed = Evidence(dict(zip(np.flatnonzero(held).tolist(), states[held].tolist())), {})
-        problem, strategy = sums_first(self._poser.pose(fixed, free), Strategy())
+        problem, strategy = sums_first(self._builder.build(fixed, free), Strategy())
         tree = tree_from_order(problem.graph, order)
         limits = Limits(int(800 * self._entries) + 2**20 + 4000 * len(problem.factors), math.inf)
-        for score, found in Maximum(problem, tree, free, limits, strategy).best(1):
+        for best in best_of(Planned(problem, tree, strategy), 1, limits):
             states = states.copy()
-            states[free] = found
-            return Best(score, states)
+            states[free] = best.states
+            return best._replace(states=states)
         return None

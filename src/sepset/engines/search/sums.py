@@ -15,8 +15,10 @@ import numpy as np
 from sepset.engines.bounds.compensation import compensate
 from sepset.engines.bounds.relaxation import BYTES_AN_ENTRY, Relaxation
 from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
-from sepset.engines.exact.engine import Engine, Options
-from sepset.engines.exact.reduced import reduce
+from sepset.engines.exact.limits import Options
+from sepset.engines.exact.plan_cache import PlanCache
+from sepset.engines.exact.problem.reduced import reduced_model
+from sepset.engines.exact.tasks.marginals import marginals
 from sepset.engines.propagation.loopy import Settings, sum_product
 from sepset.engines.propagation.meanfield import quick_lower_bound
 from sepset.engines.propagation.wiring import Network
@@ -36,12 +38,12 @@ _SETTLED = 0.02  # a residual
 
 class TimedSums:
     def __init__(
-        self, engine: Engine, network: Callable[..., Network], evidence: Evidence, seconds: float, options: Options
+        self, plans: PlanCache, network: Callable[..., Network], evidence: Evidence, seconds: float, options: Options
     ) -> None:
-        self._engine, self._network, self._evidence, self._options = engine, network, evidence, options
+        self._plans, self._network, self._evidence, self._options = plans, network, evidence, options
         self._clock = Clock(seconds, options)
-        self._size = int(engine.poser.first_state[-1])
-        self._planning = self._clock.planning(len(engine.packed.at))
+        self._size = int(plans.builder.first_state[-1])
+        self._planning = self._clock.planning(len(plans.builder.packed.at))
 
     def _until(self, share: float) -> Callable[[], bool]:
         """A test for whether this share of the time that is now left has yet to go."""
@@ -56,9 +58,10 @@ class TimedSums:
         found: list[Estimate] = []
 
         def solve(options: Options) -> None:
-            found.append(proven(*self._engine.marginals(self._evidence, asked, options)))
+            result = marginals(self._plans, self._evidence, asked, options)
+            found.append(proven(result.values, result.log_z))
 
-        return found[0] if self._clock.within(0.8, len(self._engine.packed.at), solve) else None
+        return found[0] if self._clock.within(0.8, len(self._plans.builder.packed.at), solve) else None
 
     def approximately(self) -> Estimate:
         with reporting_as("estimating", self._clock.used):
@@ -75,7 +78,7 @@ class TimedSums:
             best = self._compensated(best)
         if best.exact:
             return best
-        core = Core(self._engine, self._evidence, self._options)
+        core = Core(self._plans, self._evidence, self._options)
         try:
             bound = core.bound(self._memory(0.2, _BOUNDED_ENTRIES), 30, 0.003, self._until(0.2))
         except TooExpensive:
@@ -84,14 +87,14 @@ class TimedSums:
             return IMPOSSIBLE
         unsettled = (best.residual or 0) > _SETTLED
         if unsettled:  # Mini-buckets are biased, but less than messages that oscillate.
-            first = self._engine.poser.first_state
+            first = self._plans.builder.first_state
             covered = np.repeat(np.add.reduceat(bound.marginals, first[:-1]) > 0, np.diff(first))
             best = best._replace(marginals=np.where(covered, bound.marginals, best.marginals))
         lower, upper = bound.log_z_bounds
         lower = max(lower, quick_lower_bound(self._network(tables=True), self._evidence, self._until(0.03)))
         if unsettled or lower == -math.inf:  # Strong ties or zeros: the best assignment alone has much of the weight.
             seconds = 0.1 * max(0.97 - self._clock.used(), 0.01) * self._clock.seconds
-            lower = max(lower, Search(self._engine, self._evidence, None, seconds, self._options).run().log_score)
+            lower = max(lower, Search(self._plans, self._evidence, None, seconds, self._options).run().log_score)
         sampled, weighed = self._sampled(core, lower := min(lower, upper))
         unseen = unseen_share(weighed.log_z, weighed.iterations, upper, upper) if weighed else 0.0
         fixed, best = best, _combined(best, sampled) if sampled else best
@@ -105,7 +108,9 @@ class TimedSums:
         return best._replace(log_z=min(max(best.log_z, lower), upper), log_z_bounds=(lower, upper))
 
     def _compensated(self, best: Estimate) -> Estimate:
-        reduced = reduce(self._engine, self._evidence, self._engine.poser.everything, self._options)
+        reduced = reduced_model(
+            self._plans.builder, self._evidence, self._plans.builder.everything, self._options.limits
+        )
         if reduced is None:
             return IMPOSSIBLE
         for share in (0.03, 0.35):

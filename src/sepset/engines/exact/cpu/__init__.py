@@ -1,0 +1,1 @@
+"""Running a program on the CPU. Only this folder knows of vector lanes, caches and addresses."""

@@ -1,0 +1,1 @@
+"""The questions that exact inference answers, each as a program for the executor."""

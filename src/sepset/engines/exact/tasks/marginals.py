@@ -1,0 +1,50 @@
+"""Marginals, joints and log Z."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sepset.engines.exact.executor import Executor, Result
+from sepset.engines.exact.limits import Options, too_large
+from sepset.engines.exact.plan_cache import PlanCache
+from sepset.engines.exact.problem.build import Problem
+from sepset.engines.exact.program.program import EVERY_OUTPUT, NO_OUTPUT, Program
+from sepset.model.arrays import Ints
+from sepset.model.evidence import Evidence
+
+
+def marginals(plans: PlanCache, evidence: Evidence, asked: list[int] | None, options: Options) -> Result:
+    """Log Z and the posteriors of the asked variables, by default all. Each begins at its variable's first state."""
+    builder = plans.builder
+    if general := plans.general_for(asked, options):
+        output = EVERY_OUTPUT if asked is None or len(asked) > 1 else asked[0] if asked else NO_OUTPUT
+        return general.run(evidence.hard, builder.weights_of(evidence), output, options.strategy.threads)
+    variables = builder.everything if asked is None else np.array(asked, np.int64)
+    problem = builder.build(evidence, variables)
+    executor, cost = one_off(plans, problem, builder.first_state[variables], builder.size, options)
+    if options.strategy.free:
+        plans.record_one_off(asked, cost)
+    return executor.run(threads=options.threads) if executor else Result(np.zeros(builder.size + 1), -math.inf)
+
+
+def joint(plans: PlanCache, evidence: Evidence, asked: list[int], options: Options) -> Result:
+    """Log Z and the joint posterior of the asked variables, with the last fastest."""
+    size = math.prod(plans.builder.cards[asked].tolist())
+    if 64 * size > max(options.limits.memory, 2**20):
+        raise too_large(f"the joint of these {len(asked)} variables", min(64 * size, 10**300), options.limits)
+    problem = plans.builder.build(evidence, np.array(asked), joint=True)
+    executor, _ = one_off(plans, problem, np.zeros(1, np.int64), size, options)
+    return executor.run(threads=options.threads) if executor else Result(np.zeros(size + 1), -math.inf)
+
+
+def one_off(
+    plans: PlanCache, problem: Problem, result_at: Ints, size: int, options: Options
+) -> tuple[Executor | None, float]:
+    """An executor for this problem alone, or None if its Z is plainly zero; and its cost, planning included."""
+    planned, cost = plans.planner.plan(problem, options, 3 if len(result_at) else 1)
+    if planned is None:
+        return None, cost
+    executor = Executor.within(Program.summing(planned.tree, result_at, size), planned, options.limits)
+    return executor, cost + executor.cost
