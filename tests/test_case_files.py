@@ -270,3 +270,56 @@ def test_fit_says_what_it_passed_over(cli, write, tmp_path):
     path = write("cases.csv", "Survey\n\n,region,x\n" + "".join(f"{i},{['EU', 'NA'][i % 2]},a\n" for i in range(30)))
     said = cli("fit", path, "-o", tmp_path / "net.json").err
     assert "skipped line 1" in said and "passed over a column with no name" in said and "'NA', as in 'region'" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (
+            "smoke,notes\n" + "yes,ok\n" * 9 + 'no,"says hi, then left\n' + "yes,ok\n" * 2988 + 'no,grew 6"\nyes,ok\n',
+            11,
+        ),
+        ('smoke\nyes\n"no\n' + "yes\nno\n" * 500 + 'yes"\nno\n', 3),
+        ('id,notes\np1,a\np2,"\np3,"\np4,c\n', 3),
+    ],
+    ids=lambda _: "",
+)
+def test_quotes_that_pair_around_rows_are_refused_unless_trusted(write, text, line):
+    with pytest.raises(sepset.InputError, match=f"line {line}: a quote .*multiline=True"):
+        sepset.read_cases(path := write("cases.csv", text))
+    assert len(sepset.read_cases(path, multiline=True)) == len(list(csv.reader(io.StringIO(text)))) - 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "smoke,xray\nyes,no\nno,no\nyes,yes\n\nSource: survey\nNote: provisional\nContact: Ann\n",
+        "id,name,notes\n" + "".join(f"p{i},n{i}\n" for i in range(100)),
+        "smoke,xray,dysp\nyes,no\n",
+        "weight, kg\nlow\nmid\nmid\nhigh\n",
+        "weight\n61,5\n72,5\n83,7\n",
+        "Exported by,Ann\nDate,2024-01-01\nsmoke,xray\n" + "yes,no\nno,yes\n" * 100,
+    ],
+    ids=lambda _: "",
+)
+def test_no_part_of_a_table_is_skipped_as_a_title(write, text):
+    with pytest.raises(sepset.InputError, match=r"line \d"):
+        sepset.read_cases(write("cases.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "n_rows"),
+    [
+        ('id,city,addr\n1,Leeds,"1 High St\nHeadingley, Leeds, UK"\n2,Leeds,none\n', "id", 2),
+        ("name,city,smoke,\nann,Rome,yes,\nbob,Oslo,no,\ndi,Kiev,maybe,check\ncy,Bern,yes,\n", "name", 4),
+        ("size,colour\nbig,red\n" + "small,blue\n" * 12, "size", 13),
+        ("Sales,,\nid,2020,2021\n" + "".join(f"{i},{i + 5},7\n" for i in range(100)), "id", 100),
+        ("id,region\n1,europe\n2,asia\n3,africa\n", "id", 3),
+        ('"x"\n"1" "yes"\n"2" "no"\n', "", 2),
+    ],
+    ids=lambda _: "",
+)
+def test_plain_tables_are_not_doubted(write, asia, text, first, n_rows):
+    for model in (None, asia):
+        frame = sepset.read_cases(write("cases.csv", text), model)
+        assert (frame.columns[0], len(frame)) == (first, n_rows)

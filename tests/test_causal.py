@@ -192,7 +192,7 @@ def test_intervals_cover_and_are_not_much_wider_than_they_need_be(strata, treate
     ends = np.array(
         [
             estimand.estimate(
-                frame.assign(Y=rng.random(len(frame)) < rate), {"X": 1}, states={"Z": strata, "Y": [False, True]}
+                frame.assign(Y=rng.random(len(frame)) < rate), {"X": 1}, resamples=200, states={"Y": [False, True]}
             ).interval[True]
             for _ in range(40)
         ]

@@ -222,3 +222,27 @@ def test_a_classifiers_columns_may_have_any_name():
     X = pd.DataFrame({"x": list("abab"), "self": None})
     for features in (X, X[["x"]]):
         assert BayesNetClassifier().fit(features, X["x"].rename("self")).score(features, X["x"]) == 1
+
+
+def test_numbers_that_are_labels_never_stand_for_positions(asia):
+    for table in ({0: 0.9, 1: 0.1}, pd.Series([0] * 9 + [1], name="a").value_counts(normalize=True)):
+        with pytest.raises(InputError, match="no state 0"):
+            BayesNet([CPT("a", table)], ["yes", "no"])
+    frame = asia.cpt("lung").to_pandas()
+    net = BayesNet([asia.cpt("smoke"), CPT("lung", [frame.loc["no"], frame.loc["yes"]], ["smoke"])], ["yes", "no"])
+    assert net.cpt("lung").table[0, 0] == approx(0.1)
+    with pytest.raises(InputError, match="some rows with labels"):
+        CPT("lung", [[0.1, 0.9], frame.loc["no"]], ["smoke"])
+    assert infer(Chain(pd.DataFrame([[9, 0], [0, 9]]).iloc[::-1], np.zeros((2, 2)))).most_probable() == {0: 0, 1: 1}
+
+
+def test_taggers_do_not_pair_by_position_what_has_labels():
+    x, y = pd.Series(list("aabb")), pd.Series(list("AABB"))
+    with pytest.raises(InputError, match="sequence 0 of y has the labels"):
+        HMM().fit([x], [y[::-1]])
+    hmm = HMM().fit([x.to_frame("word")], [y.to_frame("tag")])
+    assert hmm.emission_.tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(InputError, match="has the columns"):
+        hmm.score([x.to_frame("other")])
+    with pytest.raises(InputError, match="single letters"):
+        hmm.score(list("ab"))

@@ -232,3 +232,11 @@ def test_a_hidden_class_is_found_from_tables_that_say_nothing():
     for structure in (blank, net.to_networkx()):
         found = fit(frame, structure, states={"h": 2})
         assert sorted(found.model.cpt("h").table) == pytest.approx([0.3, 0.7], abs=0.03)
+
+
+def test_given_tables_outlast_a_new_state_and_a_lack_of_data(asia):
+    frame = sampled(asia, 5000)
+    found = fit(frame.drop(columns="lung"), asia, states={"either": ["yes", "no", "maybe"]}, hidden="lung")
+    assert infer(found.model).marginal("lung")["yes"] == pytest.approx(0.055, abs=0.012)
+    found = fit(frame[:200].assign(xray=None), asia)
+    assert found.model.cpt("xray").table == pytest.approx(asia.cpt("xray").table) and len(found.unseen["xray"]) == 2

@@ -436,6 +436,7 @@ def test_the_layer_has_pytorch_crfs_higher_derivatives():
             torch.autograd.grad(gradient.square().sum(), [leaf, crf.transitions]),
             torch.func.grad(score)(emissions),
             torch.func.hessian(score)(emissions),
+            torch.func.jacfwd(torch.func.jacfwd(score))(emissions),
         )
 
     torch.testing.assert_close(derivatives(layer), derivatives(peer))
@@ -466,5 +467,7 @@ def test_the_layers_constraints_are_saved_with_it():
     bare.load_state_dict(saved.state_dict())
     emissions = torch.tensor([[[0.0, 5, 50]]])
     assert peer.decode(emissions) == [[2]] and saved.decode(emissions) == bare.decode(emissions) == [[1]]
+    for names in ({"B-X": 1, "I-X": 2, "O": 0}, pd.Series({1: "B-X", 2: "I-X", 0: "O"})):
+        assert sepset.nn.CRF(3, bio_labels=names).decode(emissions) == [[1]]
     with pytest.raises(InputError, match="differ from this layer's"):
         sepset.nn.CRF(3, bio_labels=["I-X", "B-X", "O"]).load_state_dict(saved.state_dict())

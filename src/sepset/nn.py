@@ -11,8 +11,8 @@ import numpy as np
 from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, needs_library
 from sepset.model.arrays import Floats, Ints, starts
-from sepset.model.labelled import read_by_state
-from sepset.model.labels import Labels, numbered
+from sepset.model.labelled import is_labelled, read_by_state
+from sepset.model.labels import Labels, as_labels, numbered
 from sepset.query.options import check_choice, check_count, thread_count
 from sepset.sequences.field import constraints_on
 from sepset.sequences.tagger import ImpossibleSequence, split
@@ -20,6 +20,7 @@ from sepset.sequences.tagger import ImpossibleSequence, split
 with needs_library("sepset.nn", "torch"):
     import torch
     from torch import Tensor
+    from torch.autograd.forward_ad import unpack_dual
 
 _RULES = ("allowed_transitions", "allowed_start", "allowed_end")
 _NEVER = -1e200  # In place of -inf, whose derivatives through a log-sum are NaN.
@@ -65,12 +66,11 @@ class _LogZ(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         context.save_for_backward(*inputs)
-        context.save_for_forward(*inputs)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         kept, *scores = context.saved_tensors
-        if torch.is_grad_enabled() or not _has_storage(gradient, *scores) or not _is_finite(gradient.abs(), *scores):
+        if torch.is_grad_enabled() or not _is_plain(gradient) or not _is_finite(gradient.abs(), *scores):
             return None, *torch.func.vjp(partial(_log_z_in_torch, kept), *scores)[1](gradient)
         (chains, offsets), shares = _chains(kept, *scores), gradient.contiguous().numpy()
         log_z, marginals, pairs = chains.smooth(shares)
@@ -81,25 +81,16 @@ class _LogZ(torch.autograd.Function):  # type: ignore[misc]
         return None, _spread(weighted, kept), *map(torch.from_numpy, (pairs, *ends))
 
     @staticmethod
-    def jvp(context: Any, _: None, *tangents: Tensor) -> Tensor:
-        kept, *scores = context.saved_tensors
-        # The derivative of a reverse pass by its seed is the forward one.
-        log_z, reverse = torch.func.vjp(partial(_log_z_in_torch, kept), *scores)
-        return torch.func.vjp(reverse, torch.ones_like(log_z))[1](tangents)[0]
-
-    @staticmethod
     def vmap(_: Any, axes: tuple[int | None, ...], *inputs: Tensor) -> tuple[Tensor, int]:
         return torch.vmap(_log_z_in_torch, axes)(*inputs), 0
 
 
-def _has_storage(*tensors: Tensor) -> bool:
-    """Those inside one of `torch.func`'s transforms have none."""
+def _is_plain(*tensors: Tensor) -> bool:
+    """Whether none is inside one of `torch.func`'s transforms, where it has no storage, or carries a tangent."""
     try:
-        for tensor in tensors:
-            tensor.data_ptr()
+        return all(tensor.data_ptr() >= 0 and unpack_dual(tensor).tangent is None for tensor in tensors)
     except RuntimeError:
         return False
-    return True
 
 
 def _spread(rows: Floats, kept: Tensor) -> Tensor:
@@ -138,6 +129,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         self.end_transitions = torch.nn.Parameter(torch.empty(num_tags))
         self.transitions = torch.nn.Parameter(torch.empty(num_tags, num_tags))
         self.reset_parameters()
+        bio_labels = None if bio_labels is None else _by_number(bio_labels)
         if bio_labels is not None and len(bio_labels) != num_tags:
             raise InputError(f"there are {num_tags} tags, and {len(bio_labels)} bio_labels")
         start, steps = constraints_on(range(num_tags) if bio_labels is None else bio_labels, bio_labels is not None)
@@ -146,7 +138,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         ):
             flags = torch.from_numpy(logs == 0)
             if allowed is not None:
-                if hasattr(allowed, "iloc"):
+                if is_labelled(allowed):
                     labels = numbered(num_tags) if bio_labels is None else Labels(tuple(bio_labels))
                     allowed = read_by_state(allowed, name, labels, flags.dim())[0]
                 if (given := torch.as_tensor(allowed).cpu()).shape != flags.shape:
@@ -185,6 +177,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
 
     def _scores(self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None = None) -> list[Tensor]:
         """The mask and the emissions by sequence; and the transitions, start and end, with their constraints."""
+        if not all(isinstance(each, Tensor | None) for each in (emissions, mask, tags)):
+            raise InputError("the emissions, the tags and the mask must be tensors")
         if emissions.dim() != 3 or emissions.shape[2] != self.num_tags:
             raise InputError(
                 f"emissions have shape {tuple(emissions.shape)}; they need three axes, the last of {self.num_tags}"
@@ -218,7 +212,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         """The log-likelihood of the tags. `reduction` is "none", "sum", "mean" or "token_mean"."""
         check_choice(reduction, "reduction", ("none", "sum", "mean", "token_mean"))
         scores = self._scores(emissions, mask, tags)
-        totals, log_z = self._path_scores(self._by_sequence(tags), *scores), _LogZ.apply(*scores)
+        totals = self._path_scores(self._by_sequence(tags), *scores)
+        log_z = _LogZ.apply(*scores) if _is_plain(*scores) else _log_z_in_torch(*scores)
         each = torch.where(log_z == -np.inf, -np.inf, totals - log_z)
         count = {"mean": len(each), "token_mean": scores[0].sum()}.get(reduction, 1)
         result = each if reduction == "none" else each.sum() / count
@@ -245,6 +240,16 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         if not _is_finite(*scores[1:]):
             raise InputError("a score is NaN or +inf")
         return scores
+
+
+def _by_number(labels: Any) -> list[Any]:
+    """The tags' names in order: from a list, or from a mapping either way between names and numbers."""
+    if not hasattr(labels, "items"):
+        return list(as_labels(labels, "bio_labels"))
+    names = dict((value, key) if isinstance(key, str) else (key, value) for key, value in labels.items())
+    if set(names) != set(range(len(labels))):
+        raise InputError("bio_labels must have a name for each number from 0")
+    return [names[number] for number in range(len(names))]
 
 
 def _check_possible(scores: Floats) -> None:

@@ -16,7 +16,7 @@ from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError
 from sepset.model.bayesnet import parents_first
 from sepset.model.labels import Label, Labels, as_label, one_or_many
-from sepset.query.data import declared_states, read_data
+from sepset.query.data import MOST_STATES, declared_states, read_data
 from sepset.query.options import check_amount, check_count, generator
 from sepset.query.results import Distribution
 from sepset.query.structure import edges_of, structure_of
@@ -57,7 +57,7 @@ class Estimand:
         do: Any,
         *,
         level: float = 0.95,
-        resamples: int = 200,
+        resamples: int | None = None,
         seed: Any = 0,
         weights: Any = None,
         states: Any = None,
@@ -79,7 +79,8 @@ class Estimand:
         ]
         declared = declared_states(names, states)
         used = Labels(tuple(names.labels[v] for v in axes))
-        data = read_data(frame, used, [declared[v] for v in axes], weights=weights).distinct()
+        # Strata such as ages in years are what the user means, and any that is too thin shows in the interval.
+        data = read_data(frame, used, [declared[v] for v in axes], weights=weights, most_numbers=MOST_STATES).distinct()
         if (gaps := data.codes.min(axis=1, initial=0) < 0).any():
             raise InputError(
                 f"the column {data.names.labels[gaps.argmax()]!r} has empty cells; use fit() and do() instead"
@@ -90,6 +91,7 @@ class Estimand:
         point = strata.effects(data.weights)[0]
         if np.isnan(point).any():
             raise InputError(f"the effect cannot be estimated: no row has {strata.first_empty()}")
+        resamples = min(round(50 / (1 - level)), 50_000) if resamples is None else resamples
         low, high = strata.interval(level, check_count(resamples, "resamples"), rng)
         effect = Effect(self.outcome, data.states[: len(outcomes)], point, Accuracy.ESTIMATED)
         effect._do = {data.names.labels[i]: data.states[i].labels[state] for i, state in fixed.items()}

@@ -30,6 +30,7 @@ Findings = Annotated[
 EvidenceFile = Annotated[str | None, typer.Option("--evidence", metavar="FILE", help="A UAI evidence file.")]
 Header = Annotated[int | None, typer.Option(metavar="LINE", min=1, help="The header's line. By default it is found.")]
 Separator = Annotated[str | None, typer.Option(metavar="CHARACTER", help="Between cells. By default it is found.")]
+Multiline = Annotated[bool, typer.Option("--multiline", help="Trust quoted cells whose lines look like rows.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 
 

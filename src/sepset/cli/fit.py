@@ -44,6 +44,7 @@ def fit(
     seed: Annotated[int, typer.Option(metavar="N", help="For restarts.")] = 0,
     header: args.Header = None,
     separator: args.Separator = None,
+    multiline: args.Multiline = False,
     method: Exact = EXACT,
 ) -> None:
     """Learn a network from a table of cases."""
@@ -58,7 +59,7 @@ def fit(
             "--score, --search, --require, --forbid and --max-parents guide a search, and --structure needs none"
         )
     graph = None if structure is None else args.open_model(structure)
-    frame = read_cases(cases, graph, header=header, separator=separator)
+    frame = read_cases(cases, graph, header=header, separator=separator, multiline=multiline)
     args.report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"])
     unused = [*(ignore or ()), *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
     shared: dict[str, Any] = {"states": _states(states), "weights": weights, "ignore": unused, "seed": seed}
@@ -78,7 +79,7 @@ def fit(
     rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
     say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")
     if unseen := found.unseen:
-        say(f"{counted(sum(map(len, unseen.values())), 'table row')} had no data, and stayed uniform")
+        say(f"{counted(sum(map(len, unseen.values())), 'table row')} had no data")
     if structure is None:
         for doubt in islice(_doubts(frame[list(net.variables)]), 0 if weights else _MOST_DOUBTS):
             say(doubt)

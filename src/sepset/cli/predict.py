@@ -80,6 +80,7 @@ def predict(
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Carry it along, unread.")] = None,
     header: args.Header = None,
     separator: args.Separator = None,
+    multiline: args.Multiline = False,
     method: Method = EXACT,
 ) -> None:
     """Give the targets' probabilities for each row of a table."""
@@ -90,7 +91,7 @@ def predict(
 
     args.refuse_overwriting(output, cases, model_name)
     model = args.open_model(model_name)
-    source = CaseFile(cases, model._names, header, separator)
+    source = CaseFile(cases, model._names, header, separator, multiline)
     cluster = method._options.limits.cluster if isinstance(method, Exact) else None
     targets = positions(model, args.names_in(model, target), "the targets")
     job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, ignore or [], labels)

@@ -9,6 +9,7 @@ _REWORDINGS = {
     rf"(ignore|hidden)=\[({_TEXT})\]": r"--\1 \2",
     rf"states=\{{({_TEXT}): \[\.\.\.\]\}}": r"--states \1=A,B,...",
     r"header=(\d+)": r"--header \1",
+    r"multiline=True": "--multiline",
     r"separator=\.\.\.": "--separator",
     r'proposal="([\w-]+)"': r"--proposal \1",
     r"Anytime\(seconds=\.\.\.\)": "--seconds",

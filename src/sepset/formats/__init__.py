@@ -54,7 +54,12 @@ def read_alist(path: str | os.PathLike[str]) -> csr_array:
 
 
 def read_cases(
-    path: str | os.PathLike[str], model: Model | None = None, *, header: int | None = None, separator: str | None = None
+    path: str | os.PathLike[str],
+    model: Model | None = None,
+    *,
+    header: int | None = None,
+    separator: str | None = None,
+    multiline: bool = False,
 ) -> pd.DataFrame:
     """Reads a table of cases, as `sepset predict` does: CSV, TSV or Parquet.
 
@@ -69,7 +74,7 @@ def read_cases(
 
     if model is not None:
         check_model(model)
-    return CaseFile(path_text(path), None if model is None else model._names, header, separator).to_pandas()
+    return CaseFile(path_text(path), None if model is None else model._names, header, separator, multiline).to_pandas()
 
 
 def format_of(path: str, format: str | None) -> str:

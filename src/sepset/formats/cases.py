@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from sepset.errors import InputError
 from sepset.formats.header import Layout, find_layout, refuse_fault
-from sepset.formats.records import MOST_CHARACTERS, Record, records, swallows_rows
+from sepset.formats.records import MOST_CHARACTERS, Record, records, shape_of, swallows_rows
 from sepset.formats.source import decoded, excerpt, reading
 from sepset.model.labels import Labels
 
@@ -35,13 +35,13 @@ class CaseFile:
     """A CSV, TSV or Parquet file. Text comes dictionary-encoded, stripped, and null where a cell is empty."""
 
     def __init__(
-        self, path: str, variables: Labels | None = None, header: int | None = None, separator: str | None = None
+        self, path: str, variables: Labels | None, header: int | None, separator: str | None, multiline: bool
     ) -> None:
         if header is not None and (isinstance(header, bool) or not isinstance(header, int) or header < 1):
             raise InputError(f"header must be the number of a line, counted from 1, not {header!r}")
         if separator is not None and (not isinstance(separator, str) or not re.fullmatch(r"[\t !#-~]", separator)):
             raise InputError(f"separator must be one character, such as ';', not {separator!r}")
-        self.path, self._hints = path, (variables, header, separator)
+        self.path, self._hints, self._multiline = path, (variables, header, separator), multiline
         self.fraction_read = 0.0
         self.blank_rows = 0
         self.skipped_lines: list[int] = []
@@ -177,7 +177,7 @@ class CaseFile:
         """Names the line of the first record that is at fault."""
         width = len(layout.names)
         plain = [row.cells for row in layout.body if len(row.lines) == 1 and len(row.cells) == width]
-        known = [{cells[i] for cells in plain} for i in range(width)]
+        known = [{shape_of(cells[i]) for cells in plain} for i in range(width)]
         for record in unchecked:
             if record.line <= layout.header.line:
                 continue
@@ -185,10 +185,12 @@ class CaseFile:
             where = f"{self.path}, line {record.line}"
             if "\0" in "".join(record.lines):
                 raise InputError(f"{where} has a NULL byte, so the file is damaged or is not text")
-            if len(record.lines) > 1 and (len(record.cells) != width or swallows_rows(record, layout.separator, known)):
+            several = len(record.lines) > 1
+            doubtful = several and not self._multiline and swallows_rows(record, layout.separator, known)
+            if doubtful or (several and len(record.cells) != width):
                 raise InputError(
                     f"{where}: a quote opens a cell that runs to line {record.last_line}, but those lines could also be"
-                    " rows with stray quotes. Remove the quotes, or the line ends inside the cell"
+                    " rows with stray quotes. Remove the quotes, or if it is one cell, pass multiline=True"
                 )
             if len(record.cells) != width:
                 counts = f"has {len(record.cells)} cells, and the header on line {layout.header.line} has {width}"

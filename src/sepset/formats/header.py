@@ -15,7 +15,7 @@ from sepset.formats.source import excerpt
 from sepset.model.labels import Labels, is_missing
 
 SEPARATORS = ",;\t|"
-_SAMPLE = 200  # records
+_SAMPLE, _MOST_PREAMBLE = 200, 10  # records
 
 
 class Layout(NamedTuple):
@@ -40,7 +40,7 @@ def find_layout(
 
     if separator is None:
         separator, rows = _separator(path, {mark: sample(mark) for mark in SEPARATORS}, variables)
-        if rows and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', rows[0].lines[0]):  # As R's write.table saves by default.
+        if rows and re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', rows[-1].lines[0]):  # As R's write.table saves by default.
             separator, rows = " ", sample(" ")
     else:
         rows = sample(separator)
@@ -48,9 +48,20 @@ def find_layout(
         raise InputError(f"{path} is empty" if line is None else f"{path} has no header on line {line}")
     for record in rows:
         refuse_fault(path, record)
-    at = 0 if line else _by_names(rows, variables)
-    at = _by_shape(path, rows) if at is None else at
+    candidates = [0] if line else _by_names(rows, variables) or _by_shape(rows)
+    if len(candidates) > 1:
+        first, last = (rows[i] for i in (candidates[0], candidates[-1]))
+        raise InputError(
+            f"the header of {path} could be line {first.line} ({excerpt(first.lines[0])}) or line {last.line}"
+            f" ({excerpt(last.lines[0])}): pass header={first.line} or header={last.line}"
+        )
+    at = candidates[0]
     header, body = rows[at], rows[at + 1 :]
+    if not line and not _matches(header, variables) and _recurs(header, body):
+        raise InputError(
+            f"{path}, line {header.line} could be the header or a case, since its cells recur below it:"
+            f" add a header, or if it is one, pass header={header.line}"
+        )
     above = islice(read(separator), line or at)
     skipped = [record.line for record in above if record.line < header.line]
     return Layout(separator, header, _names(header, body), skipped, body)
@@ -101,13 +112,15 @@ def _first_full(rows: list[Record]) -> int:
     return next(i for i, row in enumerate(rows) if row.used == used)
 
 
-def _by_names(rows: list[Record], variables: Labels | None) -> int | None:
-    """The row that names the most variables, if one does. A case may hold a name too, so the search stops early."""
-    counts = [_matches(row, variables) for row in rows]
-    above = counts[: _first_full(rows) + 1]
-    if max(above):
-        return above.index(max(above)) if above.count(max(above)) == 1 else None
-    return next((i for i, count in enumerate(counts) if count and not _numeric(rows[i])), None)
+def _by_names(rows: list[Record], variables: Labels | None) -> list[int]:
+    """The rows that name the most variables. A case may hold a name too, so a later row must look like a header."""
+    full = _first_full(rows)
+    counts = [_matches(row, variables) for row in rows[: full + _MOST_PREAMBLE]]
+    for i in range(full + 1, len(counts)):
+        all_names = counts[i] == rows[i].used > 1 and not _numeric(rows[i])
+        counts[i] *= bool(counts[i]) and (all_names or _leaning(rows, i) > 0)
+    best = [i for i, count in enumerate(counts) if count == max(counts) > 0]
+    return best if len(best) == 1 or (best and best[-1] > full) else []
 
 
 def _votes(row: Record, below: list[Record], least: int = 2) -> tuple[int, int]:
@@ -128,42 +141,49 @@ def _votes(row: Record, below: list[Record], least: int = 2) -> tuple[int, int]:
     return alike, apart
 
 
-def _by_shape(path: str, rows: list[Record]) -> int:
-    def either(*which: int) -> InputError:
-        lines = " or ".join(f"line {rows[i].line} ({excerpt(rows[i].lines[0])})" for i in which)
-        return InputError(f"the header of {path} could be {lines}: pass header={rows[which[-1]].line}, or the other")
+def _leaning(rows: list[Record], at: int) -> int:
+    """Above zero if that row looks like a header, and below if it looks like a case."""
+    alike, apart = _votes(rows[at], rows[at + 1 :])
+    return apart - 2 * alike  # Names seldom recur as values, but a value may well be rare.
 
-    def leaning(i: int) -> int:
-        alike, apart = _votes(rows[i], rows[i + 1 :])
-        return apart - 2 * alike  # Names seldom recur as values, but a value may well be rare.
+
+def _by_shape(rows: list[Record]) -> list[int]:
+    """The header; or the two rows that could each be it."""
 
     def spaced(i: int) -> bool:
         return i + 1 < len(rows) and rows[i + 1].line > rows[i].last_line + 1
 
+    def in_table(i: int) -> bool:
+        return len(rows[i].cells) == width and 2 * sum(map(bool, rows[i].cells)) >= width
+
     at, width = _first_full(rows), _width(rows)
-    if at and leaning(at) < 0:  # It is a case, so the header lacks a name or two.
-        full = at
-        while at and (len(rows[at].cells) == width and leaning(at) <= 0):
-            at -= 1
-        if 2 * sum(map(bool, rows[at].cells)) < width:
-            raise either(at, full)
-        return at
-    if at and not spaced(at - 1) and rows[at - 1].used == width - 1 and not leaning(at):
-        raise either(at - 1, at)
-    header, body = rows[at], rows[at + 1 :]
-    if body and all(
-        any(cell == row.cells[i] for row in body if i < len(row.cells)) for i, cell in enumerate(header.cells)
-    ):
-        if not _numeric(header):
-            raise InputError(
-                f"{path}, line {header.line} could be the header or a case, since its cells recur below it:"
-                f" add a header, or if it is one, pass header={header.line}"
-            )
-    elif width > 1 and len(body) > 1:
-        gap = spaced(at) and not spaced(at + 1)
-        if (gap or len(body) > 10) and _votes(body[0], body[1:], 2 if gap else 3)[1] >= max(2, width - 1):
-            raise either(at, at + 1)
-    return at
+    leaning = _leaning(rows, at)
+    if wider := [i for i in range(at) if rows[i].used > width]:
+        if leaning <= 0 or not (width > 1 or spaced(at - 1)):
+            return [wider[0], at] if leaning >= 0 else wider[:1]
+    elif at and leaning <= 0 and (leaning < 0 or (at > 1 and in_table(at - 1) and in_table(at - 2))):
+        # It is a case, so the header lacks a name or two. But a title with one cell to its line is no header.
+        above = at
+        while above and len(rows[above].cells) == width and (above == at or _leaning(rows, above) <= 0):
+            above -= 1
+        if 2 * sum(map(bool, rows[above].cells)) >= width:
+            return [above]
+        return [at] if above == at - 1 and len(rows[above].cells) == width else [above, at]
+    elif at and not leaning and not spaced(at - 1) and rows[at - 1].used == width - 1:
+        return [at - 1, at]
+    # A title, or a note of where the table came from, may be as wide as the table.
+    for i in range(at + 1, min(at + _MOST_PREAMBLE, len(rows) - 1) if width > 1 else 0):
+        gap = spaced(i - 1) and not spaced(i)
+        varied = len(rows) > i + 10 and any(row.cells != rows[i + 1].cells for row in rows[i + 2 :])
+        if (gap or varied) and _votes(rows[i], rows[i + 1 :], 2 if gap else 3)[1] >= max(2, width - 1):
+            return [at, i]
+    return [at]
+
+
+def _recurs(header: Record, body: list[Record]) -> bool:
+    """Whether each of its cells comes again in its own column. Numbers may, since they often name columns."""
+    columns = [{row.cells[i] for row in body if i < len(row.cells)} for i in range(len(header.cells))]
+    return all(cell in column for cell, column in zip(header.cells, columns)) and not _numeric(header)
 
 
 def _names(header: Record, body: list[Record]) -> list[str]:
@@ -172,6 +192,7 @@ def _names(header: Record, body: list[Record]) -> list[str]:
     if header.used <= width and (len(names) >= width or all(row.used <= len(names) for row in body)):
         return (names + [""] * width)[:width]
     firsts = [row.cells[0] for row in body]
-    if len(names) == width - 1 and all(firsts) and len(set(firsts)) == len(firsts):  # R names its rows.
+    decimal = width == 2 and all(re.fullmatch(r"\s*-?\d+,\d+\s*", row.lines[0]) for row in body)
+    if len(names) == width - 1 and not decimal and all(firsts) and len(set(firsts)) == len(firsts):  # R names its rows.
         return ["", *names]
     return names

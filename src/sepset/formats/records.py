@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 MOST_CHARACTERS = 1 << 22  # in a record
+_FEW_SHAPES = 10
 
 _QUOTED = r'"((?:[^"]++|"")*+)"'
 
@@ -67,16 +68,25 @@ def _split(first: int, lines: list[str], cell: re.Pattern[str]) -> Record:
     return Record(first, lines, cells, fault)
 
 
-def swallows_rows(record: Record, separator: str, known: list[set[str]]) -> bool:
-    """Whether the lines of a record are also whole rows, as between two stray quotes that happen to pair.
+def shape_of(cell: str) -> str:
+    """A cell without the values of its numbers, so that ids and measurements look alike."""
+    return re.sub(r"-?\d[\d.]*", "0", cell)
 
-    `known` has values that other rows hold in each column.
+
+def swallows_rows(record: Record, separator: str, known: list[set[str]]) -> bool:
+    """Whether the lines of a record look like whole rows, as between two stray quotes that happen to pair.
+
+    `known` has the shapes of the cells that other rows hold in each column.
     """
-    rows = [[cell.strip() for cell in line.split(separator)] for line in record.lines if line.strip()]
-    if len(rows) < 2 or len(known) < 2 or any(len(row) != len(known) for row in rows):
+    lines = [[shape_of(cell.strip(' "\n')) for cell in line.split(separator)] for line in record.lines if line.strip()]
+    width, quoted = len(known), next((i for i, cell in enumerate(record.cells) if "\n" in cell), len(known) - 1)
+    rows = [cells for cells in lines[1:] if len(cells) == width]
+    if 2 * len(rows) < len(lines) - 1 or not rows:
         return False
-    # Cells before the quoted one on a later line would be part of its text, where no other row's value belongs.
-    column = next(i for i, cell in enumerate(record.cells) if "\n" in cell or i == len(record.cells) - 1)
-    familiar = any(cell in known[i] for row in rows[1:] for i, cell in enumerate(row[:column]) if cell)
-    familiar |= any(cell in known[i] for row in rows[:-1] for i, cell in enumerate(row) if cell and i > column)
-    return familiar or len(rows) > 4
+    if width == 1:
+        return 2 * sum(cells[0] in known[0] for cells in rows) > len(rows)
+    # In a real cell of several lines, what stands in these places is its own text, and unlike the columns' values.
+    telling = [(i, cells[i]) for cells in rows for i in range(quoted)]
+    telling += [(i, cells[i]) for cells in lines[:-1] if len(cells) == width for i in range(quoted + 1, width)]
+    familiar = [cell in known[i] for i, cell in telling if cell and 0 < len(known[i]) <= _FEW_SHAPES]
+    return len(rows) > 3 or (bool(familiar) and all(familiar))

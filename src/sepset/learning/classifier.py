@@ -22,6 +22,7 @@ from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.parameters import fit
 from sepset.learning.structure import graph_of, learn_structure, likeliest_tree
 from sepset.model.arrays import Floats, unmasked
+from sepset.model.labelled import check_same_rows, is_reordered
 from sepset.model.labels import Labels
 from sepset.query.columns import encode_cells
 from sepset.query.data import read_data
@@ -56,7 +57,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _features(self, X: Any, reset: bool) -> Frame:
         if hasattr(X, "columns"):
-            if hasattr(X, "iloc") and not reset and _reordered(X.columns, self._columns):
+            if hasattr(X, "iloc") and not reset and is_reordered(X.columns, self._columns):
                 X = X[self._columns]
             validate_data(self, X, reset=reset, skip_check_array=True)
             return as_frame(X)
@@ -72,7 +73,8 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
         features = self._features(X, reset=True)
         self._columns = features.names
-        _check_rows(X, y=y, sample_weight=sample_weight)
+        check_same_rows(X, y, "y")
+        check_same_rows(X, sample_weight, "sample_weight")
         target = getattr(y, "name", None)
         y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)
@@ -137,20 +139,6 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that `predict` gets right."""
-        _check_rows(X, y=y, sample_weight=sample_weight)
+        check_same_rows(X, y, "y")
+        check_same_rows(X, sample_weight, "sample_weight")
         return float(super().score(X, y, sample_weight))
-
-
-def _reordered(labels: Any, others: Any) -> bool:
-    return len(labels) == len(others) and list(labels) != list(others) and set(labels) == set(others)
-
-
-def _check_rows(X: Any, **columns: Any) -> None:
-    """scikit-learn pairs rows by position and pandas by label, so where the two disagree neither is assumed."""
-    for name, column in columns.items():
-        both = hasattr(X, "iloc") and hasattr(column, "iloc")
-        if both and not column.index.equals(X.index) and _reordered(column.index, X.index):
-            raise InputError(
-                f"{name} has the labels of X's rows in another order: to pair them by label, pass {name}.loc[X.index];"
-                f" by position, {name}.to_numpy()"
-            )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -48,7 +48,7 @@ class Fit:
 
     @property
     def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
-        """For each variable that has any, the parents' states that no row can have had. Those rows are uniform."""
+        """For each variable that has any, the parents' states that no row can have had. Those rows had no data."""
         net, found = self.model, {}
         counts = net._packed._replace(values=self._counts)
         for v, name in enumerate(net.variables):
@@ -163,7 +163,8 @@ def fit(
     rows = Rows(frame, skeleton) if local else partitions.SpreadRows(frame, skeleton, method, unseen, weights)
 
     shown, with_gaps = rows.shown(skeleton, method)
-    start, runs = Start(shown + prior, np.zeros(len(shown), np.bool_), np.full(len(shown), prior)), []
+    none = np.zeros(len(shown), np.bool_)
+    start, runs = Start(shown + prior, none, np.full(len(shown), prior), none), []
     if with_gaps:
         never_seen = np.flatnonzero(rows.observed(skeleton, method).entries == 0).tolist()
         start = start_for(skeleton, structure if isinstance(structure, BayesNet) else None, shown, never_seen, prior)
@@ -175,7 +176,7 @@ def fit(
     best = max(runs, key=lambda result: result.objectives[-1])
     if not best.converged and tol:
         warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
-    return best
+    return replace(best, _counts=best._counts * ~start.barren)
 
 
 def _climb(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepset.engines.exact.problem.build import ancestors
 from sepset.model.arrays import Flags, Floats
 from sepset.model.bayesnet import BayesNet
 
@@ -20,22 +21,36 @@ class Start(NamedTuple):
     counts: Floats
     random: Flags  # those to start at random instead
     prior: Floats  # the counts that each round adds
+    barren: Flags  # those that no row can bear on
 
 
 def start_for(skeleton: BayesNet, given: BayesNet | None, shown: Floats, hidden: Sequence[int], prior: float) -> Start:
     """From the counts that the rows show, and from a network's own tables if there is one."""
-    tables, known = np.zeros(len(shown)), np.zeros(len(shown), np.bool_)
-    for v, at in enumerate(skeleton._packed.at.tolist() if given else ()):
-        assert given is not None
-        family = skeleton._family(v)
-        if all(old.exact.keys() == new.exact.keys() for old, new in zip(given._family(v), family)):
-            rows = given.cpt(given.variables[v])._rows_for(family).ravel()
-            tables[at : at + len(rows)], known[at : at + len(rows)] = rows, True
-    counts = shown + np.where(known, _CASES_A_ROW * (tables + _EASING), prior or 1.0)
-    random = _entries_about(skeleton, _alike(skeleton, tables, hidden))
+    graph, n = skeleton._packed.graph, len(skeleton.variables)
+    tables = np.full(len(shown), np.nan)
+    if given is not None:
+        tables = np.concatenate([_given_table(skeleton, given, v, hidden) for v in range(n)], axis=None)
+    seen = np.setdiff1d(np.arange(n), hidden)
+    barren = np.repeat(~np.isin(np.arange(n), ancestors(graph, seen)[0]), graph.table_sizes())
+    counts = shown + np.where(np.isnan(tables), prior or 1.0, _CASES_A_ROW * (tables + _EASING * ~barren))
+    random = _entries_about(skeleton, _alike(skeleton, np.nan_to_num(tables), hidden)) & ~barren
     # The data cannot undo what a prior does to a hidden variable's tables, so it does not blur their zeros.
-    ruled_out = known & (tables == 0) & _entries_about(skeleton, hidden) & ~random
-    return Start(counts, random, np.where(ruled_out, 0.0, prior))
+    ruled_out = (tables == 0) & _entries_about(skeleton, hidden) & ~random
+    return Start(counts, random, np.where(ruled_out | barren, 0.0, prior), barren)
+
+
+def _given_table(skeleton: BayesNet, given: BayesNet, v: int, hidden: Sequence[int]) -> Floats:
+    """A variable's given table over its present states, with NaN for new ones; all NaN if a hidden one has changed."""
+    old, new = given._family(v), skeleton._family(v)
+    table = given._rows(v).reshape([len(states) for states in old])
+    for axis, u in enumerate(skeleton._packed.graph.scope(v)):
+        if new[axis].labels != old[axis].labels:
+            places = np.array([old[axis].exact.get(label, -1) for label in new[axis].labels])
+            table = table.take(places, axis)
+            table.swapaxes(0, axis)[
+                (places < 0) | (u in hidden and old[axis].exact.keys() != new[axis].exact.keys())
+            ] = np.nan
+    return table
 
 
 def _entries_about(skeleton: BayesNet, variables: Sequence[int]) -> Flags:

@@ -13,7 +13,7 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats, check_weights
 from sepset.model.base import Model
 from sepset.model.factor import Factor, merge_axes
-from sepset.model.labelled import Axis, read_by_state
+from sepset.model.labelled import read_by_state
 from sepset.model.labels import Labels, as_labels, assign_states, numbered
 from sepset.model.packed import LINEAR, LOG, Packed, pack
 from sepset.model.pairwise import Pairwise
@@ -75,8 +75,8 @@ class FactorGraph(Model):
         for each; its rows belong to the edge's first variable.
         """
         unary, states = log_scores(log_unary, "log_unary", None, 1)
-        if hasattr(log_unary, "iloc") and unary.ndim == 2:  # Its rows are the variables that the edges name.
-            unary = unary[Axis(None, tuple(log_unary.index)).order(Labels(range(len(unary))), "variable", "log_unary")]
+        if hasattr(log_unary, "iloc") and set(log_unary.index) != set(range(len(unary))):
+            raise InputError("the rows of log_unary must be numbered from 0, as the edges are; or pass an array")
         if unary.ndim != 2:
             raise InputError(f"log_unary has shape {unary.shape}; it must be (variables, states)")
         n, k = unary.shape

@@ -30,13 +30,12 @@ class Axis(NamedTuple):
     def order(self, states: Labels, variable: Label, what: str) -> list[int]:
         """For each of the variable's states, the place along this axis that holds it."""
         in_place = list(range(len(self.labels)))
-        mere_positions = self.states is None and list(self.labels) == in_place and len(in_place) == len(states)
-        if mere_positions and not all(map(states.matches, self.labels)):
+        if self.default and len(in_place) == len(states) and not all(map(states.matches, self.labels)):
             return in_place
         try:
             found = [states.state(label, variable) for label in self.labels]
         except InputError as error:
-            raise InputError(f"in {what}, {error}") from None
+            raise InputError(f"in {what}, {error}. To go by position, pass an array") from None
         if sorted(found) != list(range(len(states))):
             raise InputError(f"{what} has the labels {list(self.labels)}, but {variable!r} has {list(states.labels)}")
         if self.default and found != in_place:
@@ -86,7 +85,8 @@ class Labelled(NamedTuple):
 def is_labelled(table: Any) -> bool:
     """Whether it is a mapping, a frame or a series, or a list of those."""
     if isinstance(table, list | tuple):
-        return bool(table) and not isinstance(table[0], float | int | list) and is_labelled(table[0])
+        nested = bool(table) and not isinstance(table[0], float | int)
+        return nested and any(not isinstance(row, list | np.ndarray) and is_labelled(row) for row in table)
     return isinstance(table, Mapping) or any(hasattr(table, mark) for mark in ("iloc", "columns", "to_series"))
 
 
@@ -103,6 +103,12 @@ def read_table(table: Any, what: str) -> Labelled:
         keys = [[key if index.nlevels > 1 else (key,) for key in _keys_of(index)] for index in indexes]
         return _dense(keys, as_floats(table, what), names, defaults, what)
     listed = not isinstance(table, Mapping)
+    if (
+        listed
+        and None not in (named := {getattr(row, "name", None): row for row in table})
+        and len(named) == len(table)
+    ):
+        table, listed = named, False  # Rows taken from a frame are named by their labels.
     keys = [[key if isinstance(key, tuple) else (key,) for key in (range(len(table)) if listed else table)]]
     rows = [read_table(row, what) for row in (table if listed else table.values())]
     if not rows or len(set(map(len, keys[0]))) > 1:
@@ -156,9 +162,24 @@ def read_by_state(table: Any, what: str, states: Labels | None, axes: int) -> tu
     If none are given, those along its last axis serve. Any other axes stay as they are.
     """
     if axes == 1 and hasattr(table, "columns") and hasattr(table, "reset_index"):
-        table = table.reset_index(drop=True)  # Its rows are not states, and their labels may be anything.
+        # Its rows are variables. They go by their numbers if they have those, and otherwise may have any labels.
+        table = (table.sort_index() if set(table.index) == set(range(len(table))) else table).reset_index(drop=True)
     found = read_table(table, what)
     values, states = found.values, states or found.states_along(-1)
     for i, axis in list(enumerate(found.axes))[-axes:]:
         values = values.take(axis.order(states or numbered(len(axis.labels)), "state", what), i)
     return values, states
+
+
+def is_reordered(labels: Any, others: Any) -> bool:
+    return len(labels) == len(others) and list(labels) != list(others) and set(labels) == set(others)
+
+
+def check_same_rows(X: Any, other: Any, what: str) -> None:
+    """scikit-learn pairs rows by position and pandas by label, so where the two disagree neither is assumed."""
+    both = hasattr(X, "iloc") and hasattr(other, "iloc")
+    if both and not other.index.equals(X.index) and is_reordered(other.index, X.index):
+        raise InputError(
+            f"{what} has the labels of X's rows in another order: to pair them by label, use its .loc[X.index];"
+            " by position, its .to_numpy()"
+        )

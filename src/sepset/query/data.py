@@ -51,7 +51,7 @@ class Data(NamedTuple):
         return self._replace(codes=self.codes.take(rows, axis=1), weights=weights)
 
 
-def states_of_column(coded: Coded, name: Label) -> Labels:
+def states_of_column(coded: Coded, name: Label, most_numbers: int = MOST_NUMBERS) -> Labels:
     """A categorical column's own states, or else the sorted labels that occur."""
     what = f"each value of the column {name!r}"
     if coded.categorical:
@@ -59,7 +59,7 @@ def states_of_column(coded: Coded, name: Label) -> Labels:
         groups = [labels] if coded.ordered else [sorted(group, key=str) for group in sorted_by_spelling(labels)]
         found = tuple(dict.fromkeys(label for group in groups for label in group))
     else:
-        if len(coded.values) > MOST_NUMBERS:
+        if len(coded.values) > most_numbers:
             _refuse_measurements(coded.values, name)
         values = (as_label(label_for(value), what) for value in coded.values if not is_missing(value))
         groups = sorted_by_spelling(value.strip() if isinstance(value, str) else value for value in values)
@@ -71,8 +71,8 @@ def states_of_column(coded: Coded, name: Label) -> Labels:
 
 def _refuse_measurements(values: Sequence[Any], name: Label) -> None:
     advice = (
-        f" Bin it, or leave it out with ignore=[{name!r}]. If each value is a state, make the column categorical or"
-        f" declare them with states={{{name!r}: [...]}}"
+        " Bin it or drop it, or if each value is a state, make the column categorical. To fit or learn a structure, you"
+        f" may instead pass ignore=[{name!r}] or states={{{name!r}: [...]}}"
     )
     count = sum(not is_missing(value) for value in values)
     if count > MOST_STATES:
@@ -154,6 +154,7 @@ def read_data(
     hidden: Sequence[int] = (),
     weights: Any = None,
     threads: int | None = None,
+    most_numbers: int = MOST_NUMBERS,
 ) -> Data:
     """The cells of these variables. A hidden one has no column, and two states unless it has declared ones."""
     frame = as_frame(table)
@@ -161,7 +162,7 @@ def read_data(
     states = list(declared or [None] * len(names))
 
     def states_of(v: int, coded: Coded) -> Labels:
-        found = states[v] = states[v] or states_of_column(coded, names.labels[v])
+        found = states[v] = states[v] or states_of_column(coded, names.labels[v], most_numbers)
         return found
 
     cells = encode_cells(frame, columns, names, states_of, thread_count(threads)).checked()

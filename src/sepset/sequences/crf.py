@@ -17,7 +17,7 @@ from sepset.runtime.threads import blas_threads
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
 from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
-from sepset.sequences.tagger import Tagger, encode_labels, label_array, sequences_of, where
+from sepset.sequences.tagger import Tagger, check_pairing, encode_labels, label_array, sequences_of, where
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,6 +72,7 @@ class CRF(Tagger):
         rounds = check_count(self.max_iterations, "max_iterations")
         threads = thread_count(self.threads)
         sequences, offsets = sequences_of(X)
+        check_pairing(X, y)
         truth, labels = encode_labels(y, offsets)
         index = dict[str, int]()
         if not len(truth) or truth.min() < 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +20,15 @@ from sepset.runtime.progress import progress
 from sepset.sequences.baum_welch import Prior, Tables, Trained, Training
 from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous
 from sepset.sequences.given import FOREIGN, by_state, probabilities, states_in
-from sepset.sequences.tagger import NotFitted, Tagger, encode_labels, label_array, sequences_of, sorted_labels
+from sepset.sequences.tagger import (
+    NotFitted,
+    Tagger,
+    check_pairing,
+    encode_labels,
+    label_array,
+    sequences_of,
+    sorted_labels,
+)
 
 MOST_STATES = 5000
 _TABLES = ("start_", "transition_", "emission_", "symbols_", "means_", "variances_")
@@ -148,6 +157,7 @@ class HMM(Tagger):
         if y is None and "symbols_" not in present:
             _refuse_one_sequence(sequences)
         sequences, columns = _by_columns(sequences, vars(self).get("_columns") if warm else None)
+        check_pairing(X, y)
         known, labels = self._labels_in(y, offsets, warm)
         emitter = _emitter_of(present) or self._emitter_for(sequences, offsets, present)
         complete = known is not None and known.min() >= 0
@@ -253,7 +263,8 @@ class HMM(Tagger):
 
     def _document(self) -> dict[str, Any]:
         columns = {"columns": self._columns} if self._columns else {}
-        return {name.rstrip("_"): table for name, table in self._named().items()} | columns
+        given = {"given": list(self._given)} if self._given else {}
+        return {name.rstrip("_"): table for name, table in self._named().items()} | columns | given
 
     def _restore(self, document: dict[str, Any]) -> None:
         shared = {name: document[name] for name in ("start", "transition")} | {"states": document["classes"]}
@@ -264,6 +275,7 @@ class HMM(Tagger):
         )
         self._tables = build(**shared, **{name: document[name] for name in names})._tables
         self._columns = list(as_labels(document.get("columns", ()), "the columns")) or None
+        self._given = {name: table for name, table in self._named().items() if name in document.get("given", ())}
 
 
 def _emitter_of(tables: dict[str, Any]) -> Symbols | Gaussians | None:
@@ -289,6 +301,8 @@ def _check_zeros(tables: Tables, given: dict[str, Any]) -> None:
 
 def _by_columns(sequences: Sequence[Any], columns: list[Any] | None) -> tuple[Sequence[Any], list[Any] | None]:
     """Frames as arrays, with their columns in this order; by default, that of the first."""
+    if len(sequences) and isinstance(sequences[0], list) and sequences[0] and hasattr(sequences[0][0], "iloc"):
+        sequences = [sys.modules["pandas"].DataFrame(rows) for rows in sequences]  # Each observation is a series.
     if not any(hasattr(kind, "columns") for kind in set(map(type, sequences))):
         return sequences, columns
     arrays = []
@@ -297,9 +311,9 @@ def _by_columns(sequences: Sequence[Any], columns: list[Any] | None) -> tuple[Se
             frame = as_frame(sequence).to_pandas()
             names = list(as_labels([n if isinstance(n, str | int) else str(n) for n in frame], "the columns"))
             columns = columns or names
-            if len(names) > 1 and set(names) != set(columns):
+            if set(names) != set(columns):
                 raise InputError(f"sequence {i} has the columns {names}, but the model has {columns}")
-            sequence = frame.iloc[:, [names.index(name) for name in columns] if len(names) > 1 else [0]]
+            sequence = frame.iloc[:, [names.index(name) for name in columns]]
             sequence = sequence.to_numpy(na_value=np.nan) if sequence.isna().any(axis=None) else sequence.to_numpy()
             sequence = sequence[:, 0] if len(names) == 1 else sequence
         arrays.append(sequence)
@@ -317,6 +331,8 @@ def _refuse_one_sequence(sequences: Sequence[Any]) -> None:
 
 
 def _refuse_symbols(sequences: Sequence[Any], symbols: Labels) -> None:
+    if len(sequences) > 1 and all(isinstance(text, str) and len(text) == 1 for text in sequences):
+        raise _two_readings("single letters, which could each be a symbol or a sequence")
     for text in sequences:
         if isinstance(text, str) and len(text) > 1 and text in symbols.exact:
             raise _two_readings(f"the text {text!r}, which could be one symbol or a sequence of letters")

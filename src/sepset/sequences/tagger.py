@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, pairwise
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from sepset.formats.native import parse_document
 from sepset.formats.source import load, path_text
 from sepset.model.arrays import Floats, Ints, starts, unmasked
 from sepset.model.chain import Chain
+from sepset.model.labelled import check_same_rows
 from sepset.model.labels import MISSING, Label, as_label, is_null
 from sepset.runtime.files import write_text
 
@@ -73,6 +74,18 @@ def where(offsets: Ints, position: int) -> str:
     return f"position {position - offsets[sequence]} of sequence {sequence}"
 
 
+def check_pairing(X: Any, y: Any) -> None:
+    """Refuses labels that pandas would pair with other observations than their positions do."""
+    check_same_rows(X, y, "y")
+    if (
+        isinstance(y, Collection)
+        and isinstance(X, Collection)
+        and any(hasattr(kind, "iloc") for kind in set(map(type, y)))
+    ):
+        for i, (observed, labels) in enumerate(zip(X, y)):
+            check_same_rows(observed, labels, f"sequence {i} of y")
+
+
 def encode_labels(y: Any, offsets: Ints, known: Sequence[Label] | None = None) -> tuple[Ints, tuple[Label, ...]]:
     """Each position's label among the known or else the sorted ones; MISSING for None, and past the end if new."""
     lengths = np.diff(offsets).tolist()
@@ -80,6 +93,7 @@ def encode_labels(y: Any, offsets: Ints, known: Sequence[Label] | None = None) -
     listed = list(y) if isinstance(y, Iterable) and not isinstance(y, str) else [y]
     if len(listed) != len(lengths):
         raise InputError(f"X has {len(lengths):,} sequences, and y has {len(listed):,}")
+    listed = [np.squeeze(np.asarray(each), 1) if len(getattr(each, "columns", ())) == 1 else each for each in listed]
     sequences, own = sequences_of([[None] * n if each is None else each for each, n in zip(listed, lengths)], "y")
     if len(wrong := np.flatnonzero(own != offsets)):
         i = wrong[0] - 1
@@ -185,6 +199,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any) -> float:
         """The share of labelled positions that `predict` gets right."""
         sequences, offsets = self._read(X)
+        check_pairing(X, y)
         truth = encode_labels(y, offsets, self.classes_.tolist())[0]
         return float((self._paths(sequences, offsets) == truth).sum() / max(1, (truth != MISSING).sum()))
 

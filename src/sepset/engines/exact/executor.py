@@ -192,14 +192,14 @@ class Executor:
         job: _Slices[T] = _Slices(self, reader, merge, output)
         n, cluster = self.slicing.n_slices, self.cluster
         if cluster is None or n == 1:
-            found: T = job.over(range(n), threads)
-            return found
+            return job.over(range(n), threads)
         # Enough tasks to keep every worker busy, and none so long that losing it would cost much.
         count = min(n, cluster.workers * max(_TASKS_A_WORKER, int(self.cost / _TASK_COST / cluster.workers)))
         groups = [range(first, end) for first, end in pairwise(n * i // count for i in range(count + 1))]
         report("computing", 0)
         with closing(cluster.map(_Slices.on_worker, job, groups, 64 * cluster.workers)) as results:
-            return reduce(merge, reporting("computing", results, count))
+            merged: T = reduce(merge, reporting("computing", results, count))
+        return merged
 
     def run_rows(self, rows: Rows, span: range, into: Outputs) -> None:
         """Runs these rows of a table of cases, on weights wherever they will do."""
