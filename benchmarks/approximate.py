@@ -27,7 +27,7 @@ def ours_grid(side, states, repeats=6):
     sepset.infer(sepset.FactorGraph.grid(unaries[0, :40, :40], pairwise), method=FIFTY_ROUNDS).marginals()
     building, running = [], []
     for unary in unaries[:repeats]:
-        # Wiring is done by the first query, so building includes a run of one round.
+        # Topology is done by the first query, so building includes a run of one round.
         model, taken = timed(lambda unary=unary: sepset.FactorGraph.grid(unary, pairwise))
         building.append(taken + timed(sepset.infer(model, method=sepset.LoopyBP(max_iter=1)).marginals)[1])
         answer, taken = timed(lambda model=model: sepset.infer(model, method=FIFTY_ROUNDS).marginals().to_numpy())

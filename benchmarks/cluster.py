@@ -10,8 +10,9 @@ import sepset
 from benchmarks import networks
 from benchmarks.measure import Table, duration, timed, times
 from sepset.engines.exact.tasks.marginals import one_off
+from sepset.methods.engines import plan_cache
+from sepset.methods.exact import engine_options
 from sepset.model.evidence import NO_EVIDENCE
-from sepset.query.prepared import exact_engine
 from sepset.runtime.cluster import Cluster
 
 
@@ -30,7 +31,7 @@ def nothing(shared, item):
 
 def slicing_costs(model, client):
     """The operations of the plans that so many workers would get, as the planner counts them."""
-    engine, options = exact_engine(model), sepset.Exact(max_memory="8GB")._options
+    engine, options = plan_cache(model.data), engine_options(sepset.Exact(max_memory="8GB"))
     for workers in (1, 2, 10, 100):
         limits = options.limits._replace(cluster=Cluster.of(client)._replace(workers=workers))
         nothing_asked = engine.builder.everything[:0]

@@ -20,7 +20,7 @@ def beside_pyagrum(chosen):
             for path in (bif, net):
                 model, ours = fastest(lambda p=path: sepset.read(p))
                 peer, theirs = fastest(lambda p=path: gum.loadBN(str(p)))
-                assert abs(model._packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.names())) < 0.1
+                assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.names())) < 0.1
                 size = f"{path.stat().st_size / 1e6:.1f} MB"
                 table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
     return table.close()

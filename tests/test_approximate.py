@@ -28,10 +28,11 @@ from sepset import (
 )
 from sepset.engines.bounds.compensation import compensate
 from sepset.engines.bounds.relaxation import Relaxation
-from sepset.engines.sampling.setup import Core
+from sepset.engines.sampling.setup import RelevantPart
 from sepset.engines.search.sums import TimedSums
+from sepset.methods.engines import message_graph, plan_cache
+from sepset.methods.exact import engine_options
 from sepset.model.evidence import encode
-from sepset.query.prepared import exact_engine, message_network
 from tests.harness import (
     Enumeration,
     check_estimate,
@@ -94,7 +95,9 @@ def test_gibbs_is_within_its_errors(seed):
 @pytest.mark.parametrize("most_entries", [1, 9, 81])
 def test_blocks_of_any_size_sample_the_same_distribution(most_entries):
     model = random_grid(5, 5, 3, strength=0.8)
-    sampler = Core(exact_engine(model), encode(model, {12: 1}), Exact()._options).gibbs(4, 0, most_entries)
+    sampler = RelevantPart(plan_cache(model.data), encode(model.data, {12: 1}), engine_options(Exact())).gibbs(
+        4, 0, most_entries
+    )
     sampler.burn_in(200)
     found = sampler.run(3000)
     errors = np.abs(found.marginals - infer(model, {12: 1}).marginals().to_numpy().ravel())
@@ -159,7 +162,7 @@ def test_a_seed_gives_one_answer_on_any_number_of_threads(method):
 
 def test_larger_exact_parts_improve_on_loopy_propagation():
     model = random_grid(12, 12, strength=1.5, seed=3)
-    reduced = Core(exact_engine(model), encode(model, {}), Exact()._options).reduced
+    reduced = RelevantPart(plan_cache(model.data), encode(model.data, {}), engine_options(Exact())).reduced
     truth, loopy = infer(model), infer(model, method=LoopyBP())
     finest, coarse = (compensate(Relaxation(reduced, memory, 1), lambda: True) for memory in (1, 200_000))
     np.testing.assert_allclose(finest.marginals, loopy.marginals().to_numpy().ravel(), atol=1e-4)
@@ -172,8 +175,10 @@ def test_larger_exact_parts_improve_on_loopy_propagation():
 @given(seeds)
 def test_timed_sums_without_the_exact_engine(seed):
     model, evidence, _ = any_case(seed)
-    truth, options = Enumeration(model, evidence), Exact(max_memory=1)._options
-    found = TimedSums(exact_engine(model), partial(message_network, model), encode(model, evidence), 0.1, options)
+    truth, options = Enumeration(model, evidence), engine_options(Exact(max_memory=1))
+    found = TimedSums(
+        plan_cache(model.data), partial(message_graph, model.data), encode(model.data, evidence), 0.1, options
+    )
     lower, upper = found.approximately().log_z_bounds
     assert lower - 1e-6 <= truth.log_z <= upper + 1e-6
 
@@ -263,7 +268,7 @@ def test_options_out_of_range(method, option, value):
 @pytest.mark.filterwarnings("ignore::sepset.ConvergenceWarning")
 def test_timed_log_z_of_a_spin_glass_lies_inside_its_bounds():
     rng, side = np.random.default_rng(0), 18
-    edges = sepset.FactorGraph.grid(np.zeros((side, side, 2)), np.eye(2))._pairwise.edges
+    edges = sepset.FactorGraph.grid(np.zeros((side, side, 2)), np.eye(2)).data.pairwise.edges
     glass = sepset.FactorGraph.pairwise(np.zeros((side**2, 2)), edges, rng.normal(0, 9, (len(edges), 1, 1)) * np.eye(2))
     posterior = sepset.infer(glass, {}, sepset.Anytime(0.5, max_memory="5kB"))
     lower, upper = posterior.info.log_z_bounds

@@ -42,7 +42,7 @@ def test_lazy_frames_give_the_one_machine_answers(function, client, asia, cases)
     arguments, before = [["lung"]] * (function in (sepset.predict_proba, sepset.predict)), tasks_run(client)
     lazy = function(asia, dd.from_pandas(cases, 5), *arguments)
     assert tasks_run(client) == before
-    assert sum(b"_packed" in distributed.protocol.pickle.dumps(task) for task in lazy.optimize().dask.values()) == 1
+    assert sum(b"Hypergraph" in distributed.protocol.pickle.dumps(task) for task in lazy.optimize().dask.values()) == 1
     found, expected = lazy.compute(), function(asia, cases, *arguments)
     pd.testing.assert_frame_equal(
         *(pd.DataFrame(np.asarray(each), cases.index).infer_objects() for each in (found, expected))

@@ -180,7 +180,8 @@ def nudged(net, row, step):
         strengths = {cause: p + step * (cause == row.cause) for cause, p in node.strengths.items()}
         node = NoisyOr(node.variable, strengths, node.leak + step * (row.kind == "leak"), "s1")
     else:
-        _, leak, rows = net._influences(net.variables.index(row.variable))
+        noisy = net.data.compact[net.variables.index(row.variable)]
+        leak, rows = noisy.leak, noisy.rows
         leak, rows = leak.copy(), {cause: table.copy() for cause, table in zip(node.parents, rows)}
         line = leak if row.kind == "leak" else rows[row.cause][net.states[row.cause].index(row.given[0])]
         own = np.array(node.levels) == row.state

@@ -15,8 +15,8 @@ from sepset.engines.exact.executor import Executor
 from sepset.engines.exact.program import planner
 from sepset.engines.exact.program.program import OUT
 from sepset.engines.exact.program.schedule import OP_WIDTH, ROLE
-from sepset.query.methods import ORDERS
-from sepset.query.prepared import exact_engine
+from sepset.methods.engines import plan_cache
+from sepset.methods.exact import ORDERS
 from tests.harness import (
     Enumeration,
     assert_close,
@@ -56,7 +56,7 @@ def test_general_plans(seed, entries):
     model, _, rng = random_case(seed, entries)
     for _ in range(3):
         check_sums(model, random_evidence(rng, model), rng, Exact(effort="thorough"))
-    assert exact_engine(model).general or Enumeration(model).log_z == -math.inf
+    assert plan_cache(model.data).general or Enumeration(model).log_z == -math.inf
 
 
 @given(seeds, st.sampled_from([2000, 100_000]))

@@ -17,7 +17,7 @@ from benchmarks.learning import bic, distance
 from sepset import CPT, BayesNet, BayesNetClassifier, InputError, fit, infer, learn_structure
 from sepset.engines.exact.tasks import expectation
 from sepset.learning import rows, scores
-from sepset.query.data import column_names, read_data
+from sepset.tables.training import column_names, read_data
 from tests.data import needs_data, network
 from tests.harness import Enumeration, random_network, seeds
 

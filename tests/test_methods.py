@@ -2,6 +2,8 @@
 
 import math
 import re
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,9 @@ import pytest
 
 import sepset
 from sepset import CPT, BayesNet, Chain, FactorGraph, InputError, NoisyOr, infer
+from sepset.engines.estimate import Estimate
+from sepset.methods import all_methods
+from sepset.methods.approximate import Approximate
 from tests.data import ROOT
 from tests.harness import Enumeration, scores_over
 
@@ -64,3 +69,39 @@ def test_the_manuals_table(name, kind):
             else:
                 with pytest.raises(InputError, match=r"use (Exact|ImportanceSampling)"):
                     ask()
+
+
+QUESTIONS = [
+    lambda posterior: posterior.marginals(),
+    lambda posterior: posterior.log_z,
+    lambda posterior: posterior.sample(5, seed=0),
+    lambda posterior: posterior.most_probable(),
+    lambda posterior: posterior.most_probable([0]),
+    lambda posterior: posterior.top_k(2),
+]
+
+
+@pytest.mark.parametrize("kind", all_methods().values())
+def test_the_manual_says_which_questions_each_method_answers(kind):
+    row = re.search(rf"^\| `{kind.__name__}` \|(.*)\|$", (ROOT / "docs" / "reference.md").read_text("utf-8"), re.M)
+    model = sepset.FactorGraph.grid(np.zeros((2, 2, 2)), 0.3 * np.eye(2))
+    assert getattr(sepset, kind.__name__) is kind
+    for cell, ask in zip(row[1].split("|"), QUESTIONS, strict=True):
+        with nullcontext() if cell.strip() else pytest.raises(sepset.InputError, match=kind.answers):
+            ask(sepset.infer(model, {3: 1}, kind()))
+
+
+def test_a_new_method_needs_only_its_estimate():
+    @dataclass(frozen=True)
+    class Uniform(Approximate):
+        answers = "probabilities"
+
+        def _estimate(self, model, evidence, asked):
+            return Estimate(np.repeat(1 / model.cards, model.cards), math.nan)
+
+    net = sepset.example("asia")
+    posterior = sepset.infer(net, {"dysp": "yes"}, Uniform())
+    assert posterior.marginal("lung", "tub")["yes", "no"] == 0.25 and posterior.info.accuracy == "error unknown"
+    assert sepset.predict_proba(net, np.full((1, 8), -1), "lung", Uniform()).tolist() == [[0.5, 0.5]]
+    with pytest.raises(sepset.InputError, match="Uniform gives probabilities only"):
+        posterior.most_probable()

@@ -10,6 +10,7 @@ from pytest import approx
 
 import sepset
 from sepset import CPT, BayesNet, Factor, FactorGraph, InputError, Likelihood, infer
+from tests import released
 from tests.harness import Enumeration, assert_close, random_field, seeds, two_nodes
 
 
@@ -200,3 +201,12 @@ def test_marginals_are_padded_with_zeros():
     posterior = infer(BayesNet([CPT("a", [0.5, 0.5]), CPT("b", [0.25, 0.25, 0.5]), CPT("c", [1])]))
     assert posterior.marginals().to_numpy().tolist() == [[0.5, 0.5, 0], [0.25, 0.25, 0.5], [1, 0, 0]]
     assert posterior.marginals(["c", "a"]).to_numpy().tolist() == [[1, 0], [0.5, 0.5]]
+
+
+def test_models_that_the_first_release_pickled_open_whole(tmp_path):
+    for old, new in zip(pickle.loads(released.PATH.read_bytes()), released.models(), strict=True):
+        assert type(old) is type(new) and old.data.is_chain == new.data.is_chain
+        assert repr(sepset.infer(old).marginals()) == repr(sepset.infer(new).marginals())
+        sepset.write(pickle.loads(pickle.dumps(old)), tmp_path / "old.json")
+        sepset.write(new, tmp_path / "new.json")
+        assert (tmp_path / "old.json").read_text() == (tmp_path / "new.json").read_text()

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import sepset
 from sepset import Exact, FactorGraph
-from sepset.planning.anneal import Annealer
+from sepset.methods.exact import EFFORTS
+from sepset.planning.anneal import TreeAnnealer
 from sepset.planning.greedy import HEURISTICS, greedy_order
 from sepset.planning.search import Strategy, search
-from sepset.query.methods import EFFORTS
 from tests.data import needs_data, network
 from tests.harness import random_case, random_grid, seeds
 
@@ -61,7 +61,7 @@ def test_each_heuristic_takes_its_best_variable(seed, heuristic):
             "min-weight": math.prod(cards[[v, *graph[v]]].tolist()),
         }[heuristic]
 
-    for v in greedy_order(model._packed.graph, np.zeros(25, np.int64), HEURISTICS[heuristic]).order:
+    for v in greedy_order(model.data.packed.graph, np.zeros(25, np.int64), HEURISTICS[heuristic]).order:
         assert score(v) == min(map(score, graph))
         eliminate(graph, v)
     assert not graph
@@ -70,8 +70,8 @@ def test_each_heuristic_takes_its_best_variable(seed, heuristic):
 @pytest.mark.kernels
 @given(seeds)
 def test_annealing_keeps_true_books(seed):
-    graph = random_grid(5, 6, 3)._packed.graph
-    chain = Annealer(graph, search(graph, Strategy()), 6.0, seed % 1000)
+    graph = random_grid(5, 6, 3).data.packed.graph
+    chain = TreeAnnealer(graph, search(graph, Strategy()), 6.0, seed % 1000)
     chain.run(np.linspace(0.5, 10, 30))
     tree = chain.tree()
     assert sorted(tree.terms) == sorted(chain._state.terms)

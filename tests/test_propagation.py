@@ -11,9 +11,9 @@ from hypothesis import given
 
 import sepset
 from sepset import ConvergenceWarning, Factor, FactorGraph, InputError, LoopyBP, MeanField, infer
-from sepset.engines.propagation.wiring import CHECK, POTTS, RULE
-from sepset.query.methods import SCHEDULES
-from sepset.query.prepared import message_network
+from sepset.engines.propagation.graph import CHECK, POTTS, RULE
+from sepset.methods.engines import message_graph
+from sepset.methods.loopy_bp import SCHEDULES
 from tests.data import DATA, needs_data
 from tests.harness import (
     Enumeration,
@@ -137,8 +137,8 @@ def test_potts_factors_equal_their_dense_twins(spread):
             for f in potts.factors
         ]
     )
-    assert set(message_network(potts).wiring.links[:, RULE]) == {POTTS}
-    assert POTTS not in message_network(twin).wiring.links[:, RULE]
+    assert set(message_graph(potts.data).topology.links[:, RULE]) == {POTTS}
+    assert POTTS not in message_graph(twin.data).topology.links[:, RULE]
     assert_twins(potts, twin, {})
 
 
@@ -153,7 +153,7 @@ def assert_twins(model, twin, evidence):
 @pytest.mark.parametrize("spread", [1, 200])
 def test_parity_checks_equal_their_dense_twins(spread):
     code, rng = FactorGraph.parity(HAMMING), np.random.default_rng(1)
-    assert set(message_network(code).wiring.links[:, RULE]) == {CHECK}
+    assert set(message_graph(code.data).topology.links[:, RULE]) == {CHECK}
     evidence = {v: sepset.Likelihood([1, math.exp(spread * rng.normal(-1))]) for v in range(7)}
     assert_twins(code, FactorGraph(code.factors, code.states), evidence)
 

@@ -62,7 +62,7 @@ def test_threads_keep_to_a_cpu_quota():
     script = """
 import os, threading
 os.sched_getaffinity, os.cpu_count = lambda _: set(range(64)), lambda: 64
-from sepset.query.options import thread_count
+from sepset.options import thread_count
 from sepset.runtime.threads import each
 names = set()
 def work(_):

@@ -1,6 +1,9 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
 from . import nn as nn
+from .applications.label_propagation import propagate_labels as propagate_labels
+from .applications.ldpc import Decoded as Decoded
+from .applications.ldpc import decode_ldpc as decode_ldpc
 from .causal.estimand import Effect as Effect
 from .causal.estimand import Estimand as Estimand
 from .causal.estimand import identify as identify
@@ -32,26 +35,29 @@ from .learning.classifier import BayesNetClassifier as BayesNetClassifier
 from .learning.parameters import Fit as Fit
 from .learning.parameters import fit as fit
 from .learning.structure import learn_structure as learn_structure
+from .methods.anytime import Anytime as Anytime
+from .methods.base import Method as Method
+from .methods.exact import Exact as Exact
+from .methods.gibbs import Gibbs as Gibbs
+from .methods.graph_cut import GraphCut as GraphCut
+from .methods.importance_sampling import ImportanceSampling as ImportanceSampling
+from .methods.loopy_bp import LoopyBP as LoopyBP
+from .methods.mean_field import MeanField as MeanField
+from .methods.mini_bucket import MiniBucket as MiniBucket
 from .model.base import Model as Model
 from .model.bayesnet import BayesNet as BayesNet
 from .model.chain import Chain as Chain
-from .model.cpt import CPT as CPT
 from .model.evidence import Likelihood as Likelihood
 from .model.examples import example as example
 from .model.factor import Factor as Factor
 from .model.factorgraph import FactorGraph as FactorGraph
-from .model.noisy import NoisyMax as NoisyMax
-from .model.noisy import NoisyOr as NoisyOr
-from .query.decoding import Decoded as Decoded
-from .query.decoding import decode_ldpc as decode_ldpc
-from .query.methods import Anytime as Anytime
-from .query.methods import Exact as Exact
-from .query.methods import Gibbs as Gibbs
-from .query.methods import GraphCut as GraphCut
-from .query.methods import ImportanceSampling as ImportanceSampling
-from .query.methods import LoopyBP as LoopyBP
-from .query.methods import MeanField as MeanField
-from .query.methods import MiniBucket as MiniBucket
+from .model.nodes.cpt import CPT as CPT
+from .model.nodes.noisy import NoisyMax as NoisyMax
+from .model.nodes.noisy import NoisyOr as NoisyOr
+from .query.cases import impute as impute
+from .query.cases import predict as predict
+from .query.cases import predict_proba as predict_proba
+from .query.cases import score_samples as score_samples
 from .query.plans import Plan as Plan
 from .query.plans import plan as plan
 from .query.posterior import Posterior as Posterior
@@ -61,16 +67,12 @@ from .query.results import Distribution as Distribution
 from .query.results import Info as Info
 from .query.results import Marginals as Marginals
 from .query.results import SearchInfo as SearchInfo
-from .query.spreading import propagate_labels as propagate_labels
-from .query.tables import impute as impute
-from .query.tables import predict as predict
-from .query.tables import predict_proba as predict_proba
-from .query.tables import score_samples as score_samples
 from .sequences.crf import CRF as CRF
 from .sequences.hmm import HMM as HMM
 from .textbook import trace as trace
 from .textbook.steps import Step as Step
 from .textbook.steps import Trace as Trace
+from .typing import Label as Label
 from .viz import draw as draw
 
 __version__: str

@@ -5,17 +5,36 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 
 class SepsetError(Exception):
-    """The base of every error that sepset raises."""
+    """The base of every error that sepset raises.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> try:
+    ...     sepset.example("europe")
+    ... except sepset.SepsetError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(SepsetError, ValueError):
-    """A model, file, finding or option is not valid."""
+    """A model, file, finding or option is not valid. It is also a ValueError.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.CPT("coin", [0.5, 0.6])
+    Traceback (most recent call last):
+        ...
+    sepset.errors.InputError: the row of the table of 'coin' sums to 1.1, not 1: 0.5, 0.6
+    """
 
 
 class UnknownName(InputError, KeyError):
@@ -27,12 +46,26 @@ class UnknownName(InputError, KeyError):
 class ImpossibleEvidence(SepsetError):
     """The evidence has probability zero.
 
-    `findings` maps observed variables to their evidence. Together they contradict the model, and
-    none can be left out. It is empty when the model's own total weight is zero. `row` is the
-    row of a table of cases, if they came from one.
+    Parameters
+    ----------
+    findings : mapping
+        Observed variables and their evidence. Together they contradict the model, and none can be left out. It is empty
+        when the model's own total weight is zero.
+    row : label, optional
+        The row of a table of cases, if they came from one.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> posterior = sepset.infer(sepset.example("asia"), {"smoke": "yes", "lung": "yes", "either": "no"})
+    >>> try:
+    ...     posterior.marginals()
+    ... except sepset.ImpossibleEvidence as error:
+    ...     print(error.findings)
+    {'lung': 'yes', 'either': 'no'}
     """
 
-    def __init__(self, findings: Mapping[Any, Any], row: Any = None) -> None:
+    def __init__(self, findings: Mapping[Any, Any], row: Hashable = None) -> None:
         super().__init__(dict(findings), row)
         self.findings, self.row = dict(findings), row
 
@@ -46,19 +79,62 @@ class ImpossibleEvidence(SepsetError):
 
 
 class SepsetWarning(UserWarning):
-    """A result is incomplete in a way that was asked for."""
+    """The base of sepset's warnings: a result is incomplete, or less sure than it may seem.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import warnings
+    >>> import sepset
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     cases = pd.DataFrame({"smoke": ["yes", "seldom"]})
+    ...     result = sepset.predict(sepset.example("asia"), cases, "lung", errors="null")
+    >>> caught[0].category is sepset.SepsetWarning
+    True
+    """
 
 
 class ConvergenceWarning(SepsetWarning):
-    """A method stopped before it converged, so its result may be far from right."""
+    """A method stopped before it converged, so its result may be far from right.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import sepset
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     info = sepset.infer(sepset.example("asia"), {"dysp": "yes"}, sepset.LoopyBP(max_iter=1)).info
+    >>> info.converged, caught[0].category is sepset.ConvergenceWarning
+    (False, True)
+    """
 
 
 class NotIdentifiable(SepsetError):
-    """No formula gives this causal effect from the distribution of the observed variables."""
+    """No formula gives this causal effect from the distribution of the observed variables.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.identify([("x", "y")], "y", "x", confounded=[("x", "y")])
+    Traceback (most recent call last):
+        ...
+    sepset.errors.NotIdentifiable: the effect cannot be identified: hidden confounders tie 'x' to 'y', ...
+    """
 
 
 class TooExpensive(SepsetError):
-    """The work would take more memory or time than is allowed. Raised before any is spent."""
+    """The work would take more memory or time than is allowed. It is raised before that is spent.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sepset
+    >>> field = sepset.FactorGraph.grid(np.zeros((40, 40, 4)), np.eye(4))
+    >>> try:
+    ...     sepset.infer(field).marginals()
+    ... except sepset.TooExpensive:
+    ...     print("too wide")
+    too wide
+    """
 
 
 def warn(message: str, category: type[SepsetWarning] = SepsetWarning) -> None:

@@ -7,15 +7,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, needs_library
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.labelled import is_labelled, read_by_state
 from sepset.model.labels import Labels, as_labels, numbered
-from sepset.query.options import check_choice, check_count, thread_count
-from sepset.sequences.field import constraints_on
+from sepset.options import check_choice, check_count, thread_count
 from sepset.sequences.tagger import ImpossibleSequence, split
+from sepset.sequences.weights import constraints_on
 
 with needs_library("sepset.nn", "torch"):
     import torch
@@ -103,13 +104,37 @@ def _spread(rows: Floats, kept: Tensor) -> Tensor:
 
 
 class CRF(torch.nn.Module):  # type: ignore[misc]
-    """A linear-chain CRF over emission scores, with the calls and the weights' names of pytorch-crf's.
+    """A linear-chain CRF layer over emission scores, with the calls and the weights' names of pytorch-crf's.
 
-    Emissions are (length, batch, tags), or with `batch_first` (batch, length, tags). Positions that a mask leaves
-    out are skipped, wherever they are. The work is done on the CPU in float64, for tensors on any device.
+    The work is done on the CPU in float64, for tensors on any device.
 
-    allowed_transitions, allowed_start, allowed_end: booleans, (tags, tags) and (tags,), that are False where forbidden.
-    bio_labels: each tag's name, to let I-X follow only B-X or I-X.
+    Parameters
+    ----------
+    num_tags : int
+        The number of tags.
+    batch_first : bool, default False
+        Whether emissions are (batch, length, tags). Otherwise they are (length, batch, tags).
+    allowed_transitions : array of bool of shape (tags, tags), optional
+        False where a tag may not follow another. Rows are the earlier tag.
+    allowed_start, allowed_end : array of bool of shape (tags,), optional
+        False where a sequence may not start, or end, with a tag.
+    bio_labels : list of str, optional
+        Each tag's name, to let I-X follow only B-X or I-X.
+
+    Raises
+    ------
+    InputError
+        If a shape does not suit the number of tags.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import sepset
+    >>> layer = sepset.nn.CRF(3, batch_first=True)
+    >>> loss = -layer(torch.zeros(1, 2, 3), torch.tensor([[0, 2]]))
+    >>> loss.backward()
+    >>> layer.transitions.grad.shape
+    torch.Size([3, 3])
     """
 
     def __init__(
@@ -117,9 +142,9 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         num_tags: int,
         batch_first: bool = False,
         *,
-        allowed_transitions: Any = None,
-        allowed_start: Any = None,
-        allowed_end: Any = None,
+        allowed_transitions: Tensor | ArrayLike | None = None,
+        allowed_start: Tensor | ArrayLike | None = None,
+        allowed_end: Tensor | ArrayLike | None = None,
         bio_labels: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
@@ -166,6 +191,16 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         super()._load_from_state_dict(state, prefix, *arguments)
 
     def reset_parameters(self) -> None:
+        """Draw the start, end and transition scores anew, uniformly from -0.1 to 0.1.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> layer = sepset.nn.CRF(3)
+        >>> layer.reset_parameters()
+        >>> bool(layer.transitions.abs().max() <= 0.1)
+        True
+        """
         for parameter in self.parameters():
             torch.nn.init.uniform_(parameter, -0.1, 0.1)
 
@@ -209,7 +244,37 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         return torch.where(kept, emitted + steps, 0).sum(1) + torch.nn.functional.pad(end, (0, 1))[so_far[:, -1]]
 
     def forward(self, emissions: Tensor, tags: Tensor, mask: Tensor | None = None, reduction: str = "sum") -> Tensor:
-        """The log-likelihood of the tags. `reduction` is "none", "sum", "mean" or "token_mean"."""
+        """Compute the log-likelihood of some tags. Calling the layer does the same.
+
+        Parameters
+        ----------
+        emissions : Tensor
+            Each position's score for each tag.
+        tags : Tensor of int
+            Shaped as the emissions, without their last axis.
+        mask : Tensor of bool, optional
+            False at the positions to skip, wherever they are.
+        reduction : {"sum", "none", "mean", "token_mean"}, default "sum"
+            How to combine the sequences.
+
+        Returns
+        -------
+        Tensor
+            A number, or with "none" one for each sequence.
+
+        Raises
+        ------
+        InputError
+            If the shapes disagree, or the tags are not allowed.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import sepset
+        >>> layer = sepset.nn.CRF(3, batch_first=True)
+        >>> layer(torch.zeros(4, 2, 3), torch.zeros(4, 2, dtype=torch.long), reduction="none").shape
+        torch.Size([4])
+        """
         check_choice(reduction, "reduction", ("none", "sum", "mean", "token_mean"))
         scores = self._scores(emissions, mask, tags)
         totals = self._path_scores(self._by_sequence(tags), *scores)
@@ -220,14 +285,64 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         return result.to(emissions.device, torch.promote_types(emissions.dtype, self.transitions.dtype))
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> list[list[int]]:
-        """The best tags of each sequence, at the positions that the mask keeps."""
+        """Find the best tags of each sequence.
+
+        Parameters
+        ----------
+        emissions : Tensor
+            Each position's score for each tag.
+        mask : Tensor of bool, optional
+            False at the positions to skip, wherever they are.
+
+        Returns
+        -------
+        list of list of int
+            The tags at the positions that the mask keeps.
+
+        Raises
+        ------
+        InputError
+            If the shapes disagree.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import sepset
+        >>> sepset.nn.CRF(2, batch_first=True).decode(torch.tensor([[[5.0, 0.0], [0.0, 5.0]]]))
+        [[0, 1]]
+        """
         chains, offsets = _chains(*self._finite_scores(emissions, mask))
         best, path = chains.best()
         _check_possible(best)
         return split(path.tolist(), offsets)
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Each tag's probability at each position, shaped as the emissions; zero where masked. It has no gradient."""
+        """Compute each tag's probability at each position. The result has no gradient.
+
+        Parameters
+        ----------
+        emissions : Tensor
+            Each position's score for each tag.
+        mask : Tensor of bool, optional
+            False at the positions to skip, wherever they are.
+
+        Returns
+        -------
+        Tensor
+            Shaped as the emissions, and zero where masked.
+
+        Raises
+        ------
+        InputError
+            If the shapes disagree.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import sepset
+        >>> sepset.nn.CRF(2, batch_first=True).marginals(torch.zeros(1, 3, 2)).shape
+        torch.Size([1, 3, 2])
+        """
         scores = self._finite_scores(emissions, mask)
         log_z, marginals, _ = _chains(*scores)[0].smooth()
         _check_possible(log_z)

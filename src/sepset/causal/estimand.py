@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -14,16 +15,32 @@ from sepset.causal.separation import reach
 from sepset.causal.strata import Strata
 from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError
-from sepset.model.bayesnet import parents_first
-from sepset.model.labels import Label, Labels, as_label, one_or_many
-from sepset.query.data import MOST_STATES, declared_states, read_data
-from sepset.query.options import check_amount, check_count, generator
+from sepset.model.dag import parents_first
+from sepset.model.labels import Labels, as_label, one_or_many
+from sepset.model.structure import edges_of, structure_of
+from sepset.options import check_amount, check_count, generator
 from sepset.query.results import Distribution
-from sepset.query.structure import edges_of, structure_of
+from sepset.tables.training import MOST_STATES, declared_states, read_data
+from sepset.typing import DeclaredStates, Label, Names, Pairs, Seed, Structure, TableLike, Weights
 
 
 class Effect(Distribution):
-    """An estimated Distribution. `interval` maps each label to the ends of its bootstrap interval."""
+    """A Distribution that was estimated from data, which `Estimand.estimate` returns.
+
+    Attributes
+    ----------
+    interval : dict
+        From each label to the two ends of its bootstrap interval.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> net = sepset.example("sprinkler")
+    >>> effect = sepset.identify(net, "W", "S").estimate(sepset.infer(net).sample(5000, seed=0), {"S": "T"})
+    >>> low, high = effect.interval["T"]
+    >>> low < effect["T"] < high
+    True
+    """
 
     __slots__ = ("_do", "interval")
     _do: dict[Label, Label]
@@ -36,9 +53,24 @@ class Effect(Distribution):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimand:
-    """A causal effect, as a formula over the observed distribution.
+    """A causal effect as a formula over the observed distribution, which `identify` returns.
 
-    adjustment_sets: up to 20 minimal sets that meet the back-door criterion, smallest first; perhaps none.
+    Attributes
+    ----------
+    formula : str
+        The formula, as text.
+    outcome : tuple
+        The variables whose distribution it gives.
+    do : tuple
+        The variables that are set by force.
+    adjustment_sets : tuple of frozenset
+        Up to 20 minimal sets that meet the back-door criterion, smallest first; perhaps none.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.identify(sepset.example("sprinkler"), "W", "S").adjustment_sets
+    (frozenset({'R'}), frozenset({'C'}))
     """
 
     formula: str
@@ -53,18 +85,52 @@ class Estimand:
 
     def estimate(
         self,
-        frame: Any,
-        do: Any,
+        frame: TableLike,
+        do: Mapping[Any, Label],
         *,
         level: float = 0.95,
         resamples: int | None = None,
-        seed: Any = 0,
-        weights: Any = None,
-        states: Any = None,
+        seed: Seed = 0,
+        weights: Weights = None,
+        states: DeclaredStates = None,
     ) -> Effect:
-        """The outcome's distribution if the variables were set as in `do`, from a table of observed cases.
+        """Estimate the outcome's distribution under an intervention, from a table of observed cases.
 
-        Its `interval` is a bootstrap's, at this level. `weights` and `states` are as for `fit`.
+        Parameters
+        ----------
+        frame : pandas, Polars or Arrow table
+            A row for each case, and a column for each variable of the formula.
+        do : mapping
+            The label that each of the estimand's `do` variables is set to.
+        level : float, default 0.95
+            The level of the bootstrap interval.
+        resamples : int, optional
+            The number of bootstrap samples. By default it depends on their cost.
+        seed : int or numpy.random.Generator, default 0
+            For the bootstrap.
+        weights : array or str, optional
+            Each row's count, or the name of a column that holds them.
+        states : list or mapping, optional
+            One list of labels for all variables, or a mapping to lists or to numbers of states. By default, those in
+            the data.
+
+        Returns
+        -------
+        Effect
+            The distribution, with an interval for each probability.
+
+        Raises
+        ------
+        InputError
+            If a column is lacking, or the table has no case for a term that the formula needs.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> net = sepset.example("sprinkler")
+        >>> cases = sepset.infer(net).sample(5000, seed=0)
+        >>> round(sepset.identify(net, "W", "S").estimate(cases, {"S": "T"})["T"], 1)
+        0.9
         """
         names, causes = self._names, Labels(self.do)
         if not hasattr(do, "items") or sorted(causes.variable(name) for name, _ in do.items()) != list(
@@ -104,12 +170,37 @@ def _mentioned(formula: Any) -> frozenset[int]:
     return frozenset().union(*(part if isinstance(part, frozenset) else _mentioned(part) for part in parts))
 
 
-def identify(edges: Any, outcome: Any, do: Any, confounded: Any = (), hidden: Any = ()) -> Estimand:
-    """A formula for P(outcome | do), or NotIdentifiable. Each of the two is a variable or a list of them.
+def identify(edges: Structure, outcome: Names, do: Names, confounded: Pairs = (), hidden: Names = ()) -> Estimand:
+    """Find a formula for P(outcome | do) over the distribution of the observed variables.
 
-    edges: pairs (cause, effect), a networkx DiGraph or a BayesNet.
-    confounded: pairs of variables with a hidden common cause.
-    hidden: variables among the edges that are not observed.
+    Parameters
+    ----------
+    edges : list of pairs, networkx.DiGraph or BayesNet
+        The causal graph, as pairs (cause, effect).
+    outcome : str, int or list
+        The variables whose distribution is wanted.
+    do : str, int or list
+        The variables that are set by force.
+    confounded : list of pairs, optional
+        Variables with a hidden common cause.
+    hidden : list, optional
+        Variables among the edges that are not observed.
+
+    Returns
+    -------
+    Estimand
+        The formula, which can be estimated from a table.
+
+    Raises
+    ------
+    NotIdentifiable
+        If there is no such formula.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.identify([("age", "drug"), ("age", "cure"), ("drug", "cure")], "cure", "drug").formula
+    'Σ_{age} P(age) P(cure | age, drug)'
     """
     pairs = edges_of(confounded, "confounded")
     # An outcome or a treatment may have no edge, but any other new name is more likely a slip than a variable.

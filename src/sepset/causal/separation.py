@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 
 from sepset.errors import InputError
 from sepset.model.base import Model, check_model
-from sepset.model.labels import Label, one_or_many
+from sepset.model.data import ModelData, per_model
+from sepset.model.labels import one_or_many
+from sepset.typing import Label, Names
 
-Links: TypeAlias = Mapping[Any, Iterable[Any]]
+Adjacency: TypeAlias = Mapping[Any, Iterable[Any]]
 
 
-def inverted(parents: Links) -> dict[Any, list[Any]]:
+def inverted(parents: Adjacency) -> dict[Any, list[Any]]:
     children: dict[Any, list[Any]] = {node: [] for node in parents}
     for node, above in parents.items():
         for parent in above:
@@ -20,7 +22,7 @@ def inverted(parents: Links) -> dict[Any, list[Any]]:
     return children
 
 
-def reach(links: Links, seeds: Iterable[Any]) -> set[Any]:
+def reach(links: Adjacency, seeds: Iterable[Any]) -> set[Any]:
     """The seeds, and all that the links lead to from them."""
     found = set(seeds)
     pending = list(found)
@@ -31,7 +33,7 @@ def reach(links: Links, seeds: Iterable[Any]) -> set[Any]:
     return found
 
 
-def connected(parents: Links, children: Links, x: Iterable[Any], y: set[Any], given: set[Any]) -> bool:
+def connected(parents: Adjacency, children: Adjacency, x: Iterable[Any], y: set[Any], given: set[Any]) -> bool:
     """Whether some path is open, by Bayes ball (Shachter, 1998). It bounces back up from what is given."""
     went_up, went_down = set[Any](), set[Any]()
     pending = [(node, True) for node in x]
@@ -48,7 +50,9 @@ def connected(parents: Links, children: Links, x: Iterable[Any], y: set[Any], gi
     return False
 
 
-def approach(parents: Links, children: Links, start: Iterable[Any], within: set[Any], stops: Set[Any]) -> set[Any]:
+def approach(
+    parents: Adjacency, children: Adjacency, start: Iterable[Any], within: set[Any], stops: Set[Any]
+) -> set[Any]:
     """What can be reached in the moral graph of `within`, an ancestral set, without going on from any of `stops`."""
     found, families = set(start), set[Any]()
     pending = list(found)
@@ -63,38 +67,85 @@ def approach(parents: Links, children: Links, start: Iterable[Any], within: set[
     return found
 
 
-def _arcs(model: Model) -> tuple[Links, Links]:
+@per_model
+def _arcs(model: ModelData) -> tuple[Adjacency, Adjacency]:
     """Parents and children, by position. A factor of an undirected model is a hidden parent of its variables."""
-    check_model(model)
-    if "arcs" not in model._prepared:
-        graph, n = model._packed.graph, len(model._names)
-        scopes = [graph.scope(f) for f in range(len(graph.start) - 1)]
-        if model._directed:
-            parents = {v: scope[:-1] for v, scope in enumerate(scopes)}
-        else:
-            parents = inverted({v: [] for v in range(n)} | {n + f: scope for f, scope in enumerate(scopes)})
-        model._prepared["arcs"] = parents, inverted(parents)
-    arcs: tuple[Links, Links] = model._prepared["arcs"]
-    return arcs
+    graph, n = model.packed.graph, len(model.names)
+    scopes = [graph.scope(f) for f in range(len(graph.start) - 1)]
+    if model.directed:
+        parents = {v: scope[:-1] for v, scope in enumerate(scopes)}
+    else:
+        parents = inverted({v: [] for v in range(n)} | {n + f: scope for f, scope in enumerate(scopes)})
+    return parents, inverted(parents)
 
 
-def d_separated(model: Model, x: Any, y: Any, given: Any = ()) -> bool:
-    """Whether the graph makes x independent of y, given some others. Each is a variable or a collection of them.
+def d_separated(model: Model, x: Names, y: Names, given: Names = ()) -> bool:
+    """Test whether the graph makes some variables independent of others.
 
     In an undirected model it is plain separation: every path from x to y passes through what is given.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    x, y : str, int or list
+        The two sets of variables.
+    given : str, int or list, optional
+        The variables that are observed.
+
+    Returns
+    -------
+    bool
+        True if x and y are independent whatever the tables hold.
+
+    Raises
+    ------
+    InputError
+        If a variable is unknown, or in more than one of the sets.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> asia = sepset.example("asia")
+    >>> sepset.d_separated(asia, "tub", "lung"), sepset.d_separated(asia, "tub", "lung", given="xray")
+    (True, False)
     """
-    parents, children = _arcs(model)
-    first, second, known = ({model._names.variable(name) for name in one_or_many(names)} for names in (x, y, given))
+    parents, children = _arcs(data := check_model(model))
+    first, second, known = ({data.names.variable(name) for name in one_or_many(names)} for names in (x, y, given))
     if shared := (first & second) | (known & (first | second)):
         raise InputError(f"{model.variables[min(shared)]!r} is in more than one of x, y and given")
-    if model._directed:
+    if data.directed:
         return not connected(parents, children, first, second, known)
     return second.isdisjoint(reach({v: () if v in known else [*parents[v], *children[v]] for v in parents}, first))
 
 
-def markov_blanket(model: Model, variable: Any) -> set[Label]:
-    """The variables that share a factor with it: in a network, its parents, its children and their parents."""
-    parents, children = _arcs(model)
-    v = model._names.variable(variable)
-    factors = [v, *children[v]] if model._directed else [f - len(model._names) for f in parents[v]]
-    return {model.variables[u] for f in factors for u in model._packed.graph.scope(f) if u != v}
+def markov_blanket(model: Model, variable: Label) -> set[Label]:
+    """Find the variables that shield one from all the rest.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    variable : str or int
+        The variable's name.
+
+    Returns
+    -------
+    set
+        Those that share a factor with it: in a network, its parents, its children and their other parents.
+
+    Raises
+    ------
+    InputError
+        If there is no such variable.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sorted(sepset.markov_blanket(sepset.example("asia"), "lung"))
+    ['either', 'smoke', 'tub']
+    """
+    parents, children = _arcs(data := check_model(model))
+    v = data.names.variable(variable)
+    factors = [v, *children[v]] if data.directed else [f - len(data.names) for f in parents[v]]
+    return {model.variables[u] for f in factors for u in data.packed.graph.scope(f) if u != v}

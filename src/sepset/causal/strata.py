@@ -10,7 +10,7 @@ import numpy as np
 from sepset.causal.formula import Formula, Probability, check_cells, value
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
-from sepset.query.data import Data
+from sepset.tables.training import Data
 
 
 class Strata:

@@ -14,7 +14,7 @@ from sepset.formats import read, read_evidence
 from sepset.model.base import Model
 from sepset.model.evidence import decode, encode
 from sepset.model.examples import EXAMPLES, example
-from sepset.model.labels import Label
+from sepset.typing import Label
 
 
 class Format(StrEnum):
@@ -49,7 +49,7 @@ def split_finding(model: Model, text: str) -> tuple[str, str]:
     splits = [(text[:i], text[i + 1 :]) for i, character in enumerate(text) if character == "="]
     if not splits:
         raise InputError(f"expected NAME=STATE, not {text!r}")
-    return next((split for split in splits if model._names.matches(split[0])), splits[0])
+    return next((split for split in splits if model.data.names.matches(split[0])), splits[0])
 
 
 def gather_evidence(model: Model, findings: list[str] | None, file: str | None = None) -> dict[Label, Any]:
@@ -57,11 +57,11 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
     if file is not None:
         # The file counts variables and states from 0, whatever the model calls them.
         for variable, state in read_evidence(file).items():
-            if variable >= len(model.variables) or state >= len(model._states[variable]):
+            if variable >= len(model.variables) or state >= len(model.data.states[variable]):
                 raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
-            evidence[model.variables[variable]] = model._states[variable].labels[state]
+            evidence[model.variables[variable]] = model.data.states[variable].labels[state]
     for text in findings or ():
-        found = decode(model, encode(model, dict([split_finding(model, text)])))
+        found = decode(model.data, encode(model.data, dict([split_finding(model, text)])))
         if not found:
             say(f"{text} is no finding, since that marks an empty cell")
         for name, label in found.items():
@@ -72,7 +72,7 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
 
 def names_in(model: Model, texts: list[str]) -> list[str]:
     """Each text is a variable's name, or several parted by commas."""
-    return [name for text in texts for name in ([text] if model._names.matches(text) else text.split(","))]
+    return [name for text in texts for name in ([text] if model.data.names.matches(text) else text.split(","))]
 
 
 def refuse_overwriting(output: str | None, *inputs: str | None) -> None:

@@ -12,7 +12,6 @@ from sepset.cli.output import say
 from sepset.formats import NAMELESS, format_of, read, write
 from sepset.formats.notes import notes_in
 from sepset.formats.source import load
-from sepset.model.bayesnet import BayesNet
 
 
 def convert(
@@ -28,7 +27,7 @@ def convert(
     write(model, target, format)
     if os.path.isfile(source) and (notes := notes_in(load(source), format_of(source, read_as))):
         say(f"{target} lacks these parts of {source}: {', '.join(notes)}")
-    if format not in ("xdsl", "json") and isinstance(model, BayesNet) and model._noisy:
-        say(f"{format} has no noisy nodes, so {len(model._noisy)} of them became full tables")
+    if format not in ("xdsl", "json") and model.data.compact:
+        say(f"{format} has no noisy nodes, so {len(model.data.compact)} of them became full tables")
     if format in NAMELESS:
         say(f"{format} holds no names, so variables and states are numbered from 0 in the model's order")

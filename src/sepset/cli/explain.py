@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -10,8 +10,10 @@ from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import as_json, print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
-from sepset.model.noisy import NoisyOr
-from sepset.query.methods import EXACT, Method
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT
+from sepset.model.base import Model
+from sepset.model.bayesnet import BayesNet
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
 from sepset.viz.text import printable
@@ -51,7 +53,7 @@ def explain(
             frames["next_tests"] = tests[tests["bits"] > _NEGLIGIBLE].head(top).reset_index()
         except TooExpensive:
             say("the model is too wide to compare every test; name some with --candidates")
-        if model._directed:
+        if model.data.directed:
             frames["sensitivity"] = _telling(model, sepset.sensitivity(posterior, name, state)).head(top)
     if format == args.Format.csv:
         _print_sections(frames, {**shares.attrs, "conflict": clash.measure, "worst": clash.worst})
@@ -71,29 +73,30 @@ def _print_sections(frames: dict[str, Any], summary: dict[str, Any]) -> None:
     print_csv([columns, *([as_json(cell) if isinstance(cell, tuple) else cell for cell in row] for row in cells)])
 
 
-def _telling(model: Any, entries: Any) -> Any:
+def _telling(model: Model, entries: Any) -> Any:
     """Without those that change nothing, or the second of a row of two, which only mirrors the first."""
-    # A noisy-OR's rows have no mirror, and a noisy-MAX's first entry is the level that is off.
-    nodes = model._compact
+    compact = model.data.compact
     mirrors = {
-        name: nodes[v].levels[0] if v in nodes else labels[1]
+        name: labels[compact[v].default_state if v in compact else 1]
         for v, (name, labels) in enumerate(model.states.items())
-        if len(labels) == 2 and not isinstance(nodes.get(v), NoisyOr)
+        if len(labels) == 2
     }
     return entries[(entries["state"] != entries["variable"].map(mirrors)) & (entries["derivative"].abs() > _NEGLIGIBLE)]
 
 
-def _parameter(model: Any, row: Any) -> str:
+def _parameter(model: Model, row: Any) -> str:
     kind = getattr(row, "kind", "entry")
     if kind == "leak":
         return f"leak of {row.variable}={row.state}"
     if kind == "strength":
         return f"strength of {row.cause}={row.given[0]} on {row.variable}={row.state}"
-    given = ", ".join(f"{parent}={label}" for parent, label in zip(model.parents[row.variable], row.given))
+    given = ", ".join(
+        f"{parent}={label}" for parent, label in zip(cast(BayesNet, model).parents[row.variable], row.given)
+    )
     return f"P({row.variable}={row.state}{' | ' * bool(given)}{given})"
 
 
-def _report(model: Any, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:
+def _report(model: Model, hypothesis: str, shares: Any, clash: Any, frames: dict[str, Any]) -> None:
     print(
         printable(
             f"P({hypothesis}) is {shares.attrs['posterior']:.4g}; with no findings it is {shares.attrs['prior']:.4g}."

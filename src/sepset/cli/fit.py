@@ -13,9 +13,9 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
 from sepset.formats import format_of, read_cases, write
+from sepset.methods.exact import EXACT, Exact
 from sepset.model.base import Model
 from sepset.model.labels import MISSING, Labels
-from sepset.query.methods import EXACT, Exact
 from sepset.runtime.progress import progress
 
 if TYPE_CHECKING:
@@ -99,14 +99,14 @@ def _states(texts: list[str] | None) -> dict[str, list[str]]:
 def _passed_over(frame: pd.DataFrame, net: Model, named: list[str]) -> Iterator[str]:
     """The columns that were not used though no option said so, and text that was taken for an empty cell."""
     known = Labels(tuple(named))
-    if spare := [name for name in frame if not net._names.matches(name) and not known.matches(name)]:
+    if spare := [name for name in frame if not net.data.names.matches(name) and not known.matches(name)]:
         yield f"passed over {', '.join(name or 'a column with no name' for name in spare)}"
     marks = {
         cell: name
         for name, column in frame.items()
-        for v in net._names.matches(name)
+        for v in net.data.names.matches(name)
         for cell in column.dropna().unique()
-        if net._states[v].cell(cell) == MISSING
+        if net.data.states[v].cell(cell) == MISSING
     }
     for cell, name in marks.items():
         yield f"{cell!r}, as in {name!r}, was taken for an empty cell; if it is a state, declare it with --states"

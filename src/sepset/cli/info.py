@@ -11,9 +11,9 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.cli.wording import for_command
 from sepset.errors import InputError, TooExpensive
+from sepset.methods.exact import EXACT, Exact
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.query.methods import EXACT, Exact
 from sepset.query.plans import plan
 from sepset.runtime.memory import format_bytes
 from sepset.runtime.progress import progress
@@ -35,9 +35,9 @@ def info(
             raise InputError("--variables lists the model's own variables, and takes no findings")
         return _list_variables(model, format)
     observed = args.gather_evidence(model, findings, evidence_file)
-    graph, n = model._packed.graph, len(model.variables)
+    graph, n = model.data.packed.graph, len(model.variables)
     facts: dict[str, Any] = {"kind": type(model).__name__, "variables": n}
-    facts |= {"arcs": len(graph.variables) - n} if model._directed else {"factors": len(graph.start) - 1}
+    facts |= {"arcs": len(graph.variables) - n} if model.data.directed else {"factors": len(graph.start) - 1}
     facts |= {"most_states": int(graph.cards.max(initial=0)), "parameters": model.n_parameters}
     try:
         with progress():
@@ -52,7 +52,7 @@ def info(
     elif format == args.Format.csv:
         print_csv([list(facts), list(facts.values())])
     else:
-        print_table(_readable(name, value, model._directed) for name, value in facts.items())
+        print_table(_readable(name, value, model.data.directed) for name, value in facts.items())
 
 
 def _list_variables(model: Model, format: args.Format) -> None:

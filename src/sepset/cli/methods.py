@@ -12,57 +12,38 @@ from typing import Annotated, Any
 import typer
 
 from sepset.errors import InputError
-from sepset.query.methods import (
-    EFFORTS,
-    ORDERS,
-    PROPOSALS,
-    SCHEDULES,
-    Anytime,
-    Exact,
-    Gibbs,
-    GraphCut,
-    ImportanceSampling,
-    LoopyBP,
-    MeanField,
-    Method,
-    MiniBucket,
-)
+from sepset.methods import all_methods
+from sepset.methods.base import Method
+from sepset.methods.exact import require_exact
+from sepset.methods.fields import Option
 from sepset.runtime.cluster import connected
 
-METHODS: dict[str, type[Method]] = {
-    "exact": Exact,
-    "anytime": Anytime,
-    "loopy-bp": LoopyBP,
-    "mean-field": MeanField,
-    "mini-bucket": MiniBucket,
-    "gibbs": Gibbs,
-    "importance-sampling": ImportanceSampling,
-    "graph-cut": GraphCut,
-}
+METHODS = all_methods()
 
-# Each is the field of that name, in the methods that have one.
-_OPTIONS = {
+
+def _takers(name: str) -> list[str]:
+    """The methods that have this option."""
+    return [method for method, kind in METHODS.items() if name in kind.__dataclass_fields__]
+
+
+_OPTIONS: dict[str, Option] = {
+    field.name: field.metadata["option"]
+    for kind in METHODS.values()
+    for field in dataclasses.fields(kind)
+    if "option" in field.metadata
+}
+_OWN = {
     "method": (str, "NAME", f"One of {', '.join(METHODS)}. By default exact; with --seconds, anytime."),
-    "seconds": (float, "S", "Give the best answer found in this time."),
-    "max_memory": (str, "SIZE", "Such as 2GB. For exact, by default half of the memory."),
-    "max_seconds": (float, "S", "Refuse exact work that is estimated to take longer; by default 3600."),
-    "effort": (str, "|".join(EFFORTS), "How long to search for a plan."),
-    "order": (str, "A,B,...", f"Variables to eliminate first, or one of {', '.join(ORDERS)}."),
-    "threads": (int, "N", "By default, every core."),
     "scheduler": (str, "ADDRESS", "Run on the workers of this Dask scheduler."),
-    "damping": (float, "X", "For loopy-bp: the weight of the old message."),
-    "schedule": (str, "NAME", f"For loopy-bp: {', '.join(SCHEDULES)}."),
-    "tol": (float, "X", "Stop once a round changes less."),
-    "max_iter": (int, "N", "The most rounds."),
-    "samples": (int, "N", "How many to draw."),
-    "chains": (int, "N", "For gibbs."),
-    "proposal": (str, "NAME", f"For importance-sampling: {' or '.join(PROPOSALS)}."),
-    "seed": (int, "N", "For the samplers."),
 }
 
 
-def elimination_order(text: str | None) -> Any:
-    return text if text is None or text in ORDERS else text.split(",")
+def _described(name: str, several_methods: bool) -> tuple[type, str, str]:
+    if name in _OWN:
+        return _OWN[name]
+    option, takers = _OPTIONS[name], _takers(name)
+    only = f" For {', '.join(takers)}." if several_methods and len(takers) <= 3 else ""
+    return option.kind, option.metavar, option.help + only
 
 
 def chosen_method(method: str | None = None, **options: Any) -> Method:
@@ -72,12 +53,11 @@ def chosen_method(method: str | None = None, **options: Any) -> Method:
     names = [name for name in METHODS if spelt in (name.replace("-", ""), *name.split("-"))]
     if not names:
         raise InputError(f"there is no method {method!r}; the methods are {', '.join(METHODS)}")
-    for option in given:
-        takers = [name for name, kind in METHODS.items() if option in (f.name for f in dataclasses.fields(kind))]
-        if names[0] not in takers:
+    for option, value in given.items():
+        if parse := _OPTIONS[option].parse:
+            given[option] = parse(value)
+        if names[0] not in (takers := _takers(option)):
             raise InputError(f"--{option.replace('_', '-')} is for --method {' or '.join(takers)}, not {names[0]}")
-    if "order" in given:
-        given["order"] = elimination_order(given["order"])
     return METHODS[names[0]](**given)
 
 
@@ -86,10 +66,10 @@ def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         signature = inspect.signature(command, eval_str=True)
-        options = names or tuple(_OPTIONS)
+        options = names or ("method", *_OPTIONS, "scheduler")
         parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "method"]
         for name in options:
-            kind, metavar, text = _OPTIONS[name]
+            kind, metavar, text = _described(name, "method" in options)
             option = Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
             parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
 
@@ -99,10 +79,9 @@ def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
             address, method = given.pop("scheduler", None), chosen_method(**given)
             if address is None:
                 return command(**arguments, method=method)
-            if not isinstance(method, Exact):
-                raise InputError("--scheduler is for --method exact")
+            exact = require_exact(method, "--scheduler")
             with connected(address) as client:
-                return command(**arguments, method=dataclasses.replace(method, client=client))
+                return command(**arguments, method=dataclasses.replace(exact, client=client))
 
         run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

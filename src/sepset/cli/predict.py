@@ -15,14 +15,14 @@ from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted, warn_unconverged
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT
 from sepset.model.base import Model
-from sepset.query.columns import Columns, match_columns
-from sepset.query.frames import Frame
-from sepset.query.lazy import for_worker
-from sepset.query.methods import EXACT, Exact, Method
-from sepset.query.options import positions
+from sepset.query.lazy import cluster_of, for_worker
 from sepset.query.scored import Scored, describe_failures, describe_unconverged_rows
 from sepset.runtime.progress import progress, watching
+from sepset.tables.columns import Columns, match_columns
+from sepset.tables.frames import Frame
 
 
 class Errors(StrEnum):
@@ -56,7 +56,7 @@ class _Tally(NamedTuple):
 
 def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
     with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
-        scored = Scored(job.model, frame, job.targets, job.method, job.errors, job.ignore)
+        scored = Scored(job.model.data, frame, job.targets, job.method, job.errors, job.ignore)
     labels = {f"predicted {name}": column for name, column in scored.labels().items()} if job.labels else {}
     tally = _Tally(frame.n_rows, int(scored.failed.sum()), scored.fault, scored.exact, scored.unconverged)
     return frame.build(labels | scored.probabilities()), tally
@@ -91,9 +91,9 @@ def predict(
 
     args.refuse_overwriting(output, cases, model_name)
     model = args.open_model(model_name)
-    source = CaseFile(cases, model._names, header, separator, multiline)
-    cluster = method._options.limits.cluster if isinstance(method, Exact) else None
-    targets = positions(model, args.names_in(model, target), "the targets")
+    source = CaseFile(cases, model.data.names, header, separator, multiline)
+    cluster = cluster_of(method)
+    targets = model.data.positions(args.names_in(model, target), "the targets")
     job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, ignore or [], labels)
     carried, tally = deque[Any](), _Tally()
 
@@ -102,7 +102,7 @@ def predict(
         for table in ahead(source):
             frame, row = Frame(table, first_row=row), row + len(table)
             if columns is None:
-                columns = match_columns(model, frame, job.targets, job.ignore)
+                columns = match_columns(model.data, frame, job.targets, job.ignore)
                 _describe(frame.names, columns)
             carried.append(decoded_text(table if keep else table.select(columns.other)))
             yield frame

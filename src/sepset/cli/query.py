@@ -14,8 +14,9 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import bar, print_csv, print_json, print_table, probability_text, say
 from sepset.cli.verdicts import describe_approximation, explaining
 from sepset.errors import InputError
-from sepset.query.methods import EXACT, Method
-from sepset.query.posterior import infer
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT
+from sepset.query.posterior import infer, inference_of
 from sepset.query.results import Assignment, Distribution
 from sepset.runtime.progress import progress
 
@@ -43,7 +44,7 @@ def query(
                 raise InputError(f"{name!r} is set to {label!r} by --do, but observed as {evidence[name]!r}")
         model = do(model, forced)  # type: ignore[arg-type]
     for text in variables or ():
-        if "=" in text and not model._names.matches(text):
+        if "=" in text and not model.data.names.matches(text):
             raise InputError(f"{text!r} is not a variable; each finding needs its own -e")
     variables = args.names_in(model, variables or [])
     posterior = infer(model, evidence, method)
@@ -53,7 +54,7 @@ def query(
         return
     with progress():
         marginals = posterior.marginals(variables or None)
-    info, log_z = posterior.info, posterior._log_z
+    info, log_z = posterior.info, inference_of(posterior).known_log_z
     if not info.exact:
         say(describe_approximation(info))
     if format == args.Format.json:
@@ -73,8 +74,8 @@ def query(
                 picture = "observed" if name in evidence and p else bar(p)
                 rows.append(("" if index else str(name), state, probability_text(p), picture))
         print_table(rows)
-        if (evidence or not model._directed) and log_z is not None and math.isfinite(log_z):
-            print(f"\n{'log P(e)' if model._directed else 'log Z'} {'=' if info.exact else '~'} {log_z:.6f}")
+        if (evidence or not model.data.directed) and log_z is not None and math.isfinite(log_z):
+            print(f"\n{'log P(e)' if model.data.directed else 'log Z'} {'=' if info.exact else '~'} {log_z:.6f}")
 
 
 def _nested(marginals: Mapping[Any, Distribution]) -> dict[Any, Any]:

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from sepset.cli import arguments as args
-from sepset.cli.methods import elimination_order, with_method
+from sepset.cli.methods import with_method
 from sepset.cli.output import as_json, print_csv, print_json, say
 from sepset.errors import InputError
-from sepset.query.methods import EXACT, Method
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT, parse_order
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
 
@@ -40,7 +41,7 @@ def trace(
         raise InputError("-o saves a page, and --format is for what is printed; give one or the other")
     model = args.open_model(model_name)
     evidence = args.gather_evidence(model, findings)
-    listed = elimination_order(order)
+    listed = parse_order(order)
     found = textbook.trace(model, evidence, algorithm.lower(), variable, listed, damping=damping, max_iter=max_iter)
     if output is not None:
         found.to_html(output)

@@ -16,7 +16,8 @@ from sepset.cli.verdicts import describe_approximation, explaining
 from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
-from sepset.query.methods import EXACT, Method
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
 from sepset.runtime.progress import progress

@@ -11,8 +11,7 @@ import typer
 
 from sepset.cli.output import say
 from sepset.engines.estimate import Accuracy
-from sepset.query.maxima import Interrupted
-from sepset.query.posterior import Posterior
+from sepset.query.posterior import Interrupted, Posterior
 from sepset.query.results import Assignment, Info
 from sepset.runtime.progress import progress
 

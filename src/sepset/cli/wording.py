@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from sepset.cli.methods import METHODS
+
 _TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
 _REWORDINGS = {
     rf"(ignore|hidden)=\[({_TEXT})\]": r"--\1 \2",
@@ -15,17 +17,8 @@ _REWORDINGS = {
     r"Anytime\(seconds=\.\.\.\)": "--seconds",
     r"Exact\(max_seconds=math\.inf\)": "--max-seconds inf",
     r"max_(memory|seconds|iter|parents)": r"--max-\1",
-    r"(?<=use )Exact": "--method exact",
-    r"(?<=use )Anytime": "--method anytime",
-    r"(?<=use )LoopyBP": "--method loopy-bp",
-    r"(?<=use )ImportanceSampling": "--method importance-sampling",
-    r"Exact": "exact",
-    r"Anytime": "anytime",
-    r"LoopyBP": "loopy-bp",
-    r"MeanField": "mean-field",
-    r"MiniBucket": "mini-bucket",
-    r"ImportanceSampling": "importance-sampling",
-    r"GraphCut": "graph-cut",
+    **{f"(?<=use ){kind.__name__}": f"--method {name}" for name, kind in METHODS.items()},
+    **{kind.__name__: name for name, kind in METHODS.items()},
 }
 
 

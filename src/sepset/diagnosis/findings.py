@@ -11,42 +11,36 @@ import pandas as pd
 
 from sepset.engines.exact.tasks.cases import score_cases
 from sepset.engines.exact.tasks.marginals import marginals
-from sepset.errors import InputError
+from sepset.methods.engines import plan_cache
 from sepset.model.arrays import Flags, Floats
+from sepset.model.data import ModelData
 from sepset.model.evidence import Cases
-from sepset.model.labels import Label
-from sepset.query.options import check_count, generator
-from sepset.query.posterior import Posterior
-from sepset.query.prepared import exact_engine
+from sepset.options import check_count, generator
+from sepset.query.inference import Inference
+from sepset.query.posterior import Posterior, inference_of
 from sepset.runtime.progress import report
+from sepset.typing import Label, Seed
 
 MOST_EXACT = 12  # findings
 _SUBSETS = 4096
 
 
-def checked(posterior: Any) -> Posterior:
-    if not isinstance(posterior, Posterior):
-        raise InputError(f"expected a posterior, such as sepset.infer(model, evidence) gives, not {posterior!r:.80}")
-    return posterior
+def target_of(model: ModelData, variable: Label, state: Label) -> tuple[int, int]:
+    v = model.names.variable(variable)
+    return v, model.states[v].state(state, model.variables[v])
 
 
-def target_of(posterior: Any, variable: Any, state: Any) -> tuple[int, int]:
-    model = checked(posterior).model
-    v = model._names.variable(variable)
-    return v, model._states[v].state(state, model.variables[v])
+def _findings(inference: Inference) -> list[int]:
+    """The observed variables, once it is clear that exact work is allowed and that they are possible."""
+    inference.exact_options()
+    if inference.log_z() == -math.inf:
+        raise inference.impossible()
+    return sorted([*inference.evidence.hard, *inference.evidence.soft])
 
 
-def _findings(posterior: Posterior) -> list[int]:
-    posterior._options("this")
-    posterior._settle(posterior.log_z)
-    return sorted([*posterior._evidence.hard, *posterior._evidence.soft])
-
-
-def _log_weights(posterior: Posterior, findings: list[int], subsets: Flags, target: int | None = None) -> Floats:
+def _log_weights(inference: Inference, findings: list[int], subsets: Flags, target: int | None = None) -> Floats:
     """(subsets, states of the target): log Z with that subset of the findings, and the target in that state."""
-    engine = exact_engine(posterior.model)
-    options = posterior._options()
-    evidence = posterior._evidence
+    engine, options, evidence = plan_cache(inference.model), inference.exact_options(), inference.evidence
     k = 1 if target is None else int(engine.builder.cards[target])
     variables = list(dict.fromkeys([*findings, *[target] * (target is not None)]))
     codes = np.full((len(variables), len(subsets), k), -1, np.int32)
@@ -74,17 +68,46 @@ def _frame(posterior: Posterior, columns: dict[str, Any], order: Any) -> pd.Data
 
 
 def explain(
-    posterior: Posterior, variable: Any, state: Any, *, permutations: int | None = None, seed: Any = 0
+    posterior: Posterior, variable: Label, state: Label, *, permutations: int | None = None, seed: Seed = 0
 ) -> pd.DataFrame:
-    """Each finding's share of the change in the log odds of a state, from the prior to the posterior.
+    """Share out among the findings the change in the log odds of a state, from the prior to the posterior.
 
-    A row for each finding, largest first. `share` is its Shapley value: its mean effect over the orders in
-    which the findings could have arrived. Past 12 findings, or given `permutations`, orders are sampled
-    and `error` is the standard error. `without` is the state's probability without that finding. One that
-    can make the state certain or impossible is marked `certain`, and has an infinite share.
+    A finding's share is its Shapley value: its mean effect over the orders in which the findings could have arrived.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        As `infer` gives it, with an exact method.
+    variable : str or int
+        The variable's name.
+    state : str or int
+        The label of the state to ask about.
+    permutations : int, optional
+        How many orders to sample. By default every order counts, up to 12 findings.
+    seed : int or numpy.random.Generator, default 0
+        For the orders that are sampled.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each finding, largest first, with its `share`, that share's standard `error`, and the state's
+        probability `without` it. A finding that can make the state certain or impossible is marked `certain`, and has
+        an infinite share.
+
+    Raises
+    ------
+    ImpossibleEvidence
+        If the evidence has probability zero.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> posterior = sepset.infer(sepset.example("asia"), {"smoke": "no", "xray": "yes"})
+    >>> sepset.explain(posterior, "lung", "yes")["share"].round(2).to_dict()
+    {'xray': 2.8, 'smoke': -1.75}
     """
-    target, chosen = target_of(posterior, variable, state)
-    findings = _findings(posterior)
+    target, chosen = target_of((inference := inference_of(posterior)).model, variable, state)
+    findings = _findings(inference)
     n, exact = len(findings), permutations is None and len(findings) <= MOST_EXACT
     if exact:
         subsets = np.arange(2**n)[:, None] >> np.arange(n) & 1 == 1
@@ -93,7 +116,7 @@ def explain(
         places = generator(seed).permuted(np.tile(np.arange(n), ((count + 1) // 2, 1)), axis=1)
         places = np.concatenate((places, n - 1 - places))  # Each order with its reverse, which cancels much noise.
         subsets = (places[:, None] < np.arange(n + 1)[:, None]).reshape(len(places) * (n + 1), n)
-    logs = _log_weights(posterior, findings, np.concatenate((subsets, ~np.eye(n, dtype=np.bool_))), target)
+    logs = _log_weights(inference, findings, np.concatenate((subsets, ~np.eye(n, dtype=np.bool_))), target)
     log_odds = logs[:, chosen] - np.logaddexp.reduce(np.delete(logs, chosen, axis=1), axis=1, initial=-np.inf)
     probabilities = np.exp(-np.logaddexp(0, -log_odds))
 
@@ -121,13 +144,24 @@ def _gains(before: Floats, after: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Conflict:
-    """How badly the findings fit together.
+    """How badly the findings fit together, which `conflict` returns.
 
-    measure: log(Π P(finding) / P(all of them)) (Jensen and others, 1990). Findings with a common cause make it
+    Attributes
+    ----------
+    measure : float
+        The log of Π P(finding) / P(all of them) (Jensen and others, 1990). Findings with a common cause make it
         negative. A positive one means a rare case, a faulty finding or a faulty model.
-    worst: the variable whose finding the others make most surprising; None if there are fewer than two.
-    findings: a frame, worst first, with each one's probability `alone` and `given_others`, and the log of their
-        ratio, `surprise`.
+    worst : str, int or None
+        The variable whose finding the others make most surprising; None if there are fewer than two.
+    findings : pandas.DataFrame
+        Worst first: each one's probability `alone` and `given_others`, and the log of their ratio, `surprise`.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> found = sepset.conflict(sepset.infer(sepset.example("asia"), {"lung": "yes", "xray": "no"}))
+    >>> round(found.measure, 2)
+    3.8
     """
 
     measure: float
@@ -136,11 +170,34 @@ class Conflict:
 
 
 def conflict(posterior: Posterior) -> Conflict:
-    """How badly the findings fit together, and which one fits the others worst."""
-    findings = _findings(checked(posterior))
+    """Measure how badly the findings fit together, and find the one that fits the others worst.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        As `infer` gives it, with an exact method.
+
+    Returns
+    -------
+    Conflict
+        A positive `measure` means that they clash.
+
+    Raises
+    ------
+    ImpossibleEvidence
+        If the evidence has probability zero.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> posterior = sepset.infer(sepset.example("asia"), {"lung": "yes", "smoke": "yes", "xray": "no"})
+    >>> sepset.conflict(posterior).worst
+    'xray'
+    """
+    findings = _findings(inference := inference_of(posterior))
     n, single = len(findings), np.eye(len(findings), dtype=np.bool_)
     ends = np.repeat([[False], [True]], n, axis=1)
-    logs = _log_weights(posterior, findings, np.concatenate((single, ~single, ends)))[:, 0]
+    logs = _log_weights(inference, findings, np.concatenate((single, ~single, ends)))[:, 0]
     alone, given = logs[:n] - logs[-2], logs[-1] - logs[n:-2]
     with np.errstate(over="ignore"):
         columns = {"alone": np.exp(alone), "given_others": np.exp(given), "surprise": alone - given}

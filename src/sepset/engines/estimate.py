@@ -38,6 +38,7 @@ class Estimate(NamedTuple):
     ess: float | None = None
     errors: Floats | None = None
     log_z_error: float | None = None
+    whole: bool = True  # False if only the asked variables have their marginals.
 
     @property
     def accuracy(self) -> Accuracy:
@@ -45,11 +46,13 @@ class Estimate(NamedTuple):
         return Accuracy.of(self.exact, self.converged and self.errors is not None)
 
 
-def proven(marginals: Floats, log_z: float, iterations: int = 1) -> Estimate:
-    return Estimate(marginals, log_z, (log_z, log_z), exact=True, iterations=iterations)
+def proven(marginals: Floats, log_z: float, iterations: int = 1, whole: bool = True) -> Estimate:
+    # By position, since this is part of every prepared query.
+    return Estimate(marginals, log_z, (log_z, log_z), True, True, iterations, None, None, None, None, None, whole)
 
 
-IMPOSSIBLE = proven(np.empty(0), -math.inf)
+NOTHING = np.empty(0)  # in place of marginals that no one wants
+IMPOSSIBLE = proven(NOTHING, -math.inf)
 
 
 class Best(NamedTuple):

@@ -13,7 +13,7 @@ from sepset.formats.uai import check_states
 from sepset.formats.words import Words
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
-from sepset.model.factorgraph import FactorGraph
+from sepset.model.factorgraph import graph_of
 from sepset.model.labels import Labels, numbered
 from sepset.model.packed import pack
 
@@ -44,7 +44,7 @@ def read(source: Source) -> Model:
     check_states(words, sum(cards.values()))
     names = Labels(tuple(sorted(cards)))
     packed = pack([cards[v] for v in names.labels], [[names.exact[v] for v in scope] for scope in scopes], tables)  # type: ignore[index]
-    return FactorGraph._of(names, list(map(numbered, packed.graph.cards.tolist())), packed)
+    return graph_of(names, list(map(numbered, packed.graph.cards.tolist())), packed)
 
 
 def _table(words: Words, index: int, size: int) -> Floats:
@@ -69,13 +69,13 @@ def _reversed_axes(table: Floats, shape: list[int]) -> Floats:
 
 
 def write(model: Model) -> Iterator[str]:
-    cards = model._packed.graph.cards
+    cards = model.data.cards
     factors = list(weights(model, "fg", cover=True))
     yield f"{len(factors)}\n"
     for scope, table in factors:
         shape = cards[scope].tolist()
         table = _reversed_axes(table, shape)
         # Zeros are left out, but for tables that would then pass the limit on reading.
-        listed = np.flatnonzero((table > 0) | (len(model._packed.values) > MAX_IMPLIED_ENTRIES))
+        listed = np.flatnonzero((table > 0) | (len(model.data.packed.values) > MAX_IMPLIED_ENTRIES))
         yield f"\n{len(scope)}\n{' '.join(map(str, scope))}\n{' '.join(map(str, shape))}\n{len(listed)}\n"
         yield "".join(f"{place} {value!r}\n" for place, value in zip(listed.tolist(), table[listed].tolist()))

@@ -17,8 +17,8 @@ from sepset.formats.source import Source, excerpt
 from sepset.formats.spelling import Spelt, numbers
 from sepset.model.arrays import Floats
 from sepset.model.bayesnet import BayesNet
-from sepset.model.cpt import BadRow, order_rows
 from sepset.model.labels import Labels
+from sepset.model.nodes.cpt import BadRow, order_rows
 
 # A backslash escapes a quote, unless that would leave the text open, as in a Windows path that ends in one.
 _STRING = r'(?>"(?:[^"\\\n]++|\\.)*+"(?=\s*+(?:[,;|(){}"=]|\Z))|"[^"\n]*+")'
@@ -181,7 +181,7 @@ def quoted(name: str) -> str:
 
 def write_tables(net: BayesNet, spelt: Spelt, dialect: Dialect) -> Iterator[str]:
     for v, name in enumerate(spelt.names):
-        parents, rows = net._packed.graph.scope(v)[:-1], net._rows(v)
+        parents, rows = net.data.parents(v), net.data.rows(v)
         given = " | " + ", ".join(quoted(spelt.names[p]) for p in parents) if parents else ""
         yield f"probability ( {quoted(name)}{given} ) {{\n"
         if parents:

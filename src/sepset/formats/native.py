@@ -13,10 +13,11 @@ from sepset.errors import InputError
 from sepset.formats.source import Source
 from sepset.model.arrays import Floats, as_weights, starts
 from sepset.model.base import Model
-from sepset.model.bayesnet import BayesNet
-from sepset.model.factorgraph import FactorGraph
+from sepset.model.bayesnet import BayesNet, network_of
+from sepset.model.data import NetworkData
+from sepset.model.factorgraph import graph_of
 from sepset.model.labels import Labels, as_labels, assign_states
-from sepset.model.noisy import NoisyMax, NoisyNode, NoisyOr
+from sepset.model.nodes.noisy import Influences, NoisyMax, NoisyNode, NoisyOr
 from sepset.model.packed import LINEAR, LOG, PARITY, pack
 
 VERSION = 1
@@ -84,7 +85,7 @@ def _network(document: dict[str, Any], names: Labels, states: list[Labels]) -> M
         else:
             tables.append(np.empty(0))
             compact[v] = _noisy_node(entry)
-    return BayesNet._from_tables(names, states, scopes, tables, compact)
+    return network_of(names, states, scopes, tables, compact)
 
 
 def _noisy_node(entry: dict[str, Any]) -> NoisyNode:
@@ -120,7 +121,7 @@ def _factor_graph(document: dict[str, Any], names: Labels, states: list[Labels])
             raise InputError(f"factor {index} names table {used[-1]}, which is not there")
         _check_size(tables[used[-1]], states, scopes[-1], f"the table of factor {index}")
     packed = pack([len(each) for each in states], scopes, tables, np.append(kinds, PARITY)[used].tolist())
-    return FactorGraph._of(names, states, packed._replace(at=starts([table.size for table in tables])[used]))
+    return graph_of(names, states, packed._replace(at=starts([table.size for table in tables])[used]))
 
 
 def write(model: Model) -> Iterator[str]:
@@ -128,9 +129,9 @@ def write(model: Model) -> Iterator[str]:
     sections: dict[str, list[Any]] = {"variables": [{"name": name, "states": s} for name, s in model.states.items()]}
     if isinstance(model, BayesNet):
         for v, entry in enumerate(sections["variables"]):
-            entry.update(parents=model._parents_at(v), **_distribution(model, v))
+            entry.update(parents=model.parents[entry["name"]], **_distribution(model.data, v))
     else:
-        packed = model._packed
+        packed = model.data.packed
         tabled = np.flatnonzero(packed.kinds != PARITY)
         numbers = np.full(len(packed.at), -1)
         _, first, numbers[tabled] = np.unique(packed.at[tabled], return_index=True, return_inverse=True)
@@ -144,7 +145,7 @@ def write(model: Model) -> Iterator[str]:
         ]
         sections["factors"] = [
             {"variables": scope} | ({"table": n} if n >= 0 else {"parity": True})
-            for scope, n in zip(model._scopes(), numbers.tolist())
+            for scope, n in zip(model.data.scopes(), numbers.tolist())
         ]
     kind = "BayesNet" if isinstance(model, BayesNet) else "FactorGraph"
     yield f'{{"format": "sepset", "version": {VERSION}, "kind": "{kind}"'
@@ -155,13 +156,15 @@ def write(model: Model) -> Iterator[str]:
     yield "}\n"
 
 
-def _distribution(net: BayesNet, v: int) -> dict[str, Any]:
-    node = net._compact.get(v)
-    if node is None:
-        return {"table": net._rows(v).ravel().tolist()}
-    family = net._family(v)
-    if isinstance(node, NoisyOr):
-        present = [states.labels[state] for states, state in zip(family, node._present_states(family))]
-        return {"strengths": list(node.strengths.values()), "leak": node.leak, "present": present}
-    levels, leak, rows = net._influences(v)
-    return {"levels": [family[-1].labels[s] for s in levels], "leak": leak.tolist(), "rows": [r.tolist() for r in rows]}
+def _distribution(net: NetworkData, v: int) -> dict[str, Any]:
+    node, family = net.compact.get(v), net.family(v)
+    if not isinstance(node, Influences):
+        return {"table": net.rows(v).ravel().tolist()}
+    levels = [family[-1].labels[state] for state in node.levels]
+    if node.present is None:
+        return {"levels": levels, "leak": node.leak.tolist(), "rows": [rows.tolist() for rows in node.rows]}
+    return {
+        "strengths": [rows.item(state, 1) for rows, state in zip(node.rows, node.present)],
+        "leak": node.leak.item(1),
+        "present": [*(states.labels[state] for states, state in zip(family, node.present)), levels[1]],
+    }

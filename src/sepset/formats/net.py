@@ -104,8 +104,8 @@ def write(model: Model) -> Iterator[str]:
         listed = " ".join(f'"{state}"' for state in states)
         yield f"node {name}\n{{\n  states = ( {listed} );\n}}\n"
     for v, name in enumerate(spelt.names):
-        parents = net._packed.graph.scope(v)[:-1]
-        rows = [f"({numbers(row)})" for row in net._rows(v)]
+        parents = net.data.parents(v)
+        rows = [f"({numbers(row)})" for row in net.data.rows(v)]
         for count in (len(spelt.states[parent]) for parent in reversed(parents)):
             rows = ["(" + "\n    ".join(rows[i : i + count]) + ")" for i in range(0, len(rows), count)]
         given = " | " + " ".join(spelt.names[parent] for parent in parents) if parents else ""

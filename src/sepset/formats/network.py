@@ -10,9 +10,10 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.formats.source import Source
 from sepset.model.arrays import Floats
-from sepset.model.bayesnet import BadNode, BayesNet
+from sepset.model.bayesnet import BayesNet, network_of
+from sepset.model.dag import BadNode
 from sepset.model.labels import Labels, as_labels
-from sepset.model.noisy import NoisyNode
+from sepset.model.nodes.base import Node
 
 # Entries that a file may call for without listing them, as a BIF `default` row does.
 MAX_IMPLIED_ENTRIES = 20_000_000
@@ -29,7 +30,7 @@ class NetworkBuilder:
         self._families: dict[int, tuple[list[int], int]] = {}
         self._tables: dict[int, tuple[Floats, Callable[[int], int] | None]] = {}
         self._shared: dict[tuple[str, ...], Labels] = {}
-        self._compact: dict[int, NoisyNode] = {}
+        self._compact: dict[int, Node] = {}
         self._entries = 0
 
     def declare(self, name: str, labels: Sequence[str], at: int) -> None:
@@ -80,7 +81,7 @@ class NetworkBuilder:
             raise self.source.error(at, f"the table of {name!r} has {table.size} numbers, but needs {size}")
         self._tables[scope[-1]] = table, row_at
 
-    def define_compact(self, node: NoisyNode) -> None:
+    def define_compact(self, node: Node) -> None:
         v = self.index[str(node.variable)]
         self._tables[v], self._compact[v] = (np.empty(0), None), node
 
@@ -93,7 +94,7 @@ class NetworkBuilder:
         variables = self.index.values()
         scopes, tables = [self._families[v][0] for v in variables], [self._tables[v][0] for v in variables]
         try:
-            return BayesNet._from_tables(Labels(tuple(self.index)), self.states, scopes, tables, self._compact)
+            return network_of(Labels(tuple(self.index)), self.states, scopes, tables, self._compact)
         except BadNode as error:
             at = max(self._families[v][1] for v in error.variables)
             row_at = self._tables[error.variables[0]][1]

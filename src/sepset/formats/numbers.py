@@ -11,7 +11,7 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.formats.source import excerpt
 from sepset.model.arrays import Floats
-from sepset.model.cpt import BadRow
+from sepset.model.nodes.cpt import BadRow
 
 
 def parse_numbers(text: str) -> Floats:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +12,15 @@ from sepset.errors import InputError, TooExpensive, needs_library
 from sepset.formats.spelling import spell, weights
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.model.cpt import CPT
 from sepset.model.factor import Factor
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import label_for
-from sepset.model.noisy import MAX_EXPANDED_ENTRIES
+from sepset.model.nodes.cpt import CPT
+from sepset.model.nodes.noisy import MAX_EXPANDED_ENTRIES
+
+if TYPE_CHECKING:
+    import pgmpy.models
+    import pyagrum
 
 
 def _library(module: str) -> Any:
@@ -23,15 +28,47 @@ def _library(module: str) -> Any:
         return import_module(module)
 
 
+def _pyagrum() -> Any:
+    """Its compiled parts warn as they load, and crash the process if warnings are errors. One loads on first use."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        gum = _library("pyagrum")
+        gum.MarkovRandomField()
+    return gum
+
+
 def _all_factors(model: Model, library: str) -> list[tuple[list[int], Any]]:
     """Neither library has a factor over no variable, or a variable in no factor."""
-    cards = model._packed.graph.cards
+    cards = model.data.cards
     factors = [(s, t) if s else ([0], np.full(cards[0], t[0])) for s, t in weights(model, library, cover=True)]
     return [(scope, table.reshape(cards[scope])) for scope, table in factors]
 
 
-def from_pgmpy(model: Any) -> Model:
-    """A BayesNet from a DiscreteBayesianNetwork, or a FactorGraph from a Markov network or a factor graph."""
+def from_pgmpy(
+    model: pgmpy.models.DiscreteBayesianNetwork | pgmpy.models.DiscreteMarkovNetwork | pgmpy.models.FactorGraph,
+) -> Model:
+    """Convert a pgmpy model.
+
+    Parameters
+    ----------
+    model : DiscreteBayesianNetwork, DiscreteMarkovNetwork or FactorGraph of pgmpy
+        It must be discrete and static.
+
+    Returns
+    -------
+    Model
+        A BayesNet from a Bayesian network, and otherwise a FactorGraph.
+
+    Raises
+    ------
+    InputError
+        If it is another kind of model, or a variable has no table.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.from_pgmpy(sepset.to_pgmpy(sepset.example("asia")))
+    <BayesNet: 8 variables, 8 arcs>
+    """
     models, discrete = _library("pgmpy.models"), _library("pgmpy.factors.discrete")
     directed = isinstance(model, models.DiscreteBayesianNetwork)
     if not (directed or isinstance(model, models.DiscreteMarkovNetwork | models.FactorGraph)):
@@ -67,8 +104,30 @@ def from_pgmpy(model: Any) -> Model:
     return BayesNet([CPT(v, np.moveaxis(table(own[v]), 0, -1), own[v].variables[1:]) for v in variables], labels)
 
 
-def to_pgmpy(model: Model) -> Any:
-    """A DiscreteBayesianNetwork, or for an undirected model a DiscreteMarkovNetwork."""
+def to_pgmpy(model: Model) -> pgmpy.models.DiscreteBayesianNetwork | pgmpy.models.DiscreteMarkovNetwork:
+    """Convert a model for pgmpy, which must be installed.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+
+    Returns
+    -------
+    DiscreteBayesianNetwork or DiscreteMarkovNetwork
+        The second is for an undirected model.
+
+    Raises
+    ------
+    InputError
+        If pgmpy cannot hold the model.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.to_pgmpy(sepset.example("asia")).get_parents("lung")
+    ['smoke']
+    """
     models, discrete = _library("pgmpy.models"), _library("pgmpy.factors.discrete")
     peer = models.DiscreteBayesianNetwork() if isinstance(model, BayesNet) else models.DiscreteMarkovNetwork()
     peer.add_nodes_from(model.variables)
@@ -85,9 +144,31 @@ def to_pgmpy(model: Model) -> Any:
     return peer
 
 
-def from_pyagrum(model: Any) -> Model:
-    """A BayesNet from a pyAgrum BayesNet, or a FactorGraph from a MarkovRandomField."""
-    gum = _library("pyagrum")
+def from_pyagrum(model: pyagrum.BayesNet | pyagrum.MarkovRandomField) -> Model:
+    """Convert a pyAgrum model.
+
+    Parameters
+    ----------
+    model : pyagrum.BayesNet or pyagrum.MarkovRandomField
+        Aggregators and noisy nodes become full tables.
+
+    Returns
+    -------
+    Model
+        A BayesNet or a FactorGraph.
+
+    Raises
+    ------
+    InputError
+        If it is another kind of model.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.from_pyagrum(sepset.to_pyagrum(sepset.example("asia")))
+    <BayesNet: 8 variables, 8 arcs>
+    """
+    gum = _pyagrum()
     if not isinstance(model, gum.BayesNet | gum.MarkovRandomField):
         raise InputError(f"expected a pyAgrum BayesNet or MarkovRandomField, not a {type(model).__name__}")
     variables = [model.variable(node) for node in sorted(model.nodes())]
@@ -109,9 +190,31 @@ def from_pyagrum(model: Any) -> Model:
     return FactorGraph([Factor(tensor.names[::-1], table(tensor)) for tensor in tensors], states)
 
 
-def to_pyagrum(model: Model) -> Any:
-    """A pyAgrum BayesNet, or for an undirected model a MarkovRandomField. Names and labels become text."""
-    gum = _library("pyagrum")
+def to_pyagrum(model: Model) -> pyagrum.BayesNet | pyagrum.MarkovRandomField:
+    """Convert a model for pyAgrum, which must be installed. Names and labels become text.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+
+    Returns
+    -------
+    pyagrum.BayesNet or pyagrum.MarkovRandomField
+        The second is for an undirected model.
+
+    Raises
+    ------
+    InputError
+        If pyAgrum cannot hold the model.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.to_pyagrum(sepset.example("asia")).sizeArcs()
+    8
+    """
+    gum = _pyagrum()
     names, states = spell(model, "pyAgrum", r"(?s).+", r"(?s).*")
     peer = gum.BayesNet() if isinstance(model, BayesNet) else gum.MarkovRandomField()
     for name, labels in zip(names, states):

@@ -12,8 +12,8 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.model.labels import Label
 from sepset.model.packed import LOG
+from sepset.typing import Label
 
 # Patterns of the names that a format holds.
 QUOTABLE = r'[^"\n\r\x00\ud800-\udfff]*'
@@ -58,7 +58,7 @@ def weights(model: Model, format: str, *, cover: bool = False) -> Iterator[tuple
 
     With `cover`, a variable that is in no factor gets one of ones.
     """
-    packed = model._tabulated()
+    packed = model.data.tabulated()
     for factor, kind in enumerate(packed.kinds):
         table = packed.table(factor)
         if kind == LOG:

@@ -12,10 +12,11 @@ from sepset.formats.spelling import numbers, weights
 from sepset.formats.words import Words
 from sepset.model.arrays import Floats, starts
 from sepset.model.base import Model
-from sepset.model.bayesnet import BadNode, BayesNet
-from sepset.model.cpt import NEGATIVE_ROUNDING
-from sepset.model.factorgraph import FactorGraph
+from sepset.model.bayesnet import BayesNet, network_of
+from sepset.model.dag import BadNode
+from sepset.model.factorgraph import numbered_graph
 from sepset.model.labels import Labels, numbered
+from sepset.model.nodes.cpt import NEGATIVE_ROUNDING
 from sepset.model.packed import LINEAR, Hypergraph, Packed
 
 # States that a file may declare beyond its own length. Only a variable in no factor needs any.
@@ -49,7 +50,7 @@ def read(source: Source) -> Model:
     graph = Hypergraph(np.array(cards, np.int64), starts([len(scope) for scope in scopes]), variables)
     at = np.array(counts, np.int64) - np.arange(len(counts))
     packed = Packed(graph, np.full(len(scopes), LINEAR), at, values)
-    return (kind == "BAYES" and _as_network(packed, scopes)) or FactorGraph._numbered(packed)
+    return (kind == "BAYES" and _as_network(packed, scopes)) or numbered_graph(packed)
 
 
 def check_states(words: Words, count: int) -> None:
@@ -74,15 +75,15 @@ def _as_network(packed: Packed, scopes: list[list[int]]) -> BayesNet | None:
     factors = sorted(range(len(cards)), key=lambda factor: scopes[factor][-1])
     names, states = Labels(tuple(range(len(cards)))), list(map(numbered, cards))
     try:
-        return BayesNet._from_tables(names, states, [scopes[f] for f in factors], list(map(packed.table, factors)), {})
+        return network_of(names, states, [scopes[f] for f in factors], list(map(packed.table, factors)), {})
     except BadNode:
         return None
 
 
 def write(model: Model) -> Iterator[str]:
-    cards = model._packed.graph.cards.tolist()
+    cards = model.data.cards.tolist()
     factors = list(weights(model, "uai"))
-    yield f"{'BAYES' if model._directed else 'MARKOV'}\n{len(cards)}\n{' '.join(map(str, cards))}\n{len(factors)}\n"
+    yield f"{'BAYES' if model.data.directed else 'MARKOV'}\n{len(cards)}\n{' '.join(map(str, cards))}\n{len(factors)}\n"
     yield from (" ".join(map(str, [len(scope), *scope])) + "\n" for scope, _ in factors)
     yield from (f"\n{len(table)}\n{numbers(table)}\n" for _, table in factors)
 

@@ -15,8 +15,9 @@ from sepset.formats.spelling import IDENTIFIER, as_network, numbers, spell
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
+from sepset.model.dag import parents_first
 from sepset.model.labels import Labels
-from sepset.model.noisy import Influences, NoisyMax
+from sepset.model.nodes.noisy import Influences, NoisyMax
 
 _KINDS = {"equation": "continuous", "mau": "utility"}
 _FIRST_AGRUM, _LAST_AGRUM = (1, 5), (3, 3)  # from the first to write XDSL, to the latest that was tried
@@ -108,8 +109,10 @@ def write(model: Model) -> Iterator[str]:
     net = as_network(model, "xdsl")
     spelt = spell(model, "xdsl", IDENTIFIER, r"\w+")
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown" numsamples="10000">\n<nodes>\n'
-    for v in net._parents_first():  # GeNIe reads a node only after its parents.
-        parents = " ".join(spelt.names[parent] for parent in net._packed.graph.scope(v)[:-1])
+    for v in parents_first(
+        [net.data.packed.graph.scope(v) for v in range(len(net.variables))], net.data.names
+    ):  # GeNIe reads a node only after its parents.
+        parents = " ".join(spelt.names[parent] for parent in net.data.parents(v))
         kind, body = _body(net, v)
         yield f'  <{kind} id="{spelt.names[v]}">\n'
         yield from (f'    <state id="{state}" />\n' for state in spelt.states[v])
@@ -119,11 +122,11 @@ def write(model: Model) -> Iterator[str]:
 
 def _body(net: BayesNet, v: int) -> tuple[str, str]:
     """A noisy node stays compact if it has GeNIe's shape: the last state off, and a state of each cause idle."""
-    noisy: Influences | None = net._influences(v) if v in net._compact else None
-    if noisy and noisy.rows and noisy.levels == sorted(noisy.levels, reverse=True):
+    noisy = net.data.compact.get(v)
+    if isinstance(noisy, Influences) and noisy.rows and noisy.levels == sorted(noisy.levels, reverse=True):
         orders = [np.argsort(rows[:, 0], kind="stable") for rows in noisy.rows]
         if all(rows[order[-1], 0] == 1 for rows, order in zip(noisy.rows, orders)):
             table = np.vstack([*(rows[order] for rows, order in zip(noisy.rows, orders)), noisy.leak])[:, ::-1]
             strengths = numbers(np.concatenate(orders))
             return "noisymax", f"<strengths>{strengths}</strengths>\n    <parameters>{numbers(table)}</parameters>"
-    return "cpt", f"<probabilities>{numbers(net._rows(v))}</probabilities>"
+    return "cpt", f"<probabilities>{numbers(net.data.rows(v))}</probabilities>"

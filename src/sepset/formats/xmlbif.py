@@ -13,8 +13,8 @@ from sepset.formats.source import Source
 from sepset.formats.spelling import as_network, numbers, spell
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
-from sepset.model.cpt import order_rows
 from sepset.model.labels import Labels
+from sepset.model.nodes.cpt import order_rows
 
 # What XML allows, without outer spaces, which readers strip.
 _TEXT = r"(?!\s)[^\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]*(?<!\s)"
@@ -66,6 +66,6 @@ def write(model: Model) -> Iterator[str]:
         yield "</VARIABLE>\n"
     for v, name in enumerate(names):
         yield f"<DEFINITION>\n  <FOR>{name}</FOR>\n"
-        yield from (f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in net._packed.graph.scope(v)[:-1])
-        yield f"  <TABLE>{numbers(net._rows(v))}</TABLE>\n</DEFINITION>\n"
+        yield from (f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in net.data.parents(v))
+        yield f"  <TABLE>{numbers(net.data.rows(v))}</TABLE>\n</DEFINITION>\n"
     yield "</NETWORK>\n</BIF>\n"

@@ -7,6 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -24,19 +25,44 @@ from sepset.learning.structure import graph_of, learn_structure, likeliest_tree
 from sepset.model.arrays import Floats, unmasked
 from sepset.model.labelled import check_same_rows, is_reordered
 from sepset.model.labels import Labels
-from sepset.query.columns import encode_cells
-from sepset.query.data import read_data
-from sepset.query.frames import Frame, as_frame
-from sepset.query.options import check_choice, generator, thread_count
-from sepset.query.tables import predict_proba
+from sepset.options import check_choice, generator, thread_count
+from sepset.query.cases import predict_proba
+from sepset.tables.columns import encode_cells
+from sepset.tables.frames import Frame, as_frame
+from sepset.tables.training import read_data
+from sepset.typing import TableLike
 
 
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A classifier of categorical features, any of which may be missing. `model_` is its network.
+    """A scikit-learn classifier of categorical features, any of which may be missing.
 
-    structure: "naive"; "tree-augmented", where features also form a tree; or "learned", by hill climbing.
-    prior: a count added to every entry of every table.
-    unknown: a value that training never showed counts as "missing", or is an error with "raise".
+    Parameters
+    ----------
+    structure : {"naive", "tree-augmented", "learned"}, default "naive"
+        In "tree-augmented" the features also form a tree, and "learned" finds a graph by hill climbing.
+    prior : float, default 1
+        A count added to every entry of every table.
+    unknown : {"missing", "raise"}, default "missing"
+        Whether a value that training never showed counts as missing, or is an error.
+    max_iter : int, default 100
+        The most rounds of EM, where cells are missing.
+    seed : int or None, default 0
+        The same seed gives the same result, and None a new one each time.
+
+    Attributes
+    ----------
+    model_ : BayesNet
+        The fitted network.
+    classes_ : numpy.ndarray
+        The classes, in the order of the columns of `predict_proba`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> X = pd.DataFrame({"sky": ["grey", "grey", "blue", "blue"]})
+    >>> sepset.BayesNetClassifier().fit(X, ["rain", "rain", "dry", "dry"]).predict(X).tolist()
+    ['rain', 'rain', 'dry', 'dry']
     """
 
     def __init__(
@@ -65,7 +91,34 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X = np.array(X, object) if isinstance(X, list) else X  # NumPy would turn numbers and NaN beside text into text.
         return as_frame(pd.DataFrame(validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> BayesNetClassifier:
+    def fit(self, X: TableLike | ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> BayesNetClassifier:
+        """Learn the network from labelled rows.
+
+        Parameters
+        ----------
+        X : table or array of shape (rows, features)
+            The features. None and NaN are missing.
+        y : array of shape (rows,)
+            Each row's class.
+        sample_weight : array of shape (rows,), optional
+            Each row's count.
+
+        Returns
+        -------
+        BayesNetClassifier
+            Itself.
+
+        Raises
+        ------
+        InputError
+            If the lengths disagree, or an option is not valid.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"]).classes_.tolist()
+        ['dry', 'rain']
+        """
         kind = "tree-augmented" if self.structure == "tan" else self.structure
         check_choice(kind, "structure", ("naive", "tree-augmented", "learned"))
         check_choice(self.unknown, "unknown", ("missing", "raise"))
@@ -76,26 +129,28 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_same_rows(X, y, "y")
         check_same_rows(X, sample_weight, "sample_weight")
         target = getattr(y, "name", None)
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-        if y.dtype == object and pd.isna(y).any():
-            raise InputError(f"y is NaN or None in row {pd.isna(y).argmax()}; sepset.fit takes rows with no class")
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        classes = column_or_1d(y, warn=True)
+        check_consistent_length(X, classes)
+        if classes.dtype == object and pd.isna(classes).any():
+            raise InputError(
+                f"y is NaN or None in row {pd.isna(classes).argmax()}; sepset.fit takes rows with no class"
+            )
+        assert_all_finite(classes, input_name="y")
+        check_classification_targets(classes)
         names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
         target = target if isinstance(target, str) and target else "class"
         while Labels(tuple(names)).matches(target):
             target += "_"
-        self.classes_, classes = np.unique(y, return_inverse=True)
+        self.classes_, codes = np.unique(classes, return_inverse=True)
         labels = [label if isinstance(label, str | int) else str(label) for label in self.classes_.tolist()]
         frame = features.to_pandas().set_axis(names, axis=1)
-        frame[target] = pd.Categorical.from_codes(classes, labels)
+        frame[target] = pd.Categorical.from_codes(codes, labels)
         if sample_weight is not None:
-            sample_weight = column_or_1d(sample_weight, dtype=float)
-            check_consistent_length(y, sample_weight)
-            if not sample_weight.any():
+            counts = column_or_1d(sample_weight, dtype=float)
+            check_consistent_length(classes, counts)
+            if not counts.any():
                 raise InputError("every sample weight is zero")
-            frame, sample_weight = frame[sample_weight != 0], sample_weight[sample_weight != 0]
+            frame, sample_weight = frame[counts != 0], counts[counts != 0]
         # A feature that is never observed says nothing, but must have a state.
         for name in [name for name in names if frame[name].isna().all()]:
             frame = frame.drop(columns=name)
@@ -121,24 +176,93 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         return graph_of(arcs, names, names)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), in the order of `classes_`."""
+    def predict_proba(self, X: TableLike | ArrayLike) -> Floats:
+        """Compute each row's probability of each class.
+
+        Parameters
+        ----------
+        X : table or array of shape (rows, features)
+            The features. None and NaN are missing.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Raises
+        ------
+        InputError
+            If the features are not those of training.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> classifier = sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"])
+        >>> classifier.predict_proba([["grey"], [None]]).round(2)
+        array([[0.33, 0.67],
+               [0.5 , 0.5 ]])
+        """
         check_is_fitted(self)
         features, net = self._features(X, reset=False), self.model_
         columns = {v: v for v in range(self.n_features_in_)}
-        cells = encode_cells(features, columns, net._names, lambda v, _: net._states[v], thread_count(None))
+        cells = encode_cells(features, columns, net.data.names, lambda v, _: net.data.states[v], thread_count(None))
         codes = cells.checked() if self.unknown == "raise" else cells.codes
-        probabilities: Floats = predict_proba(
+        probabilities = predict_proba(
             net, np.vstack((codes, np.full(features.n_rows, -1, np.int32))).T, net.variables[-1:]
         )
-        return probabilities
+        return np.asarray(probabilities)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableLike | ArrayLike) -> NDArray[np.generic]:
+        """Find each row's most probable class.
+
+        Parameters
+        ----------
+        X : table or array of shape (rows, features)
+            The features. None and NaN are missing.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows,)
+            The classes.
+
+        Raises
+        ------
+        InputError
+            If the features are not those of training.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"]).predict([["grey"]]).tolist()
+        ['rain']
+        """
         best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        return np.asarray(self.classes_[best])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that `predict` gets right."""
+    def score(self, X: TableLike | ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the share of rows that `predict` gets right.
+
+        Parameters
+        ----------
+        X : table or array of shape (rows, features)
+            The features. None and NaN are missing.
+        y : array of shape (rows,)
+            Each row's class.
+        sample_weight : array of shape (rows,), optional
+            Each row's count.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> classifier = sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"])
+        >>> classifier.score([["grey"], ["grey"]], ["rain", "dry"])
+        0.5
+        """
         check_same_rows(X, y, "y")
         check_same_rows(X, sample_weight, "sample_weight")
         return float(super().score(X, y, sample_weight))

@@ -12,10 +12,10 @@ from sepset.engines.counting import family_counts
 from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
 from sepset.learning.parameters import normalised, skeleton_of
 from sepset.model.arrays import Flags, Ints
-from sepset.query.data import Data
 from sepset.runtime.jit import kernel
 from sepset.runtime.progress import part_of
 from sepset.runtime.threads import each
+from sepset.tables.training import Data
 
 _ROUNDS, _SWEEPS, _COMPLETED_ROWS = 6, 4, 20_000
 
@@ -39,7 +39,7 @@ def with_gaps_filled(
     rows[missing] = 0
     for done in range(_ROUNDS + 1):
         skeleton = skeleton_of(data.names, data.states, [np.flatnonzero(column).tolist() for column in arcs.T])
-        packed = skeleton._packed
+        packed = skeleton.data.packed
         owners = np.repeat(np.arange(len(arcs)), np.diff(packed.graph.start))
         for _ in range(_SWEEPS if done else 1):
             tables = np.log(normalised(skeleton, family_counts(packed, codes, weights) + 0.3))

@@ -6,32 +6,55 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from sepset.errors import InputError, TooExpensive, counted, warn_unconverged
 from sepset.learning.rows import Rows
 from sepset.learning.starts import Start, start_for
+from sepset.methods.exact import EXACT, Exact, require_exact
 from sepset.model.arrays import Floats, log_prior, starts
-from sepset.model.bayesnet import BayesNet
-from sepset.model.labels import Label, Labels, numbered, one_or_many
-from sepset.query.data import column_names, declared_states, read_data
-from sepset.query.methods import EXACT, Exact
-from sepset.query.options import check_amount, check_count, generator
-from sepset.query.structure import structure_of
+from sepset.model.bayesnet import BayesNet, network_of, with_values
+from sepset.model.labels import Labels, numbered, one_or_many
+from sepset.model.structure import structure_of
+from sepset.options import check_amount, check_count, generator
 from sepset.runtime.cluster import is_lazy
 from sepset.runtime.progress import part_of, report
+from sepset.tables.training import column_names, declared_states, read_data
+from sepset.typing import DeclaredStates, Label, Names, Seed, Structure, TableLike, Weights
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 MOST_ENTRIES = 20_000_000  # in all tables
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit:
-    """What `fit` returns.
+    """A fitted network and how the fitting went, which `fit` returns.
 
-    history: the log-likelihood after each round. Its last is `log_likelihood`.
-    objectives: the same plus the prior's term, Σ prior log θ. This is what EM never lets fall.
+    Attributes
+    ----------
+    model : BayesNet
+        The network.
+    log_likelihood : float
+        The log probability of the table under it.
+    history : tuple of float
+        The log-likelihood after each round.
+    objectives : tuple of float
+        The same plus the prior's term, Σ prior log θ. This is what EM never lets fall.
+    iterations : int
+        The rounds taken.
+    converged : bool
+        Whether the last round gained less than `tol`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> sepset.fit(pd.DataFrame({"coin": ["heads", "tails"]}), [])
+    <Fit of <BayesNet: 1 variable, 0 arcs>: log-likelihood -1.38629 after 1 round>
     """
 
     model: BayesNet
@@ -50,9 +73,9 @@ class Fit:
     def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
         """For each variable that has any, the parents' states that no row can have had. Those rows had no data."""
         net, found = self.model, {}
-        counts = net._packed._replace(values=self._counts)
+        counts = net.data.packed._replace(values=self._counts)
         for v, name in enumerate(net.variables):
-            *parents, own = net._family(v)
+            *parents, own = net.data.family(v)
             if (empty := counts.table(v).reshape(-1, len(own)).sum(axis=1) == 0).any():
                 found[name] = [key for key, unused in zip(product(*(p.labels for p in parents)), empty) if unused]
         return found
@@ -68,14 +91,12 @@ def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Seque
             f"with its {len(parents[v])} parents, {names.labels[v]!r} needs a table of {min(sizes[v], 1e300):.3g}"
             f" entries, and all tables together may have {MOST_ENTRIES:,}; give it fewer parents"
         )
-    return BayesNet._from_tables(
-        names, states, scopes, [np.full(size, 1 / len(own)) for size, own in zip(sizes, states)], {}
-    )
+    return network_of(names, states, scopes, [np.full(size, 1 / len(own)) for size, own in zip(sizes, states)], {})
 
 
 def normalised(skeleton: BayesNet, counts: Floats) -> Floats:
     """Each row over its total. One with no counts is uniform."""
-    packed = skeleton._packed
+    packed = skeleton.data.packed
     widths = packed.row_widths()
     totals = np.repeat(np.add.reduceat(counts, starts(widths)[:-1]), widths)
     tables: Floats = np.divide(counts, totals, out=packed.values.copy(), where=totals > 0)
@@ -106,39 +127,83 @@ def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tu
 def _declared(names: Labels, structure: Any, states: Any) -> list[Labels | None]:
     declared = declared_states(names, states)
     if isinstance(structure, BayesNet):
-        declared = [given or own for given, own in zip(declared, structure._states)]
+        declared = [given or own for given, own in zip(declared, structure.data.states)]
     return declared
 
 
 def fit(
-    frame: Any,
-    structure: Any,
+    frame: TableLike,
+    structure: Structure,
     prior: float = 1.0,
-    states: Any = None,
-    hidden: Any = (),
+    states: DeclaredStates = None,
+    hidden: Names = (),
     max_iter: int = 100,
     *,
     tol: float = 1e-6,
-    weights: Any = None,
-    ignore: Any = (),
+    weights: Weights = None,
+    ignore: Names = (),
     restarts: int = 5,
-    seed: Any = 0,
+    seed: Seed = 0,
     method: Exact = EXACT,
 ) -> Fit:
-    """The tables that best fit a frame: pandas, Polars, Arrow or Dask. No row is dropped for its empty cells.
+    """Fit a network's tables to a table of cases: by counting, and by EM where cells are missing.
 
-    structure: a list of edges, and then every column that is not in `ignore` is a variable; or a DiGraph or a
-        BayesNet, whose nodes are the variables.
-    prior: a count added to every entry of every table.
-    states: one list for all variables, or a mapping to lists or to numbers. By default, those in the data.
-    hidden: variables with no column. They have two states unless `states` says otherwise.
-    max_iter, tol: EM stops once a round gains less than `tol` for each row with a gap.
-    weights: each row's count, or the name of a column that holds them.
-    restarts: with hidden variables, it keeps the best of this many runs from random tables. But if the structure
-        is a BayesNet, EM starts from its tables, so that the states keep their meaning.
+    No row is dropped for its empty cells.
+
+    Parameters
+    ----------
+    frame : pandas, Polars, Arrow or Dask table
+        A row for each case.
+    structure : list of pairs, networkx.DiGraph or BayesNet
+        With a list of edges (parent, child), every column that is not in `ignore` is a variable. Otherwise the graph's
+        nodes are the variables.
+    prior : float, default 1
+        A count added to every entry of every table.
+    states : list or mapping, optional
+        One list of labels for all variables, or a mapping to lists or to numbers of states. By default, those in the
+        data.
+    hidden : list, optional
+        Variables with no column. They have two states unless `states` says otherwise.
+    max_iter : int, default 100
+        The most rounds of EM.
+    tol : float, default 1e-6
+        EM stops once a round gains less than this for each row with a gap.
+    weights : array or str, optional
+        Each row's count, or the name of a column that holds them.
+    ignore : str or list, optional
+        Columns to leave out.
+    restarts : int, default 5
+        With hidden variables, it keeps the best of this many runs from random tables. But if the structure is a
+        BayesNet, EM starts from its tables, so that the states keep their meaning.
+    seed : int or numpy.random.Generator, default 0
+        For the random tables.
+    method : Exact, default Exact()
+        The limits and threads of EM's inference, and any Dask client.
+
+    Returns
+    -------
+    Fit
+        The network is its `model`.
+
+    Raises
+    ------
+    InputError
+        If the structure has a cycle, a variable has no column, or a cell is no declared state.
+    TooExpensive
+        If the tables would be too large.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> cases = pd.DataFrame({"rain": ["yes", "yes", "no", "no"], "wet": ["yes", "yes", "yes", "no"]})
+    >>> sepset.fit(cases, [("rain", "wet")]).model.cpt("wet").to_pandas()
+    wet     no   yes
+    rain
+    no    0.50  0.50
+    yes   0.25  0.75
     """
-    if not isinstance(method, Exact):
-        raise InputError(f"fit needs exact inference, so its method must be sepset.Exact(...), not {method!r}")
+    require_exact(method, "fit")
     prior = check_amount(prior, "prior")
     tol = check_amount(tol, "tol")
     rng = generator(seed)
@@ -146,7 +211,9 @@ def fit(
     restarts = check_count(restarts, "restarts")
     lazy = is_lazy(frame)
     unused = [*one_or_many(ignore), *[weights] * isinstance(weights, str)]
-    names, parents = _variables(frame._meta if lazy else frame, structure, hidden := list(one_or_many(hidden)), unused)
+    names, parents = _variables(
+        cast("dd.DataFrame", frame)._meta if lazy else frame, structure, hidden := list(one_or_many(hidden)), unused
+    )
     if not names:
         raise InputError("there is no variable to fit")
     unseen = [names.variable(name) for name in hidden]
@@ -156,11 +223,15 @@ def fit(
     if lazy:
         found = [each or numbered(2) for each in partitions.states_across(frame, names, declared, unseen, method)]
     else:
-        frame = read_data(frame, names, declared, unseen, weights, method.threads)
-        found = frame.states
+        data = read_data(frame, names, declared, unseen, weights, method.threads)
+        found = data.states
     skeleton = skeleton_of(names, found, parents)
     local = not lazy and method.client is None
-    rows = Rows(frame, skeleton) if local else partitions.SpreadRows(frame, skeleton, method, unseen, weights)
+    rows = (
+        Rows(data, skeleton)
+        if local
+        else partitions.SpreadRows(frame if lazy else data, skeleton, method, unseen, weights)
+    )
 
     shown, with_gaps = rows.shown(skeleton, method)
     none = np.zeros(len(shown), np.bool_)
@@ -195,7 +266,7 @@ def _climb(
         if done < max_iter:
             tables = normalised(skeleton, counts + prior)
         report("fitting", done / max_iter)
-    net = skeleton._with_values(tables)
+    net = with_values(skeleton.data, tables)
     return Fit(
         net,
         history[-1],

@@ -10,14 +10,14 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.learning.rows import Counts, Rows
+from sepset.methods.exact import Exact
 from sepset.model.arrays import Floats
 from sepset.model.bayesnet import BayesNet
 from sepset.model.labels import Labels
-from sepset.query.data import Data, columns_for, read_data, states_of_column
-from sepset.query.frames import Coded, as_frame
 from sepset.query.lazy import for_worker
-from sepset.query.methods import Exact
-from sepset.runtime.cluster import Cluster, Parcel
+from sepset.runtime.cluster import Broadcast, Cluster
+from sepset.tables.frames import Coded, as_frame
+from sepset.tables.training import Data, columns_for, read_data, states_of_column
 
 _TOO_MANY = 1000  # distinct values, past which a partition need not list them all
 
@@ -42,18 +42,18 @@ def _values(partition: Any, columns: list[int]) -> list[Coded]:
     return [c._replace(codes=None, values=c.values[: None if c.categorical else _TOO_MANY]) for c in found]
 
 
-def _rows(part: Any, parcel: Parcel, hidden: Sequence[int], weights: str | None) -> Rows:
-    skeleton, _ = parcel.open()
+def _rows(part: Any, broadcast: Broadcast, hidden: Sequence[int], weights: str | None) -> Rows:
+    skeleton, _ = broadcast.open()
     data = (
         part
         if isinstance(part, Data)
-        else read_data(part, skeleton._names, skeleton._states, hidden, weights, threads=1)
+        else read_data(part, skeleton.data.names, skeleton.data.states, hidden, weights, threads=1)
     )
     return Rows(data, skeleton)
 
 
-def _count(rows: Rows, parcel: Parcel, question: str, *arguments: Any) -> Counts:
-    counts: Counts = getattr(rows, question)(*parcel.open(), *arguments)
+def _count(rows: Rows, broadcast: Broadcast, question: str, *arguments: Any) -> Counts:
+    counts: Counts = getattr(rows, question)(*broadcast.open(), *arguments)
     return counts
 
 
@@ -79,9 +79,9 @@ class SpreadRows:
         else:
             raise InputError("for a Dask frame, weights must name one of its columns")
         self._client = method.client
-        parcel = Parcel((skeleton, for_worker(method))).delayed()
-        rows = [dask.delayed(_rows)(part, parcel, hidden, weights) for part in parts]
-        self._parcel, *self._rows = dask.persist(parcel, *rows, scheduler=method.client, optimize_graph=False)
+        broadcast = Broadcast((skeleton, for_worker(method))).delayed()
+        rows = [dask.delayed(_rows)(part, broadcast, hidden, weights) for part in parts]
+        self._parcel, *self._rows = dask.persist(broadcast, *rows, scheduler=method.client, optimize_graph=False)
 
     def observed(self, skeleton: BayesNet, method: Exact) -> Counts:
         return self._total("observed")

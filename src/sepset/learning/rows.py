@@ -9,13 +9,13 @@ import numpy as np
 from sepset.engines.counting import family_counts
 from sepset.engines.exact.tasks.expectation import Expectation
 from sepset.engines.exact.tasks.gradients import one_case
+from sepset.methods.engines import plan_cache
+from sepset.methods.exact import Exact, engine_options
 from sepset.model.arrays import Floats, log_of
 from sepset.model.bayesnet import BayesNet
 from sepset.model.evidence import Cases
-from sepset.query.data import Data
-from sepset.query.methods import Exact
-from sepset.query.prepared import exact_engine
 from sepset.runtime.progress import report
+from sepset.tables.training import Data
 
 _MOST_ENTRIES = 2e7  # in one plan for all rows
 
@@ -33,7 +33,7 @@ class Rows:
     def __init__(self, data: Data, skeleton: BayesNet) -> None:
         data = data.distinct()
         whole = data.codes.min(axis=0, initial=0) >= 0
-        self._complete = family_counts(skeleton._packed, data.codes, data.weights * whole)
+        self._complete = family_counts(skeleton.data.packed, data.codes, data.weights * whole)
         self._codes = data.codes.compress(~whole, axis=1)
         self._weights = data.weights[~whole]
         self._total = float(data.weights.sum())
@@ -49,7 +49,7 @@ class Rows:
     def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
         """Each family's counts in the rows that show all of it; and the weight of the rows with gaps."""
         return Counts(
-            self._complete + family_counts(skeleton._packed, self._codes, self._weights), float(self._weights.sum())
+            self._complete + family_counts(skeleton.data.packed, self._codes, self._weights), float(self._weights.sum())
         )
 
     def expected(self, skeleton: BayesNet, method: Exact, tables: Floats, counting: bool) -> Counts:
@@ -61,7 +61,7 @@ class Rows:
         )
 
     def _inferred(self, skeleton: BayesNet, method: Exact, tables: Floats, counting: bool) -> tuple[Floats, float]:
-        engine, options = exact_engine(skeleton), method._options_for(skeleton)
+        engine, options = plan_cache(skeleton.data), engine_options(method, skeleton.data)
         if not hasattr(self, "_plan"):
             self._plan = Expectation.plan(engine, self._codes, self._weights, options, _MOST_ENTRIES)
         if self._plan:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.model.arrays import Flags, Floats, Ints, starts
-from sepset.query.data import Data
 from sepset.runtime.buffers import empty, floats, integers
 from sepset.runtime.jit import helper, kernel, unsigned
 from sepset.runtime.threads import each
+from sepset.tables.training import Data
 
 BIC, BDEU, LIKELIHOOD = range(3)
 MOST_ENTRIES = 1_000_000  # in a table that the search may form

@@ -26,7 +26,7 @@ class Start(NamedTuple):
 
 def start_for(skeleton: BayesNet, given: BayesNet | None, shown: Floats, hidden: Sequence[int], prior: float) -> Start:
     """From the counts that the rows show, and from a network's own tables if there is one."""
-    graph, n = skeleton._packed.graph, len(skeleton.variables)
+    graph, n = skeleton.data.packed.graph, len(skeleton.variables)
     tables = np.full(len(shown), np.nan)
     if given is not None:
         tables = np.concatenate([_given_table(skeleton, given, v, hidden) for v in range(n)], axis=None)
@@ -41,9 +41,9 @@ def start_for(skeleton: BayesNet, given: BayesNet | None, shown: Floats, hidden:
 
 def _given_table(skeleton: BayesNet, given: BayesNet, v: int, hidden: Sequence[int]) -> Floats:
     """A variable's given table over its present states, with NaN for new ones; all NaN if a hidden one has changed."""
-    old, new = given._family(v), skeleton._family(v)
-    table = given._rows(v).reshape([len(states) for states in old])
-    for axis, u in enumerate(skeleton._packed.graph.scope(v)):
+    old, new = given.data.family(v), skeleton.data.family(v)
+    table = given.data.rows(v).reshape([len(states) for states in old])
+    for axis, u in enumerate(skeleton.data.packed.graph.scope(v)):
         if new[axis].labels != old[axis].labels:
             places = np.array([old[axis].exact.get(label, -1) for label in new[axis].labels])
             table = table.take(places, axis)
@@ -54,13 +54,13 @@ def _given_table(skeleton: BayesNet, given: BayesNet, v: int, hidden: Sequence[i
 
 
 def _entries_about(skeleton: BayesNet, variables: Sequence[int]) -> Flags:
-    graph = skeleton._packed.graph
+    graph = skeleton.data.packed.graph
     return np.repeat(np.logical_or.reduceat(np.isin(graph.variables, variables), graph.start[:-1]), graph.table_sizes())
 
 
 def _alike(skeleton: BayesNet, tables: Floats, hidden: Sequence[int]) -> list[int]:
     """The hidden variables whose states no child's table tells apart. EM would treat them alike for ever."""
-    packed = skeleton._packed._replace(values=tables)
+    packed = skeleton.data.packed._replace(values=tables)
     graph, parents, told_apart = packed.graph, set[int](), set[int]()
     for v in range(len(graph.cards) if hidden else 0):
         scope = graph.scope(v)

@@ -13,39 +13,79 @@ from sepset.learning.climbing import Climber
 from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
 from sepset.model.arrays import Flags
-from sepset.model.bayesnet import parents_first
+from sepset.model.dag import parents_first
 from sepset.model.labels import Labels, one_or_many
-from sepset.query.data import Data, column_names, declared_states, read_data
-from sepset.query.options import check_choice, check_count, check_positive, generator, thread_count
-from sepset.query.structure import edges_of
+from sepset.model.structure import edges_of
+from sepset.options import check_choice, check_count, check_positive, generator, thread_count
 from sepset.runtime.cluster import is_lazy
+from sepset.tables.training import Data, column_names, declared_states, read_data
+from sepset.typing import DeclaredStates, Names, Pairs, Seed, TableLike, Weights
 
 MOST_VARIABLES = 2000
 
 
 def learn_structure(
-    frame: Any,
+    frame: TableLike,
     score: str = "bic",
-    require: Any = (),
-    forbid: Any = (),
+    require: Pairs = (),
+    forbid: Pairs = (),
     max_parents: int | None = None,
     *,
     search: str = "hill-climbing",
     sample_size: float = 1.0,
     restarts: int | None = None,
-    states: Any = None,
-    weights: Any = None,
-    ignore: Any = (),
-    seed: Any = 0,
+    states: DeclaredStates = None,
+    weights: Weights = None,
+    ignore: Names = (),
+    seed: Seed = 0,
     threads: int | None = None,
 ) -> nx.DiGraph:
-    """A graph over the frame's columns that scores well. Its arrows are not causes.
+    """Search for a graph over a table's columns that scores well. Its arrows are not causes.
 
-    score: "bic", or "bdeu" with the equivalent `sample_size`.
-    require, forbid: edges (parent, child).
-    search: "hill-climbing", with tabu moves and restarts; or "chow-liu", the likeliest tree.
-    restarts: by default up to 100, for about half as much work as the first climb.
-    states, weights, ignore: as for `fit`.
+    Parameters
+    ----------
+    frame : pandas, Polars or Arrow table
+        A row for each case.
+    score : {"bic", "bdeu"}, default "bic"
+        What to maximise.
+    require, forbid : list of pairs, optional
+        Edges (parent, child) that the graph must have, and that it must not.
+    max_parents : int, optional
+        The most parents that a variable may have.
+    search : {"hill-climbing", "chow-liu"}, default "hill-climbing"
+        Hill climbing has tabu moves and restarts. "chow-liu" gives the likeliest tree.
+    sample_size : float, default 1
+        The equivalent sample size of "bdeu".
+    restarts : int, optional
+        By default up to 100, for about half as much work as the first climb.
+    states : list or mapping, optional
+        One list of labels for all variables, or a mapping to lists or to numbers of states. By default, those in the
+        data.
+    weights : array or str, optional
+        Each row's count, or the name of a column that holds them.
+    ignore : str or list, optional
+        Columns to leave out.
+    seed : int or numpy.random.Generator, default 0
+        For the restarts.
+    threads : int, optional
+        By default, every core that the process may use.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Pass it to `fit` for the tables.
+
+    Raises
+    ------
+    InputError
+        If the constraints contradict one another, or name no column.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> cases = sepset.infer(sepset.example("sprinkler")).sample(5000, seed=0)
+    >>> sorted(sepset.learn_structure(cases).to_undirected()["W"])
+    ['R', 'S']
     """
     if is_lazy(frame):
         raise InputError("learn_structure works in one process: give it frame.sample(frac=...).compute()")

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
+from sepset.display import Displayed
 from sepset.errors import InputError, counted
-from sepset.model.arrays import Ints, starts
-from sepset.model.labels import Label, Labels
-from sepset.model.packed import Packed
-from sepset.model.pairwise import Pairwise
+from sepset.model.data import ModelData
+from sepset.model.labels import Labels
+from sepset.model.pickles import migrated
+from sepset.typing import Label
 
 if TYPE_CHECKING:
     import networkx as nx
 
 T = TypeVar("T")
+M = TypeVar("M", bound="Model")
 
 
 class ByVariable(Mapping[Label, T]):
@@ -40,88 +39,95 @@ class ByVariable(Mapping[Label, T]):
         return repr(dict(self))
 
 
-class Model:
-    """The base of BayesNet and FactorGraph. Attributes with an underscore are for sepset's own layers."""
+class Model(Displayed):
+    """What every model has. BayesNet, FactorGraph and Chain are its kinds.
 
-    # True if factor i is the distribution of variable i given the rest of its scope.
-    _directed = False
-    # The arrays that it was made from, if it was.
-    _pairwise: Pairwise | None = None
+    A model never changes. It can be pickled, and shared by threads.
 
-    def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed) -> None:
-        self._names = names
-        self._states = states
-        self._packed = packed
-        # What engines have prepared. Kept here so that it dies with the model.
-        self._prepared: dict[str, Any] = {}
+    Attributes
+    ----------
+    data : ModelData
+        The model by position, for sepset's own layers and for new methods. It may change between releases.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prepared": {}}
+    Examples
+    --------
+    >>> import sepset
+    >>> model = sepset.example("sprinkler")
+    >>> isinstance(model, sepset.Model), model.variables
+    (True, ('C', 'S', 'R', 'W'))
+    """
+
+    data: ModelData
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.data = state["data"] if "data" in state else migrated(self, state)
 
     def __repr__(self) -> str:
-        size = f"{counted(len(self._names), 'variable')}, {counted(len(self._packed.at), 'factor')}"
+        size = f"{counted(len(self.data.names), 'variable')}, {counted(len(self.data.packed.at), 'factor')}"
         return f"<{type(self).__name__}: {size}>"
-
-    def _repr_html_(self) -> str | None:
-        from sepset.viz.notebook import picture_html
-
-        return picture_html(self, len(self._names))
 
     @property
     def variables(self) -> tuple[Label, ...]:
         """The variables' names, in the order given or read."""
-        return self._names.labels
+        return self.data.names.labels
 
     @property
     def states(self) -> Mapping[Label, tuple[Label, ...]]:
         """Each variable's labels, in the order given or read."""
-        return ByVariable(self._names, self._labels_at)
+        return ByVariable(self.data.names, self._labels_at)
 
     @property
     def n_parameters(self) -> int:
         """The number of table entries. A table that factors share counts once."""
-        return len(self._packed.values)
+        return len(self.data.packed.values)
 
     def _labels_at(self, variable: int) -> tuple[Label, ...]:
-        return self._states[variable].labels
-
-    @property
-    def _cards(self) -> Ints:
-        return self._packed.graph.cards if self._pairwise is None else np.full(*self._pairwise.unary.shape)
-
-    @cached_property
-    def _first_state(self) -> Ints:
-        """Where each variable begins in a vector with an entry for every state of every variable."""
-        return starts(self._cards)
-
-    def _unfolded(self) -> Packed:
-        """The model as plain tables. Helper variables, if it needs any, come after its own."""
-        return self._packed
-
-    def _tabulated(self) -> Packed:
-        """With a full table for every factor, and no helpers."""
-        return self._packed
-
-    def _scopes(self) -> Iterator[list[Label]]:
-        graph, names = self._packed.graph, self._names.labels
-        return ([names[v] for v in graph.scope(f)] for f in range(len(graph.start) - 1))
+        return self.data.states[variable].labels
 
     def to_networkx(self, view: str | None = None) -> nx.Graph:
-        """The structure as a networkx graph.
+        """Give the structure as a networkx graph.
 
-        "directed", the default for a BayesNet, has an arc from each parent to its child. "moral", the
-        default otherwise, links the variables that share a factor. "factor" is bipartite, with a node
-        `("factor", i)` for each factor.
+        Parameters
+        ----------
+        view : {"directed", "moral", "factor"}, optional
+            "directed", the default for a BayesNet, has an arc from each parent to its child. "moral", the default
+            otherwise, links the variables that share a factor. "factor" is bipartite, with a node `("factor", i)` for
+            each factor.
+
+        Returns
+        -------
+        networkx.Graph
+            A DiGraph, for the directed view.
+
+        Raises
+        ------
+        InputError
+            If the model has no such view.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> list(sepset.example("sprinkler").to_networkx().edges)
+        [('C', 'S'), ('C', 'R'), ('S', 'W'), ('R', 'W')]
         """
         from sepset.model.graphs import graph_view
 
-        return graph_view(self.variables, self._scopes(), view, directed=self._directed)
+        return graph_view(self.variables, self.data.scopes(), view, directed=self.data.directed)
 
 
-def check_model(model: Any) -> None:
+def wrapped(kind: type[M], data: ModelData) -> M:
+    """A model around data that is already checked."""
+    model = kind.__new__(kind)
+    model.data = data
+    return model
+
+
+def check_model(model: object) -> ModelData:
+    """The data of what a user gave as a model."""
     if not isinstance(model, Model):
         if isinstance(getattr(model, "model", None), Model):
             raise InputError(f"expected a model, not a {type(model).__name__}: pass its .model")
         if hasattr(model, "is_directed"):
             raise InputError("expected a model, not a bare graph: sepset.fit(frame, graph).model gives it tables")
         raise InputError(f"expected a model, such as sepset.read(path) gives, not {model!r:.80}")
+    return model.data

@@ -2,168 +2,207 @@
 
 from __future__ import annotations
 
-import copy
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from sepset.errors import InputError, counted
 from sepset.model.arrays import Floats, starts
-from sepset.model.base import ByVariable, Model
-from sepset.model.cpt import CPT, describe_bad_row, normalise_rows
-from sepset.model.factorgraph import FactorGraph
-from sepset.model.labels import Label, Labels, assign_states, numbered
-from sepset.model.noisy import Influences, NoisyNode, NoisyOr, as_chains
-from sepset.model.packed import Packed, pack
-
-AnyNode: TypeAlias = CPT | NoisyNode
-
-
-class BadNode(InputError):
-    """A bad row, or a cycle. A reader uses the variables' positions and the row to find a line."""
-
-    def __init__(self, message: str, variables: Sequence[int] = (), row: int | None = None) -> None:
-        super().__init__(message)
-        self.variables, self.row = variables, row
+from sepset.model.base import ByVariable, Model, wrapped
+from sepset.model.dag import BadNode, parents_first
+from sepset.model.data import NetworkData
+from sepset.model.factorgraph import FactorGraph, graph_of
+from sepset.model.labels import Labels, assign_states
+from sepset.model.nodes.base import Node
+from sepset.model.nodes.cpt import CPT, describe_bad_row, normalise_rows
+from sepset.model.packed import pack
+from sepset.typing import Label, States
 
 
 class BayesNet(Model):
     """A directed acyclic graph with a conditional distribution for each variable.
 
-    `states` is one list of labels for all variables, or a mapping from variable to list. By default
-    a variable's states are numbered from 0.
+    Parameters
+    ----------
+    nodes : list of CPT, NoisyOr or NoisyMax
+        One for each variable, in any order.
+    states : list or mapping, optional
+        One list of labels for all variables, or a mapping from variable to list. By default they are a labelled table's
+        own, or else numbered from 0.
+
+    Raises
+    ------
+    InputError
+        If there is a cycle, a parent is never defined, or a table does not fit its variables' states.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> rain = sepset.CPT("rain", [0.2, 0.8])
+    >>> wet = sepset.CPT("wet", {"yes": [0.9, 0.1], "no": [0.1, 0.9]}, parents="rain")
+    >>> net = sepset.BayesNet([rain, wet], states=["yes", "no"])
+    >>> sepset.infer(net, {"wet": "yes"}).marginal("rain")
+    P(rain) = {'yes': 0.692308, 'no': 0.307692}
     """
 
-    _directed = True
+    data: NetworkData
 
-    def __init__(self, nodes: Iterable[AnyNode], states: Any = None) -> None:
+    def __init__(self, nodes: Iterable[Node], states: States | None = None) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
         names = _names_of(nodes)
         labels = [_checked_states(node, declared) for node, declared in zip(nodes, assign_states(names, states))]
         scopes = [[*_parents_of(node, names), child] for child, node in enumerate(nodes)]
-        tables = [
-            node._rows_for([labels[v] for v in scope]) if isinstance(node, CPT) else np.empty(0)
-            for node, scope in zip(nodes, scopes)
-        ]
-        self._assemble(names, labels, scopes, tables, {v: n for v, n in enumerate(nodes) if isinstance(n, NoisyNode)})
-
-    def _assemble(
-        self,
-        names: Labels,
-        states: Sequence[Labels],
-        scopes: Sequence[Sequence[int]],
-        tables: Sequence[Floats],
-        compact: dict[int, NoisyNode],
-    ) -> None:
-        """Scope i is variable i's parents and then i itself. A compact node's table is empty."""
-        parents_first(scopes, names)
-        super().__init__(names, states, pack([len(each.labels) for each in states], scopes, tables))
-        self._compact = compact
-        self._noisy = {v: node._influences(self._family(v)) for v, node in compact.items()}
-
-    @classmethod
-    def _from_tables(
-        cls,
-        names: Labels,
-        states: Sequence[Labels],
-        scopes: Sequence[Sequence[int]],
-        tables: Sequence[Floats],
-        compact: dict[int, NoisyNode],
-    ) -> BayesNet:
-        """For readers: checks every row at once."""
-        net = cls.__new__(cls)
-        net._assemble(names, states, scopes, tables, compact)
-        packed = net._packed
-        cards, ends = packed.graph.cards, np.append(packed.at, len(packed.values))
-        row_starts = starts(packed.row_widths())[:-1]
-        bad = normalise_rows(packed.values, row_starts) if len(row_starts) else None
-        if bad is not None:
-            child = int(np.searchsorted(ends, row_starts[bad], side="right")) - 1
-            row = int((row_starts[bad] - ends[child]) // cards[child])
-            key = next(islice(product(*(states[parent].labels for parent in scopes[child][:-1])), row, None))
-            values = packed.table(child).reshape(-1, cards[child])[row]
-            raise BadNode(describe_bad_row(names.labels[child], key, values), [child], row)
-        return net
-
-    def _with_values(self, values: Floats) -> BayesNet:
-        """The same graph with other tables, whose rows already sum to 1."""
-        net = copy.copy(self)
-        net._packed = self._packed._replace(values=values)
-        return net
+        self.data = _assemble(names, labels, scopes, [np.empty(0)] * len(nodes), dict(enumerate(nodes)))
 
     def __repr__(self) -> str:
-        arcs = len(self._packed.graph.variables) - len(self._names)
-        return f"<BayesNet: {counted(len(self._names), 'variable')}, {counted(arcs, 'arc')}>"
+        arcs = len(self.data.packed.graph.variables) - len(self.data.names)
+        return f"<BayesNet: {counted(len(self.data.names), 'variable')}, {counted(arcs, 'arc')}>"
 
     @property
     def parents(self) -> Mapping[Label, tuple[Label, ...]]:
         """Each variable's parents, in the order of its table's axes."""
-        return ByVariable(self._names, self._parents_at)
+        return ByVariable(self.data.names, self._parents_at)
 
     def _parents_at(self, variable: int) -> tuple[Label, ...]:
-        return tuple(self.variables[parent] for parent in self._packed.graph.scope(variable)[:-1])
+        return tuple(self.variables[parent] for parent in self.data.parents(variable))
 
-    def _family(self, variable: int) -> list[Labels]:
-        return [self._states[v] for v in self._packed.graph.scope(variable)]
+    def cpt(self, variable: Label) -> CPT:
+        """Give a variable's conditional probability table. A noisy node's is worked out in full.
 
-    def _influences(self, variable: int) -> Influences:
-        return self._noisy[variable]
+        Parameters
+        ----------
+        variable : str or int
+            The variable's name.
 
-    def _rows(self, variable: int) -> Floats:
-        if variable in self._compact:
-            return self._influences(variable).expanded(self.variables[variable])
-        return self._packed.table(variable).reshape(-1, len(self._states[variable]))
+        Returns
+        -------
+        CPT
+            Labelled with the network's states.
 
-    def _parents_first(self) -> list[int]:
-        return parents_first([self._packed.graph.scope(v) for v in range(len(self._names))], self._names)
+        Raises
+        ------
+        InputError
+            If there is no such variable.
+        TooExpensive
+            If a noisy node's full table is too large.
 
-    def cpt(self, variable: Any) -> CPT:
-        """A variable's conditional probability table. A noisy node's is worked out in full."""
-        index = self._names.variable(variable)
-        return CPT._of(self.variables[index], self._parents_at(index), self._family(index), self._rows(index))
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.example("asia").cpt("lung").table
+        array([[0.1 , 0.9 ],
+               [0.01, 0.99]])
+        """
+        index = self.data.names.variable(variable)
+        return CPT._of(self.variables[index], self._parents_at(index), self.data.family(index), self.data.rows(index))
 
-    def node(self, variable: Any) -> AnyNode:
-        """A variable's node as it was given: its CPT, NoisyOr or NoisyMax."""
-        return self._compact.get(self._names.variable(variable)) or self.cpt(variable)
+    def node(self, variable: Label) -> Node:
+        """Give a variable's node as it was defined, so that a noisy node stays compact.
+
+        Parameters
+        ----------
+        variable : str or int
+            The variable's name.
+
+        Returns
+        -------
+        CPT, NoisyOr or NoisyMax
+            It can be put into another network.
+
+        Raises
+        ------
+        InputError
+            If there is no such variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.example("asia").node("lung")
+        <CPT of 'lung' given ['smoke']>
+        """
+        compact = self.data.compact.get(self.data.names.variable(variable))
+        return compact.node if compact else self.cpt(variable)
 
     @property
     def n_parameters(self) -> int:
         """The number of free parameters: the last entry of each row follows from the others."""
-        sizes = np.diff(self._packed.at, append=len(self._packed.values))
-        count = int((sizes - sizes // self._packed.graph.cards).sum())
-        for v, node in self._compact.items():
-            levels, _, rows = self._influences(v)
-            # A state in which a cause does nothing has no parameter.
-            acting = len(rows) if isinstance(node, NoisyOr) else sum(int((r[:, 0] < 1).sum()) for r in rows)
-            count += (acting + 1) * (len(levels) - 1)
-        return count
+        sizes = np.diff(self.data.packed.at, append=len(self.data.packed.values))
+        in_tables = int((sizes - sizes // self.data.cards).sum())
+        return in_tables + sum(node.n_parameters for node in self.data.compact.values())
 
     def to_factor_graph(self) -> FactorGraph:
-        """The same distribution, with a factor for each CPT."""
-        return FactorGraph._of(self._names, self._states, self._tabulated())
+        """Give the same distribution with a factor for each table.
 
-    def _tabulated(self, most_entries: float = math.inf) -> Packed:
-        """Noisy nodes with more entries than that become chains after all."""
-        if not self._noisy:
-            return self._packed
-        wide = {v: noisy for v, noisy in self._noisy.items() if noisy.full_size > most_entries}
-        tables = [np.empty(0) if v in wide else self._rows(v) for v in range(len(self._names))]
-        return as_chains(
-            self._packed._replace(at=starts([t.size for t in tables])[:-1], values=np.concatenate(tables, axis=None)),
-            wide,
-        )[0]
+        Returns
+        -------
+        FactorGraph
+            With the same variables and states.
 
-    def _unfolded(self) -> Packed:
-        return as_chains(self._packed, self._noisy)[0] if self._noisy else self._packed
+        Raises
+        ------
+        TooExpensive
+            If a noisy node's full table is too large.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.example("asia").to_factor_graph()
+        <FactorGraph: 8 variables, 8 factors>
+        """
+        return graph_of(self.data.names, self.data.states, self.data.tabulated())
 
 
-def _names_of(nodes: Sequence[AnyNode]) -> Labels:
+def network_of(
+    names: Labels,
+    states: Sequence[Labels],
+    scopes: Sequence[Sequence[int]],
+    tables: Sequence[Floats],
+    nodes: Mapping[int, Node],
+) -> BayesNet:
+    """A network from its parts by position, with every row checked at once.
+
+    Scope v is the parents of variable v, and then v. Each of `nodes` takes the place of that variable's table.
+    """
+    data = _assemble(names, states, scopes, tables, nodes)
+    packed = data.packed
+    ends, row_starts = np.append(packed.at, len(packed.values)), starts(packed.row_widths())[:-1]
+    bad = normalise_rows(packed.values, row_starts) if len(row_starts) else None
+    if bad is not None:
+        child = int(np.searchsorted(ends, row_starts[bad], side="right")) - 1
+        row = int((row_starts[bad] - ends[child]) // data.cards[child])
+        key = next(islice(product(*(states[parent].labels for parent in scopes[child][:-1])), row, None))
+        raise BadNode(describe_bad_row(names.labels[child], key, data.rows(child)[row]), [child], row)
+    return wrapped(BayesNet, data)
+
+
+def with_values(net: NetworkData, values: Floats) -> BayesNet:
+    """The same graph with other tables, whose rows already sum to 1."""
+    return wrapped(BayesNet, NetworkData(net.names, net.states, net.packed._replace(values=values), net.compact))
+
+
+def _assemble(
+    names: Labels,
+    states: Sequence[Labels],
+    scopes: Sequence[Sequence[int]],
+    tables: Sequence[Floats],
+    nodes: Mapping[int, Node],
+) -> NetworkData:
+    tables, compact = list(tables), {}
+    for v, node in nodes.items():
+        bound = node._bind([states[u] for u in scopes[v]])
+        if isinstance(bound, np.ndarray):
+            tables[v] = bound
+        else:
+            tables[v], compact[v] = np.empty(0), bound
+    parents_first(scopes, names)
+    return NetworkData(names, states, pack([len(each.labels) for each in states], scopes, tables), compact)
+
+
+def _names_of(nodes: Sequence[Node]) -> Labels:
     seen: dict[Label, None] = {}
     for node in nodes:
-        if not isinstance(node, CPT | NoisyNode):
+        if not isinstance(node, Node):
             raise InputError(f"a BayesNet is a list of CPT, NoisyOr and NoisyMax nodes, and {node!r:.80} is not one")
         if node.variable in seen:
             raise InputError(f"the variable {node.variable!r} is defined twice")
@@ -171,14 +210,14 @@ def _names_of(nodes: Sequence[AnyNode]) -> Labels:
     return Labels(tuple(seen))
 
 
-def _checked_states(node: AnyNode, declared: Labels | None) -> Labels:
-    default = (node._own_states or numbered(node._shape[-1])) if isinstance(node, CPT) else node._default_states()
+def _checked_states(node: Node, declared: Labels | None) -> Labels:
+    default = node._default_states()
     if declared is not None and len(declared) != len(default):
         raise InputError(f"{node.variable!r} has {len(declared)} states, but its rows have {len(default)} entries")
     return declared or default
 
 
-def _parents_of(node: AnyNode, names: Labels) -> list[int]:
+def _parents_of(node: Node, names: Labels) -> list[int]:
     try:
         parents = [names.variable(parent) for parent in node.parents]
     except InputError as error:
@@ -186,26 +225,3 @@ def _parents_of(node: AnyNode, names: Labels) -> list[int]:
     if len(set(parents)) < len(parents):
         raise InputError(f"the parents of {node.variable!r} name one variable twice: {list(node.parents)}")
     return parents
-
-
-def parents_first(scopes: Sequence[Sequence[int]], names: Labels) -> list[int]:
-    """The variables with each after its parents, and otherwise in order. Refuses a cycle."""
-    # Depth first, without recursion. A variable is new (0), on the path (1) or done (2).
-    status, path, order = bytearray(len(scopes)), [], []
-    pending = [iter(range(len(scopes)))]
-    while pending:
-        for v in pending[-1]:
-            if not status[v]:
-                status[v] = 1
-                path.append(v)
-                pending.append(iter(scopes[v][:-1]))
-                break
-            if status[v] == 1:
-                cycle = [v, *reversed(path[path.index(v) :])]
-                raise BadNode(f"the network has a cycle: {' -> '.join(repr(names.labels[u]) for u in cycle)}", cycle)
-        else:
-            pending.pop()
-            if path:
-                order.append(path.pop())
-                status[order[-1]] = 2
-    return order

@@ -2,35 +2,54 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from sepset.errors import InputError
+from sepset.model.data import PairwiseData
 from sepset.model.factorgraph import FactorGraph, log_scores
 from sepset.model.labels import Labels, as_labels
 from sepset.model.pairwise import Pairwise
+from sepset.typing import Label, Numbers
 
 
 class Chain(FactorGraph):
     """The variables 0 to T - 1 in a row, each with the same K states.
 
-    log_emissions: (T, K).
-    log_transitions: (K, K), or (T - 1, K, K) with one for each step. Rows are the earlier state.
-    log_start, log_end: (K,), for the first and the last state.
-    states: the K labels; by default those of a labelled table, or else 0 to K - 1.
-    """
+    Parameters
+    ----------
+    log_emissions : array of shape (T, K)
+        Each position's log weight for each state.
+    log_transitions : array of shape (K, K) or (T - 1, K, K)
+        One table of log weights for all steps, or one for each. Rows are the earlier state.
+    log_start, log_end : array of shape (K,), optional
+        Log weights for the first state and for the last.
+    states : list, optional
+        The K labels. By default they are a labelled table's own, or else 0 to K - 1.
 
-    _pairwise: Pairwise
+    Raises
+    ------
+    InputError
+        If the shapes disagree.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sepset
+    >>> chain = sepset.Chain([[2, 0], [0, 1], [2, 0]], np.eye(2), states=["sun", "rain"])
+    >>> list(sepset.infer(chain).most_probable().values())
+    ['sun', 'sun', 'sun']
+    """
 
     def __init__(
         self,
-        log_emissions: Any,
-        log_transitions: Any,
-        log_start: Any = None,
-        log_end: Any = None,
+        log_emissions: Numbers,
+        log_transitions: Numbers,
+        log_start: Numbers | None = None,
+        log_end: Numbers | None = None,
         *,
-        states: Any = None,
+        states: Iterable[Label] | None = None,
     ) -> None:
         labels = None if states is None else Labels(as_labels(states, "the states"))
         unary, labels = log_scores(log_emissions, "log_emissions", labels, 1, empty=True)
@@ -48,4 +67,4 @@ class Chain(FactorGraph):
         edges = np.arange(max(n - 1, 0), dtype=np.uint32)[:, None] + np.array([0, 1], np.uint32)
         if labels is not None and len(labels) != k:
             raise InputError(f"there are {len(labels)} states, but the scores are for {k}")
-        self._set_arrays(Pairwise(unary, edges, tables.reshape(-1, k, k)), labels)
+        self.data = PairwiseData(Pairwise(unary, edges, tables.reshape(-1, k, k)), labels, is_chain=True)

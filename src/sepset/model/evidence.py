@@ -11,21 +11,37 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_weights
-from sepset.model.base import Model
-from sepset.model.labels import MISSING, Label, Labels
+from sepset.model.data import ModelData
+from sepset.model.labels import MISSING, Labels
+from sepset.typing import Label, Numbers
 
 
 class Likelihood:
     """Soft evidence: how likely an observation is under each state of a variable.
 
-    `weights` maps every state to a weight, or lists the weights in the order of the states. Only
-    their ratios affect a posterior, but `log_z` includes their scale.
+    Parameters
+    ----------
+    weights : mapping or list
+        A weight for every state: by label, or in the order of the states. Only their ratios affect a posterior, but
+        `log_z` includes their scale.
+
+    Raises
+    ------
+    InputError
+        If a weight is negative or not finite.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> doubtful = sepset.Likelihood({"yes": 3, "no": 1})
+    >>> sepset.infer(sepset.example("asia"), {"smoke": doubtful}).marginal("smoke")
+    P(smoke) = {'yes': 0.75, 'no': 0.25}
     """
 
-    def __init__(self, weights: Any) -> None:
-        labelled = hasattr(weights, "items")
-        self._labels = [label for label, _ in weights.items()] if labelled else None
-        values = [weight for _, weight in weights.items()] if labelled else weights
+    def __init__(self, weights: Numbers) -> None:
+        pairs = list(weights.items()) if hasattr(weights, "items") else None
+        self._labels = None if pairs is None else [label for label, _ in pairs]
+        values = weights if pairs is None else [weight for _, weight in pairs]
         self._weights = as_weights(values, "a Likelihood")
         if self._weights.ndim != 1:
             raise InputError("a Likelihood needs one weight for each state")
@@ -72,7 +88,7 @@ def soft_weights(evidence: Evidence, first_state: Ints) -> Floats:
     return weights
 
 
-def encode(model: Model, findings: Any) -> Evidence:
+def encode(model: ModelData, findings: Any) -> Evidence:
     """Checks a mapping from variables to labels or Likelihoods. Missing values are left out."""
     hard: dict[int, int] = {}
     soft: dict[int, Floats] = {}
@@ -80,7 +96,7 @@ def encode(model: Model, findings: Any) -> Evidence:
         return Evidence(hard, soft)
     if not hasattr(findings, "items"):
         raise InputError(f"evidence must map variables to states, not {findings!r}")
-    names, states, given = model._names, model._states, len(findings)
+    names, states, given = model.names, model.states, len(findings)
     positions = names.exact
     for name, value in findings.items():
         # Most findings are spelt exactly, and this loop is much of a warm query's time.
@@ -114,11 +130,11 @@ def _refuse_repeats(names: Labels, findings: Mapping[Any, Any]) -> None:
         spelt[variable] = name
 
 
-def decode(model: Model, evidence: Evidence) -> dict[Label, Any]:
+def decode(model: ModelData, evidence: Evidence) -> dict[Label, Any]:
     """The findings by label, in the model's order."""
     findings: dict[Label, Any] = {}
     for v in sorted([*evidence.hard, *evidence.soft]):
-        labels = model._states[v].labels
+        labels = model.states[v].labels
         findings[model.variables[v]] = (
             labels[evidence.hard[v]] if v in evidence.hard else Likelihood(dict(zip(labels, evidence.soft[v])))
         )

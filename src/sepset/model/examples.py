@@ -11,10 +11,10 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.model.cpt import CPT
 from sepset.model.factor import Factor
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import Labels
+from sepset.model.nodes.cpt import CPT
 
 
 def _binary(variable: str, first: Any, *parents: str) -> CPT:
@@ -58,7 +58,29 @@ EXAMPLES: dict[str, Callable[[], Model]] = {"sprinkler": _sprinkler, "asia": _as
 
 
 def example(name: str) -> Model:
-    """A built-in model: "sprinkler", "asia" or "chain"."""
+    """Give one of the built-in models.
+
+    Parameters
+    ----------
+    name : {"sprinkler", "asia", "chain"}
+        Which one.
+
+    Returns
+    -------
+    Model
+        A small model to try things on.
+
+    Raises
+    ------
+    InputError
+        If there is no example of that name.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.example("asia")
+    <BayesNet: 8 variables, 8 arcs>
+    """
     names = list(EXAMPLES)
     found = Labels(tuple(names)).matches(name)
     if not found:

@@ -11,22 +11,51 @@ from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats, check_weights, log_of, shaped
 from sepset.model.base import ByVariable
 from sepset.model.labelled import read_table
-from sepset.model.labels import MISSING, Label, Labels, as_labels, assign_states, numbered, one_or_many
+from sepset.model.labels import MISSING, Labels, as_labels, assign_states, numbered, one_or_many
 from sepset.runtime.memory import default_budget, format_bytes
+from sepset.typing import Label, Names, Numbers, States
 
 
 class Factor:
     """A table of non-negative weights, with one axis for each variable.
 
-    Give either `table` or `log_table`. `states` labels the axes: one list for all, or a mapping from
-    variable to list. By default they are a labelled table's own, or else numbered from 0.
-
     A result that would overflow or underflow is held as logarithms, so `log_table` is always right.
+
+    Parameters
+    ----------
+    variables : str, int or list
+        The name of each axis.
+    table : array, DataFrame or Series, optional
+        The weights. A frame or a series is read by its labels.
+    log_table : array, DataFrame or Series, optional
+        Their natural logarithms, in place of `table`.
+    states : list or mapping, optional
+        One list of labels for all axes, or a mapping from variable to list. By default they are a labelled table's own,
+        or else numbered from 0.
+
+    Raises
+    ------
+    InputError
+        If both tables are given or neither, the shape is wrong, or a weight is negative or not finite.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> agree = sepset.Factor(["a", "b"], [[2, 1], [1, 2]])
+    >>> (agree * sepset.Factor("a", [1, 3])).sum_out("a").table
+    array([5., 7.])
     """
 
     _ordered = True  # False if its labels came with its table, whose order means nothing.
 
-    def __init__(self, variables: Any, table: Any = None, *, log_table: Any = None, states: Any = None) -> None:
+    def __init__(
+        self,
+        variables: Names,
+        table: Numbers | None = None,
+        *,
+        log_table: Numbers | None = None,
+        states: States | None = None,
+    ) -> None:
         names = Labels(as_labels(one_or_many(variables), "a factor's variables"))
         what = f"the table of the factor over {list(names.labels)}"
         if (table is None) == (log_table is None):
@@ -68,10 +97,12 @@ class Factor:
 
     @property
     def variables(self) -> tuple[Label, ...]:
+        """The name of each axis."""
         return self._names.labels
 
     @property
     def states(self) -> Mapping[Label, tuple[Label, ...]]:
+        """Each variable's labels."""
         return ByVariable(self._names, lambda axis: self._states_at(axis).labels)
 
     @property
@@ -115,7 +146,32 @@ class Factor:
         return self if values is self._values else Factor._of(self.variables, declared, self._shape, values, self._log)
 
     def product(self, other: Factor) -> Factor:
-        """The pointwise product, over this factor's variables and then the other's. Also `f * g`."""
+        """Multiply two factors pointwise. `f * g` does the same.
+
+        Parameters
+        ----------
+        other : Factor
+            The variables that the two share must have the same states.
+
+        Returns
+        -------
+        Factor
+            Over this factor's variables, and then the other's.
+
+        Raises
+        ------
+        InputError
+            If a variable has other states in the other factor.
+        TooExpensive
+            If the product would not fit in memory.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor("a", [1, 2]).product(sepset.Factor("b", [1, 10])).table
+        array([[ 1., 10.],
+               [ 2., 20.]])
+        """
         sizes, declared = merge_axes([self, other])
         other = other._with_states(declared)
         over = [name for name, size in sizes.items() if size > 1]
@@ -136,7 +192,29 @@ class Factor:
         return self.product(other) if isinstance(other, Factor) else NotImplemented
 
     def divide(self, other: Factor) -> Factor:
-        """The pointwise quotient, where 0 / 0 is 0. Also `f / g`."""
+        """Divide by another factor pointwise, where 0 / 0 is 0. `f / g` does the same.
+
+        Parameters
+        ----------
+        other : Factor
+            The variables that the two share must have the same states.
+
+        Returns
+        -------
+        Factor
+            Over this factor's variables, and then the other's.
+
+        Raises
+        ------
+        InputError
+            If the other is zero where this one is not.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor("a", [0, 6]).divide(sepset.Factor("a", [0, 2])).table
+        array([0., 3.])
+        """
         zeros = other._logs() == -np.inf
         if (self * other._without(set(), zeros.astype(float), False))._logs().max() > -np.inf:
             raise InputError(f"the factor over {list(other.variables)} is zero where the one that it divides is not")
@@ -152,8 +230,30 @@ class Factor:
         axes = {self._names.variable(name) for given in variables for name in one_or_many(given)}
         return axes, tuple(i for i, axis in enumerate(self._long_axes()) if axis in axes)
 
-    def sum_out(self, *variables: Any) -> Factor:
-        """Adds up over these variables."""
+    def sum_out(self, *variables: Names) -> Factor:
+        """Add up the weights over some variables.
+
+        Parameters
+        ----------
+        *variables : str or int
+            The variables to remove.
+
+        Returns
+        -------
+        Factor
+            Over the other variables.
+
+        Raises
+        ------
+        InputError
+            If the factor has no such variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor(["a", "b"], [[1, 2], [3, 4]]).sum_out("a").table
+        array([4., 6.])
+        """
         axes, stored = self._axes_of(variables)
         if not self._log:
             with np.errstate(over="ignore"):
@@ -162,13 +262,57 @@ class Factor:
                 return self._without(axes, sums, False)
         return self._without(axes, np.logaddexp.reduce(self._logs(), stored), True)
 
-    def max_out(self, *variables: Any) -> Factor:
-        """Keeps the largest weight over these variables."""
+    def max_out(self, *variables: Names) -> Factor:
+        """Keep the largest weight over some variables.
+
+        Parameters
+        ----------
+        *variables : str or int
+            The variables to remove.
+
+        Returns
+        -------
+        Factor
+            Over the other variables.
+
+        Raises
+        ------
+        InputError
+            If the factor has no such variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor(["a", "b"], [[1, 2], [3, 4]]).max_out("a").table
+        array([3., 4.])
+        """
         axes, stored = self._axes_of(variables)
         return self._without(axes, self._values.max(stored), self._log)
 
-    def restrict(self, evidence: Mapping[Any, Any]) -> Factor:
-        """Fixes variables at the given states and drops their axes. Each must be in the factor."""
+    def restrict(self, evidence: Mapping[Any, Label | None]) -> Factor:
+        """Fix some variables at given states, and drop their axes.
+
+        Parameters
+        ----------
+        evidence : mapping
+            From variables of this factor to labels.
+
+        Returns
+        -------
+        Factor
+            Over the other variables.
+
+        Raises
+        ------
+        InputError
+            If the factor has no such variable or state.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor(["a", "b"], [[1, 2], [3, 4]]).restrict({"b": 0}).table
+        array([1., 3.])
+        """
         fixed = {}
         for name, value in evidence.items():
             axis = self._names.variable(name)
@@ -179,7 +323,24 @@ class Factor:
         return self._without(set(fixed), self._values[index], self._log)
 
     def normalize(self) -> Factor:
-        """Rescales the weights to sum to 1."""
+        """Rescale the weights to sum to 1.
+
+        Returns
+        -------
+        Factor
+            Over the same variables.
+
+        Raises
+        ------
+        InputError
+            If every weight is zero.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.Factor("a", [1, 3]).normalize().table
+        array([0.25, 0.75])
+        """
         total = self.sum_out(self.variables)
         if total._logs() == -np.inf:
             raise InputError(f"the factor over {list(self.variables)} is all zeros, so it cannot sum to 1")

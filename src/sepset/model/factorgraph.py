@@ -3,31 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, check_weights
-from sepset.model.base import Model
+from sepset.model.base import Model, wrapped
+from sepset.model.data import ModelData, PairwiseData
 from sepset.model.factor import Factor, merge_axes
 from sepset.model.labelled import read_by_state
 from sepset.model.labels import Labels, as_labels, assign_states, numbered
 from sepset.model.packed import LINEAR, LOG, Packed, pack
 from sepset.model.pairwise import Pairwise
-from sepset.model.parity import parity_checks, with_tables
+from sepset.model.parity import parity_checks
+from sepset.typing import Numbers, States
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import sparray
 
 
 class FactorGraph(Model):
-    """A distribution in proportion to a product of factors. Two equal factors count twice.
+    """A distribution in proportion to a product of factors. It holds any Markov random field.
 
-    `states` is one list of labels for all variables, or a mapping from variable to list. The mapping
-    may add variables that no factor has, and if it names every variable it sets their order.
+    Parameters
+    ----------
+    factors : list of Factor
+        Two equal factors count twice.
+    states : list or mapping, optional
+        One list of labels for all variables, or a mapping from variable to list. The mapping may add variables that no
+        factor has, and if it names every variable it sets their order.
+
+    Raises
+    ------
+    InputError
+        If the factors disagree about a variable's states.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> field = sepset.FactorGraph([sepset.Factor(["a", "b"], [[3, 1], [1, 3]])], states=["off", "on"])
+    >>> sepset.infer(field, {"a": "on"}).marginal("b")
+    P(b) = {'off': 0.25, 'on': 0.75}
     """
 
-    def __init__(self, factors: Iterable[Factor], states: Any = None) -> None:
+    def __init__(self, factors: Iterable[Factor], states: States | None = None) -> None:
         factors = list(factors) if isinstance(factors, Iterable) else [factors]
         for factor in factors:
             if not isinstance(factor, Factor):
@@ -53,67 +75,83 @@ class FactorGraph(Model):
             [(factor._with_states(final) if carried else factor)._values for factor in factors],
             [LOG if factor._log else LINEAR for factor in factors],
         )
-        super().__init__(names, labels, packed)
+        self.data = ModelData(names, labels, packed)
 
     @classmethod
-    def _of(cls, names: Labels, states: Sequence[Labels], packed: Packed) -> FactorGraph:
-        graph = cls.__new__(cls)
-        Model.__init__(graph, names, states, packed)
-        return graph
+    def pairwise(
+        cls, log_unary: Numbers, edges: ArrayLike | Iterable[tuple[int, int]], log_pairwise: Numbers
+    ) -> FactorGraph:
+        """Build a field over the variables 0 to n - 1, each with K states, from arrays.
 
-    @classmethod
-    def _numbered(cls, packed: Packed) -> FactorGraph:
-        """A model whose variables and states are numbered from 0."""
-        cards = packed.graph.cards.tolist()
-        return cls._of(Labels(range(len(cards))), list(map(numbered, cards)), packed)
+        Parameters
+        ----------
+        log_unary : array of shape (n, K)
+            Each variable's log weight for each state.
+        edges : array of int of shape (m, 2)
+            The pairs of variables that are linked.
+        log_pairwise : array of shape (K, K) or (m, K, K)
+            One table of log weights for all edges, or one for each. Its rows belong to the edge's first variable.
 
-    @classmethod
-    def pairwise(cls, log_unary: Any, edges: Any, log_pairwise: Any) -> FactorGraph:
-        """A field over the variables 0 to n - 1, each with K states.
+        Returns
+        -------
+        FactorGraph
+            With a factor for each variable, and then one for each edge.
 
-        `log_unary` is (n, K) and `edges` is (m, 2). `log_pairwise` is (K, K) for all edges or (m, K, K)
-        for each; its rows belong to the edge's first variable.
+        Raises
+        ------
+        InputError
+            If the shapes disagree, or an edge does not join two different variables.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sepset
+        >>> sepset.FactorGraph.pairwise(np.zeros((3, 2)), [(0, 1), (1, 2)], np.eye(2))
+        <FactorGraph: 3 variables, 5 factors>
         """
         unary, states = log_scores(log_unary, "log_unary", None, 1)
-        if hasattr(log_unary, "iloc") and set(log_unary.index) != set(range(len(unary))):
+        if hasattr(log_unary, "iloc") and set(cast("pd.DataFrame", log_unary).index) != set(range(len(unary))):
             raise InputError("the rows of log_unary must be numbered from 0, as the edges are; or pass an array")
         if unary.ndim != 2:
             raise InputError(f"log_unary has shape {unary.shape}; it must be (variables, states)")
         n, k = unary.shape
         pairs = _checked_edges(edges, n)
         m = len(pairs)
-        unused = not m and not np.size(log_pairwise)
+        unused = not m and not np.size(cast(ArrayLike, log_pairwise))
         tables, states = (
             (np.empty((0, k, k)), states) if unused else log_scores(log_pairwise, "log_pairwise", states, 2)
         )
         if tables.shape not in ((k, k), (m, k, k)):
             raise InputError(f"log_pairwise has shape {tables.shape}; it must be {(k, k)} or {(m, k, k)}")
-        return cls._of_arrays(Pairwise(unary, pairs, tables.reshape(-1, k, k)), states)
+        return wrapped(FactorGraph, PairwiseData(Pairwise(unary, pairs, tables.reshape(-1, k, k)), states))
 
     @classmethod
-    def _of_arrays(cls, pairwise: Pairwise, states: Labels | None = None) -> FactorGraph:
-        graph = cls.__new__(cls)
-        graph._set_arrays(pairwise, states)
-        return graph
+    def grid(cls, log_unary: Numbers, log_pairwise: Numbers) -> FactorGraph:
+        """Build a field over the pixels of an image, each linked to its four neighbours.
 
-    def _set_arrays(self, pairwise: Pairwise, states: Labels | None) -> None:
-        n, k = pairwise.unary.shape
-        self._names = Labels(range(n))
-        self._states = [states or numbered(k)] * n
-        self._prepared = {}
-        self._pairwise = pairwise
+        Parameters
+        ----------
+        log_unary : array of shape (H, W, K)
+            Each pixel's log weight for each state.
+        log_pairwise : array of shape (K, K)
+            The log weights of neighbours' states. Its rows belong to the left or upper pixel.
 
-    @cached_property
-    def _packed(self) -> Packed:  # type: ignore[override]
-        """Reached only for a model made from arrays, which a graph cut never needs to pack."""
-        assert self._pairwise is not None
-        return self._pairwise.packed()
+        Returns
+        -------
+        FactorGraph
+            The pixels are numbered row by row.
 
-    @classmethod
-    def grid(cls, log_unary: Any, log_pairwise: Any) -> FactorGraph:
-        """A field over the pixels of an image, numbered row by row, each linked to its four neighbours.
+        Raises
+        ------
+        InputError
+            If the shapes disagree.
 
-        `log_unary` is (H, W, K). `log_pairwise` is (K, K); its rows belong to the left or upper pixel.
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import sepset
+        >>> sepset.FactorGraph.grid(np.zeros((2, 3, 4)), np.eye(4))
+        <FactorGraph: 6 variables, 13 factors>
         """
         unary, states = log_scores(log_unary, "log_unary", None, 1)
         if unary.ndim != 3:
@@ -128,32 +166,57 @@ class FactorGraph(Model):
         rows, columns = edges[:across].reshape(height, width - 1, 2), edges[across:].reshape(height - 1, width, 2)
         rows[..., 0], rows[..., 1] = pixel[:, :-1], pixel[:, 1:]
         columns[..., 0], columns[..., 1] = pixel[:-1], pixel[1:]
-        return cls._of_arrays(Pairwise(unary.reshape(-1, k), edges, table[None]), states)
+        return wrapped(FactorGraph, PairwiseData(Pairwise(unary.reshape(-1, k), edges, table[None]), states))
 
     @classmethod
-    def parity(cls, checks: Any) -> FactorGraph:
-        """The words of a binary code, all equally likely: bits 0 to n - 1 that meet every parity check.
+    def parity(cls, checks: ArrayLike | sparray) -> FactorGraph:
+        """Build the model in which the words of a binary code are equally likely.
 
-        `checks` is an (m, n) matrix of zeros and ones, dense or SciPy sparse, with a row for each check.
+        Parameters
+        ----------
+        checks : array or SciPy sparse array of shape (m, n)
+            Zeros and ones, with a row for each parity check.
+
+        Returns
+        -------
+        FactorGraph
+            Over the bits 0 to n - 1.
+
+        Raises
+        ------
+        InputError
+            If an entry is not 0 or 1.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> code = sepset.FactorGraph.parity([[1, 1, 1]])
+        >>> sepset.infer(code, {0: 1, 1: 0}).marginal(2)
+        P(2) = {0: 0, 1: 1}
         """
-        return cls._numbered(parity_checks(checks))
-
-    def _unfolded(self) -> Packed:
-        return with_tables(self._packed, helpers=True)
-
-    def _tabulated(self) -> Packed:
-        return with_tables(self._packed, helpers=False)
+        return numbered_graph(parity_checks(checks))
 
     @property
     def factors(self) -> tuple[Factor, ...]:
         """The factors, labelled with the model's states. They are built on each call."""
-        packed, factors = self._tabulated(), []
+        packed, factors = self.data.tabulated(), []
         for index, kind in enumerate(packed.kinds):
             scope = packed.graph.scope(index)
-            states = [self._states[v] for v in scope]
+            states = [self.data.states[v] for v in scope]
             names, shape = [self.variables[v] for v in scope], [len(each) for each in states]
             factors.append(Factor._of(names, states, shape, packed.table(index), bool(kind == LOG)))
         return tuple(factors)
+
+
+def graph_of(names: Labels, states: Sequence[Labels], packed: Packed) -> FactorGraph:
+    """A factor graph from its parts by position."""
+    return wrapped(FactorGraph, ModelData(names, states, packed))
+
+
+def numbered_graph(packed: Packed) -> FactorGraph:
+    """A factor graph whose variables and states are numbered from 0."""
+    cards = packed.graph.cards.tolist()
+    return graph_of(Labels(range(len(cards))), list(map(numbered, cards)), packed)
 
 
 def log_scores(

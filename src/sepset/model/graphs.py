@@ -8,7 +8,7 @@ from itertools import combinations
 import networkx as nx
 
 from sepset.errors import InputError
-from sepset.model.labels import Label
+from sepset.typing import Label
 
 
 def graph_view(

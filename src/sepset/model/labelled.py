@@ -11,7 +11,8 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, as_floats
-from sepset.model.labels import Label, Labels, as_labels, label_for, numbered, plain
+from sepset.model.labels import Labels, as_labels, label_for, numbered, plain
+from sepset.typing import Label
 
 
 class Axis(NamedTuple):

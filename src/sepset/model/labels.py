@@ -6,13 +6,12 @@ import re
 from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from sepset.errors import InputError, UnknownName
-
-Label: TypeAlias = str | int | bool
+from sepset.typing import Label
 
 MISSING, UNKNOWN = -1, -2  # in place of a state
 

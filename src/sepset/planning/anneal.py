@@ -40,7 +40,7 @@ class _State(NamedTuple):
     cards: Floats
 
 
-class Annealer:
+class TreeAnnealer:
     """One chain of the search, which can be run a few sweeps at a time."""
 
     def __init__(self, graph: Hypergraph, tree: Tree, entry_cost: float, seed: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepset.model.arrays import Ints
 from sepset.model.packed import Hypergraph
-from sepset.planning.anneal import MOVE_COST, Annealer, cooling
+from sepset.planning.anneal import MOVE_COST, TreeAnnealer, cooling
 from sepset.planning.greedy import HEURISTICS, PAIR_COST, greedy_order
 from sepset.planning.junction import junction_tree
 from sepset.planning.search import CALL_COST, NOISES
@@ -30,7 +30,7 @@ def smallest_order(graph: Hypergraph, orders: list[Ints], budget: float) -> Ints
     if sweeps < 20 or n < 4:
         return best
     for seed in range(_CHAINS):
-        chain = Annealer(graph, tree_from_order(graph, best), 0.0, seed)
+        chain = TreeAnnealer(graph, tree_from_order(graph, best), 0.0, seed)
         chain.run(cooling(sweeps))
         best = min(best, chain.tree().order, key=entries)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from sepset.model.arrays import Flags, Ints
 from sepset.model.packed import Hypergraph
-from sepset.planning.anneal import MOVE_COST, Annealer, cooling
+from sepset.planning.anneal import MOVE_COST, TreeAnnealer, cooling
 from sepset.planning.greedy import (
     MIN_DEGREE,
     MIN_FILL,
@@ -109,7 +109,7 @@ def improve(graph: Hypergraph, tree: Tree, strategy: Strategy, *, gently: bool =
         sweeps = affordable if affordable < 3 * sweeps else sweeps
         betas = cooling(sweeps, gently)
         long = sweeps * sweep_cost > 200 * CALL_COST
-        chains = [Annealer(graph, tree, ENTRY_COST, 2 * sweeps + chain) for chain in range(1 + long)]
+        chains = [TreeAnnealer(graph, tree, ENTRY_COST, 2 * sweeps + chain) for chain in range(1 + long)]
         for part in np.array_split(betas, math.ceil(sweeps * sweep_cost / (0.2 * COST_PER_SECOND))):
             each(lambda chain, part=part: chain.run(part), chains, strategy.threads)  # type: ignore[misc]
             spent += len(part) * sweep_cost

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
+from sepset.methods.base import Method, check_method
 from sepset.model.base import Model
-from sepset.query.methods import Exact, Method, check_method
-from sepset.runtime.cluster import Cluster, Parcel
+from sepset.runtime.cluster import Broadcast, Cluster
 
 
 def for_worker(method: Method) -> Method:
@@ -17,18 +17,22 @@ def for_worker(method: Method) -> Method:
     return replace(method, **{field.name: changes[field.name] for field in fields(method) if field.name in changes})
 
 
+def cluster_of(method: Method) -> Cluster | None:
+    client = getattr(method, "client", None)
+    return None if client is None else Cluster.of(client)
+
+
 def lazily(function: Callable[..., Any], model: Model, frame: Any, method: Method, **options: Any) -> Any:
     check_method(method)
-    if isinstance(method, Exact) and method.client is not None:
-        Cluster.of(method.client)
+    cluster_of(method)  # It refuses a client that has no workers.
     job = function, model, options | {"method": for_worker(method)}
     # A run on no rows checks the arguments at once, and shows the result's columns.
     meta = _answer(frame._meta, job)
-    return frame.map_partitions(_on_partition, Parcel(job).delayed(), meta=meta, enforce_metadata=False)
+    return frame.map_partitions(_on_partition, Broadcast(job).delayed(), meta=meta, enforce_metadata=False)
 
 
-def _on_partition(partition: Any, parcel: Parcel) -> Any:
-    return _answer(partition, parcel.open())
+def _on_partition(partition: Any, broadcast: Broadcast) -> Any:
+    return _answer(partition, broadcast.open())
 
 
 def _answer(partition: Any, job: tuple[Callable[..., Any], Model, dict[str, Any]]) -> Any:

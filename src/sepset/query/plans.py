@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepset.errors import InputError
+from sepset.display import Displayed
+from sepset.methods.engines import plan_cache
+from sepset.methods.exact import EXACT, Exact, engine_options, require_exact
 from sepset.model.base import Model, check_model
-from sepset.model.labels import Label, one_or_many
-from sepset.query.methods import EXACT, Exact
-from sepset.query.options import positions
-from sepset.query.prepared import exact_engine
+from sepset.model.labels import one_or_many
 from sepset.runtime.memory import format_bytes
+from sepset.typing import Label, Names
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -23,15 +23,30 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Plan:
-    """A way to compute every marginal.
+class Plan(Displayed):
+    """A way to compute every marginal, which `plan` returns.
 
-    order: the unobserved variables, in the order in which they are summed out.
-    width: the number of variables in the largest clique, less one.
-    largest_table: the most entries in a clique. Unlike the width, it is not swollen by one-state variables.
-    table_entries: the entries in all maximal cliques.
-    flops: the multiplications and additions of the forward and reverse passes.
-    peak_bytes: the memory that they need within `max_memory`, or in one piece if no way to fit was found.
+    Attributes
+    ----------
+    order : tuple
+        The unobserved variables, in the order in which they are summed out.
+    width : int
+        The number of variables in the largest clique, less one.
+    largest_table : int
+        The most entries in a clique. Unlike the width, it is not swollen by one-state variables.
+    table_entries : int
+        The entries in all maximal cliques.
+    flops : int
+        The multiplications and additions of the forward and reverse passes.
+    peak_bytes : int
+        The memory that they need within `max_memory`, or in one piece if no way to fit was found.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> plan = sepset.plan(sepset.example("sprinkler"))
+    >>> plan.width, plan.largest_table
+    (2, 8)
     """
 
     order: tuple[Label, ...]
@@ -49,13 +64,21 @@ class Plan:
             f" {format_bytes(self.peak_bytes)}>"
         )
 
-    def _repr_html_(self) -> str | None:
-        from sepset.viz.notebook import picture_html
-
-        return picture_html(self, len(self._variables))
-
     def junction_tree(self) -> nx.Graph:
-        """A tree whose nodes are the maximal cliques, as frozensets. Each edge has its "sepset"."""
+        """Build the junction tree of this order.
+
+        Returns
+        -------
+        networkx.Graph
+            Its nodes are the maximal cliques, as frozensets. Each edge has its "sepset".
+
+        Examples
+        --------
+        >>> import sepset
+        >>> tree = sepset.plan(sepset.example("sprinkler")).junction_tree()
+        >>> [sorted(sepset_) for _, _, sepset_ in tree.edges(data="sepset")]
+        [['R', 'S']]
+        """
         import networkx as nx
 
         junction, tree = self._junction, nx.Graph()
@@ -69,18 +92,41 @@ class Plan:
         return tree
 
 
-def plan(model: Model, observed: Any = (), method: Exact = EXACT) -> Plan:
-    """Plans every marginal, with these variables observed, and runs nothing.
+def plan(model: Model, observed: Names = (), method: Exact = EXACT) -> Plan:
+    """Work out what every marginal would cost, without computing any.
 
     It does not look at the tables. Zeros and determinism can only make the real query cheaper.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    observed : str, int or list, optional
+        The variables that will have findings.
+    method : Exact, default Exact()
+        Its `order`, `effort` and `max_memory` shape the plan.
+
+    Returns
+    -------
+    Plan
+        The elimination order, its width, and the time and memory that it needs.
+
+    Raises
+    ------
+    InputError
+        If the method is not `Exact`, or a variable is unknown.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.plan(sepset.example("asia")).width
+    2
     """
     from sepset.engines.exact.tasks.preview import preview
 
-    check_model(model)
-    if not isinstance(method, Exact):
-        raise InputError(f"only sepset.Exact() has a plan, not {method!r}")
-    seen = positions(model, one_or_many(observed), "the observed variables")
-    order, junction, terms, peak_bytes = preview(exact_engine(model).builder, seen, method._options_for(model))
+    data, options = check_model(model), engine_options(require_exact(method, "a plan"), model.data)
+    seen = data.positions(one_or_many(observed), "the observed variables")
+    order, junction, terms, peak_bytes = preview(plan_cache(data).builder, seen, options)
     names = (*model.variables, *(("helper", i) for i in range(len(junction.cliques.cards) - len(model.variables))))
     return Plan(
         order=tuple(map(model.variables.__getitem__, order[order < len(model.variables)].tolist())),

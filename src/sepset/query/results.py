@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from sepset.engines.estimate import Accuracy
+from sepset.display import Displayed
+from sepset.engines.estimate import Accuracy, Best
 from sepset.errors import UnknownName
 from sepset.model.arrays import Floats, Ints, shaped, starts
-from sepset.model.base import Model
-from sepset.model.labels import Label, Labels
+from sepset.model.data import ModelData, per_model
+from sepset.model.labels import Labels
+from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,14 +26,37 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, repr=False)
 class Info:
-    """How an answer was reached. `log_z_bounds` holds a lower and an upper bound, which may be infinite.
+    """How a posterior's sums were done, as `Posterior.info` gives it.
 
-    `converged` says only that the method settled. `accuracy` says what is known of the probabilities' error:
-    "exact", "error estimated" or "error unknown".
+    An attribute that the method has no figure for is None.
 
-    The rest are None unless the method gives them: the last round's `residual`; the worst `r_hat` and
-    effective sample size, `ess`; each probability's `standard_errors`, by variable and state; and that of
-    log Z, `log_z_error`.
+    Attributes
+    ----------
+    exact : bool
+        Whether every sum that the posterior has given is exact.
+    converged : bool
+        Whether the method settled. That alone says nothing of how near it came: see `accuracy`.
+    iterations : int
+        Rounds, sweeps of each chain, or samples.
+    log_z_bounds : tuple of two floats
+        A lower and an upper bound on log Z that are certain. Either may be infinite.
+    residual : float
+        How far the last round moved a belief.
+    r_hat : float
+        The worst split R-hat of the chains.
+    ess : float
+        The least effective sample size.
+    standard_errors : Marginals
+        The standard error of each probability, by variable and state.
+    log_z_error : float
+        The standard error of log Z.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> info = sepset.infer(sepset.example("asia"), {"dysp": "yes"}, sepset.LoopyBP()).info
+    >>> info.exact, info.converged, info.accuracy
+    (False, True, 'error unknown')
     """
 
     exact: bool
@@ -46,6 +71,7 @@ class Info:
 
     @property
     def accuracy(self) -> str:
+        """What is known of the probabilities' error: "exact", "error estimated" or "error unknown"."""
         return Accuracy.of(self.exact, self.converged and self.standard_errors is not None).value
 
     def _figures(self) -> dict[str, Any]:
@@ -56,8 +82,20 @@ class Info:
         return f"Info({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
 
 
-class Distribution(Mapping[Any, float]):
-    """Probabilities by label: `d["yes"]` for one variable, `d["yes", "no"]` for a joint."""
+class Distribution(Mapping[Any, float], Displayed):
+    """Probabilities by label: `d["yes"]` for one variable, and `d["yes", "no"]` for a joint.
+
+    It is a read-only mapping, which `Posterior.marginal` returns.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> lung = sepset.infer(sepset.example("asia")).marginal("lung")
+    >>> lung
+    P(lung) = {'yes': 0.055, 'no': 0.945}
+    >>> max(lung, key=lung.get)
+    'no'
+    """
 
     __slots__ = ("_accuracy", "_flat", "_states", "_variables")
 
@@ -68,14 +106,17 @@ class Distribution(Mapping[Any, float]):
 
     @property
     def exact(self) -> bool:
+        """Whether the probabilities are exact."""
         return self._accuracy is Accuracy.EXACT
 
     @property
     def variables(self) -> tuple[Label, ...]:
+        """The variables, in the order of the labels in a key."""
         return self._variables
 
     @property
     def states(self) -> dict[Label, tuple[Label, ...]]:
+        """Each variable's labels, in the order of the array's axes."""
         return {name: states.labels for name, states in zip(self._variables, self._states)}
 
     def __getitem__(self, key: Any) -> float:
@@ -104,17 +145,37 @@ class Distribution(Mapping[Any, float]):
     def _title(self) -> str:
         return f"P({', '.join(map(str, self._variables))})"
 
-    def _repr_html_(self) -> str | None:
-        from sepset.viz.notebook import distributions_html
-
-        return distributions_html({", ".join(map(str, self._variables)): self}, self._accuracy)
-
     def to_numpy(self) -> Floats:
-        """A new array, with an axis for each variable."""
+        """Copy the probabilities into an array.
+
+        Returns
+        -------
+        numpy.ndarray
+            With an axis for each variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.infer(sepset.example("asia")).marginal("smoke", "lung").to_numpy()
+        array([[0.05 , 0.45 ],
+               [0.005, 0.495]])
+        """
         return shaped(self._flat, [len(states.labels) for states in self._states]).copy()
 
     def to_pandas(self) -> pd.Series:
-        """A Series indexed by label, with a level for each variable."""
+        """Copy the probabilities into a Series.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by label, with a level for each variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.infer(sepset.example("asia")).marginal("lung").to_pandas().round(3).to_dict()
+        {'yes': 0.055, 'no': 0.945}
+        """
         import pandas as pd
 
         levels = [pd.Index(states.labels, name=name) for name, states in zip(self._variables, self._states)]
@@ -122,21 +183,30 @@ class Distribution(Mapping[Any, float]):
         return marked(pd.Series(self._flat, index, name="probability", copy=True), self.exact)
 
 
-class Marginals(Mapping[Label, Distribution]):
-    """Each variable's Distribution."""
+class Marginals(Mapping[Label, Distribution], Displayed):
+    """A read-only mapping from variables to their Distributions, which `Posterior.marginals` returns.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> marginals = sepset.infer(sepset.example("asia")).marginals()
+    >>> len(marginals), round(marginals["bronc"]["yes"], 3)
+    (8, 0.45)
+    """
 
     __slots__ = ("_accuracy", "_answer", "_asked", "_model")
 
-    def __init__(self, model: Model, answer: Floats, asked: Sequence[int] | None, accuracy: Accuracy) -> None:
+    def __init__(self, model: ModelData, answer: Floats, asked: Sequence[int] | None, accuracy: Accuracy) -> None:
         self._model, self._answer, self._accuracy = model, answer, accuracy
         self._asked = None if asked is None else dict.fromkeys(asked)
 
     @property
     def exact(self) -> bool:
+        """Whether the probabilities are exact."""
         return self._accuracy is Accuracy.EXACT
 
     def __getitem__(self, name: Any) -> Distribution:
-        variable = self._model._names.variable(name)
+        variable = self._model.names.variable(name)
         if self._asked is not None and variable not in self._asked:
             raise UnknownName(f"the marginal of {name!r} was not asked for")
         return marginal_of(self._model, self._answer, variable, self._accuracy)
@@ -152,38 +222,60 @@ class Marginals(Mapping[Label, Distribution]):
         shown = [repr(self[name]) for name, _ in zip(self, range(50))]
         return "\n".join(shown + [f"... and {len(self) - len(shown):,} more"] * (len(self) > len(shown)))
 
-    def _repr_html_(self) -> str | None:
-        from sepset.viz.notebook import distributions_html
-
-        return distributions_html(self, self._accuracy)
-
     def to_numpy(self) -> Floats:
-        """A new array, (variables, most states), padded with zeros."""
+        """Copy the probabilities into an array.
+
+        Returns
+        -------
+        numpy.ndarray of shape (variables, most states)
+            A variable with fewer states is padded with zeros.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.infer(sepset.example("asia")).marginals(["smoke", "lung"]).to_numpy()
+        array([[0.5  , 0.5  ],
+               [0.055, 0.945]])
+        """
         model, asked = self._model, self._asked
-        if asked is None and model._pairwise is not None:
-            return self._answer[:-1].reshape(model._pairwise.unary.shape).copy()
-        places = model._prepared.get("padded") if asked is None else None
-        if places is None:
-            rows = slice(None) if asked is None else list(asked)
-            cards, first = model._cards[rows], model._first_state[:-1][rows]
-            states = np.arange(cards.max(initial=0))
-            places = np.where(states < cards[:, None], first[:, None] + states, -1)  # An answer ends in a zero.
-            if asked is None:
-                model._prepared["padded"] = places
-        table: Floats = self._answer.take(places)
+        if asked is None and model.pairwise is not None:
+            return self._answer[:-1].reshape(model.pairwise.unary.shape).copy()
+        table: Floats = self._answer.take(_all_places(model) if asked is None else _places(model, list(asked)))
         return table
 
     def to_pandas(self) -> pd.Series:
-        """A Series indexed by variable and state."""
+        """Copy the probabilities into a Series.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by variable and state.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.infer(sepset.example("asia")).marginals("lung").to_pandas().round(3).to_dict()
+        {('lung', 'yes'): 0.055, ('lung', 'no'): 0.945}
+        """
         import pandas as pd
 
         model = self._model
         asked = range(len(model.variables)) if self._asked is None else list(self._asked)
-        cards, labels = model._cards[asked], [label for v in asked for label in model._states[v].labels]
+        cards, labels = model.cards[asked], [label for v in asked for label in model.states[v].labels]
         names = pd.Index(list(self), tupleize_cols=False).repeat(cards)
         index = pd.MultiIndex.from_arrays([names, labels], names=["variable", "state"])
-        places = np.arange(len(labels)) + np.repeat(model._first_state[asked] - starts(cards)[:-1], cards)
+        places = np.arange(len(labels)) + np.repeat(model.first_state[asked] - starts(cards)[:-1], cards)
         return marked(pd.Series(self._answer[places], index, float, name="probability"), self.exact)
+
+
+def _places(model: ModelData, variables: list[int] | slice = slice(None)) -> Ints:
+    """Where each state of each variable stands in an answer. The padding points at the zero that ends it."""
+    cards, first = model.cards[variables], model.first_state[:-1][variables]
+    states = np.arange(cards.max(initial=0))
+    return np.where(states < cards[:, None], first[:, None] + states, -1)
+
+
+_all_places: Callable[[ModelData], Ints] = per_model(lambda model: _places(model))
 
 
 def marked(table: T, exact: bool) -> T:
@@ -193,18 +285,32 @@ def marked(table: T, exact: bool) -> T:
     return table
 
 
-def marginal_of(model: Model, answer: Floats, variable: int, accuracy: Accuracy) -> Distribution:
-    states, first = model._states[variable], model._first_state.item(variable)
+def marginal_of(model: ModelData, answer: Floats, variable: int, accuracy: Accuracy) -> Distribution:
+    states, first = model.states[variable], model.first_state.item(variable)
     flat = answer[first : first + len(states.labels)]
-    return Distribution((model._names.labels[variable],), (states,), flat, accuracy)
+    return Distribution((model.names.labels[variable],), (states,), flat, accuracy)
 
 
 @dataclass(frozen=True)
 class SearchInfo:
-    """How an assignment was found.
+    """How an assignment was found, as `Assignment.info` gives it.
 
-    `exact` says that it is proven the best. If `score_is_exact` is false, its `log_score` is only an
-    estimate: a lower bound, since some of the variables to be summed out were too costly to sum.
+    Attributes
+    ----------
+    exact : bool
+        Whether the assignment is proven the best.
+    converged : bool
+        Whether the search ended by itself.
+    iterations : int
+        The rounds or moves that it took.
+    score_is_exact : bool
+        If false, the `log_score` is only a lower bound, since some variables were too costly to sum out.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.infer(sepset.example("asia")).most_probable().info
+    SearchInfo(exact=True, converged=True, iterations=1, score_is_exact=True)
     """
 
     exact: bool
@@ -213,76 +319,80 @@ class SearchInfo:
     score_is_exact: bool
 
 
-EXACT_SEARCH = SearchInfo(exact=True, converged=True, iterations=1, score_is_exact=True)
+class Assignment(Mapping[Label, Label], Displayed):
+    """A read-only mapping from variables to labels, which `Posterior.most_probable` and `top_k` return.
 
+    Examples
+    --------
+    >>> import sepset
+    >>> best = sepset.infer(sepset.example("asia"), {"dysp": "yes"}).most_probable()
+    >>> best["bronc"], round(best.log_score, 3), best.optimal
+    ('yes', -1.604, True)
+    """
 
-class Assignment(Mapping[Label, Label]):
-    """A label for each variable."""
+    __slots__ = ("_asked", "_best", "_model")
 
-    __slots__ = ("_asked", "_info", "_log_score", "_model", "_states", "_upper_bound")
-
-    def __init__(
-        self,
-        model: Model,
-        asked: Sequence[int] | None,
-        states: Ints,
-        log_score: float,
-        upper_bound: float,
-        info: SearchInfo,
-    ) -> None:
-        self._model = model
-        self._states = states
-        self._log_score = log_score
-        self._upper_bound = upper_bound
-        self._info = info
+    def __init__(self, model: ModelData, asked: Sequence[int] | None, best: Best) -> None:
+        self._model, self._best = model, best
         self._asked = None if asked is None else {variable: i for i, variable in enumerate(asked)}
 
     @property
     def log_score(self) -> float:
         """The log of its weight with the evidence, not normalised: the joint probability, in a BayesNet."""
-        return self._log_score
+        return self._best.log_score
 
     @property
     def upper_bound(self) -> float:
         """No assignment has a higher `log_score` than this, but for those before it in `top_k`."""
-        return self._upper_bound
+        return self._best.upper_bound
 
     @property
     def optimal(self) -> bool:
-        """True only if that is proven."""
-        return self._info.exact
+        """Whether it is proven that no assignment is better."""
+        return self._best.optimal
 
     @property
     def info(self) -> SearchInfo:
-        return self._info
+        """How it was found."""
+        best = self._best
+        return SearchInfo(best.optimal, best.converged, best.iterations, best.score_is_exact)
 
     def __getitem__(self, name: Any) -> Label:
-        variable = self._model._names.variable(name)
+        variable = self._model.names.variable(name)
         if self._asked is not None and variable not in self._asked:
             raise UnknownName(f"{name!r} was summed out, so it has no state in this assignment")
-        state = int(self._states[variable if self._asked is None else self._asked[variable]])
-        return self._model._states[variable].labels[state]
+        state = int(self._best.states[variable if self._asked is None else self._asked[variable]])
+        return self._model.states[variable].labels[state]
 
     def __iter__(self) -> Iterator[Label]:
         names = self._model.variables
         return iter(names) if self._asked is None else (names[v] for v in self._asked)
 
     def __len__(self) -> int:
-        return len(self._states)
+        return len(self._best.states)
 
     def __repr__(self) -> str:
         shown = [f"{name!r}: {self[name]!r}" for name, _ in zip(self, range(32))]
         bound = (
-            f", at most {self._upper_bound:.6g} possible" if self._upper_bound < math.inf else ", not proven the best"
+            f", at most {self._best.upper_bound:.6g} possible"
+            if self._best.upper_bound < math.inf
+            else ", not proven the best"
         )
         proof = "" if self.optimal else bound
-        return f"{{{', '.join(shown + ['...'] * (len(self) > 32))}}} (log score {self._log_score:.6g}{proof})"
-
-    def _repr_html_(self) -> str | None:
-        from sepset.viz.notebook import assignment_html
-
-        return assignment_html(self)
+        return f"{{{', '.join(shown + ['...'] * (len(self) > 32))}}} (log score {self._best.log_score:.6g}{proof})"
 
     def to_numpy(self) -> Ints:
-        """A new array with each state's position among its variable's states."""
-        return np.array(self._states, np.int64)
+        """Give each state's position among its variable's states.
+
+        Returns
+        -------
+        numpy.ndarray of int
+            With an entry for each variable, in order.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.infer(sepset.example("asia"), {"dysp": "yes"}).most_probable().to_numpy()
+        array([1, 1, 0, 1, 0, 1, 1, 0])
+        """
+        return np.array(self._best.states, np.int64)

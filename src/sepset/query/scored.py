@@ -2,48 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError, TooExpensive, warn, warn_unconverged
+from sepset.errors import InputError, warn, warn_unconverged
+from sepset.methods.base import Method, check_method
 from sepset.model.arrays import Flags, Floats
-from sepset.model.base import Model, check_model
-from sepset.model.evidence import NO_EVIDENCE, Evidence
+from sepset.model.data import ModelData
+from sepset.model.evidence import NO_EVIDENCE, Cases
 from sepset.model.labels import one_or_many
-from sepset.query.columns import encode_cells, encode_positions, match_columns
-from sepset.query.estimates import estimate
-from sepset.query.frames import Coded, as_frame
-from sepset.query.methods import Anytime, Exact, GraphCut, Method, check_method
-from sepset.query.options import check_choice, positions, thread_count
-from sepset.query.posterior import Posterior
-from sepset.query.prepared import exact_engine
+from sepset.options import check_choice, thread_count
+from sepset.query.inference import Inference
 from sepset.query.results import marked
+from sepset.tables.columns import encode_cells, encode_positions, match_columns
+from sepset.tables.frames import Coded, as_frame
 
 
 class Encoded:
     """A table as states. `failed` marks the rows that have no result, and `fault` says why for one of them."""
 
-    def __init__(self, model: Model, table: Any, targets: list[int], method: Method, errors: str, ignore: Any) -> None:
-        from sepset.model.evidence import Cases
-
-        check_model(model)
+    def __init__(
+        self, model: ModelData, table: Any, targets: list[int], method: Method, errors: str, ignore: Any
+    ) -> None:
         check_method(method)
         check_choice(errors, "errors", ("raise", "null"))
         self._model, self._targets, self._method, self._strict = model, targets, method, errors == "raise"
         self.frame = None if isinstance(table, np.ndarray) else as_frame(table)
         if self.frame is None:
-            unused = {*targets, *positions(model, one_or_many(ignore), "ignore")}
+            unused = {*targets, *model.positions(one_or_many(ignore), "ignore")}
             self.columns = {v: v for v in range(len(model.variables)) if v not in unused}
             cells = encode_positions(model, table, list(self.columns))
         else:
             columns = match_columns(model, self.frame, targets, ignore).evidence
             self.columns = dict(sorted(columns.items(), key=lambda pair: pair[1]))  # So their order changes nothing.
             threads = thread_count(getattr(method, "threads", None))
-            cells = encode_cells(self.frame, self.columns, model._names, lambda v, _: model._states[v], threads)
+            cells = encode_cells(self.frame, self.columns, model.names, lambda v, _: model.states[v], threads)
         self.failed, self.fault, self.exact = cells.bad, cells.fault, True
         self.cases = Cases(
             np.array(list(self.columns.values()), np.int64), cells.checked() if self._strict else cells.codes
@@ -54,7 +49,7 @@ class Encoded:
             row = int(rows.argmax())
             name = row if self.frame is None else self.frame.row_name(row)
             if self._strict:
-                raise Posterior(self._model, self.cases.evidence(row), self._method)._impossible(name)
+                raise Inference(self._model, self.cases.evidence(row), self._method).impossible(name)
             self.fault = self.fault or f"row {name} is impossible"
         self.failed |= rows
 
@@ -74,38 +69,14 @@ class Encoded:
 class Scored(Encoded):
     """A table's posteriors and log Z."""
 
-    def __init__(self, model: Model, table: Any, targets: list[int], method: Method, errors: str, ignore: Any) -> None:
-        from sepset.engines.exact.tasks.cases import score_cases
-
+    def __init__(
+        self, model: ModelData, table: Any, targets: list[int], method: Method, errors: str, ignore: Any
+    ) -> None:
         super().__init__(model, table, targets, method, errors, ignore)
-        self.unconverged = 0
-        try:
-            options = method._exact("probabilities")._options_for(model)
-            found = score_cases(exact_engine(model), self.cases, targets, options)
-        except (InputError, TooExpensive):
-            if isinstance(method, Exact | GraphCut):
-                raise
-            found = self._estimates()
-        self.answers = np.vstack(found)
+        self.marginals, self.log_z, self.exact, self.unconverged = method.score_cases(model, self.cases, targets)
         if targets:
-            self.mark_impossible(self.answers[-1] == -np.inf)
-        self.answers[:, self.failed] = np.nan
-
-    def _estimates(self) -> Any:
-        from sepset.engines.exact.executor import Result
-        from sepset.engines.exact.tasks.cases import score_singly
-
-        method, n_rows = self._method, len(self.failed)
-        method = replace(method, seconds=method.seconds / max(1, n_rows)) if isinstance(method, Anytime) else method
-
-        def answer(evidence: Evidence) -> Result:
-            found = estimate(self._model, evidence, method, self._targets)
-            if math.isnan(found.log_z) and not self._targets:
-                raise method._no_log_z()
-            self.exact, self.unconverged = self.exact and found.exact, self.unconverged + (not found.converged)
-            return Result(found.marginals, found.log_z)
-
-        return score_singly(answer, self.cases, self._model._first_state, self._targets)
+            self.mark_impossible(self.log_z == -np.inf)
+        self.marginals[:, self.failed] = self.log_z[self.failed] = np.nan
 
     def warn(self) -> None:
         super().warn()
@@ -119,8 +90,8 @@ class Scored(Encoded):
     def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
         at = 0
         for v in self._targets:
-            labels = self._model._states[v].labels
-            yield self._model.variables[v], labels, self.answers[at : at + len(labels)]
+            labels = self._model.states[v].labels
+            yield self._model.variables[v], labels, self.marginals[at : at + len(labels)]
             at += len(labels)
 
     def probabilities(self) -> dict[Any, Floats | Coded]:
@@ -139,10 +110,10 @@ class Scored(Encoded):
         }
 
     def log_probabilities(self) -> Floats:
-        log_z: Floats = self.answers[-1]
-        if self._model._directed:
+        log_z = self.log_z
+        if self._model.directed:
             return log_z
-        total = Posterior(self._model, NO_EVIDENCE, self._method)._log_total(self.exact)
+        total = Inference(self._model, NO_EVIDENCE, self._method).log_total(self.exact)
         return np.minimum(log_z - total, 0) if total > -np.inf else log_z
 
 

@@ -45,11 +45,11 @@ def _mismatch(theirs: str, ours: str) -> InputError:
     )
 
 
-class Parcel:
+class Broadcast:
     """A pickled value. Each process unpacks it once, so that what it prepares serves all of its tasks there."""
 
     def __init__(self, value: Any) -> None:
-        self.key = f"sepset-parcel-{os.urandom(8).hex()}"
+        self.key = f"sepset-broadcast-{os.urandom(8).hex()}"
         self._version = _version()
         self._bytes = pickle.dumps(value)
 
@@ -124,9 +124,9 @@ class Cluster(NamedTuple):
         """`work(shared, item)` for each item, in order, with at most `ahead` under way. Closing it cancels the rest."""
         import distributed
 
-        parcel, pending, finished = Parcel(shared), deque[Any](), False
-        sent = self.client.compute(parcel.delayed())
-        stop = distributed.Event(parcel.key, self.client)
+        broadcast, pending, finished = Broadcast(shared), deque[Any](), False
+        sent = self.client.compute(broadcast.delayed())
+        stop = distributed.Event(broadcast.key, self.client)
         try:
             for item in items:
                 pending.append(self.client.submit(_task, work, sent, item, pure=False))
@@ -158,7 +158,7 @@ class Cluster(NamedTuple):
             raise InputError(f"the Dask cluster failed: {error}") from None
 
 
-def _task(work: Callable[[Any, Any], T], parcel: Parcel, item: Any) -> T:
+def _task(work: Callable[[Any, Any], T], broadcast: Broadcast, item: Any) -> T:
     """Dask cannot stop a running task, so this one asks now and then whether it is still wanted."""
     import distributed
 
@@ -168,11 +168,11 @@ def _task(work: Callable[[Any, Any], T], parcel: Parcel, item: Any) -> T:
         nonlocal asked
         if time.monotonic() - asked > 0.5:
             asked = time.monotonic()
-            if distributed.Event(parcel.key).is_set():
+            if distributed.Event(broadcast.key).is_set():
                 raise CancelledError
 
     with watching(check):
-        return work(parcel.open(), item)
+        return work(broadcast.open(), item)
 
 
 @contextmanager

@@ -11,13 +11,14 @@ from sepset.engines.chains.chains import Chains
 from sepset.errors import InputError, TooExpensive, warn
 from sepset.model.arrays import Floats, Ints, as_floats
 from sepset.model.labels import one_or_many
-from sepset.query.options import check_amount, check_choice, check_count, thread_count
+from sepset.options import check_amount, check_choice, check_count, thread_count
 from sepset.runtime.progress import progress
 from sepset.runtime.threads import blas_threads
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
-from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
 from sepset.sequences.tagger import Tagger, check_pairing, encode_labels, label_array, sequences_of, where
+from sepset.sequences.weights import WeightLayout, constraints_on
+from sepset.typing import Sequences
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,15 +29,40 @@ _COMMON = 64  # occurrences, past which a feature gets a full row of weights
 
 
 class CRF(Tagger):
-    """A linear-chain conditional random field. A token is a dict of features, as sklearn-crfsuite takes, or a vector.
+    """A linear-chain conditional random field, with scikit-learn's calls.
 
-    It minimises the negative log-likelihood plus c1 Σ|w| + c2 Σw², by L-BFGS, the one `algorithm`.
+    A token is a dict of features, as sklearn-crfsuite takes, or a vector. Training minimises the negative
+    log-likelihood plus c1 Σ|w| + c2 Σw².
 
-    all_possible_states, all_possible_transitions: also give weights to what never occurs together in training.
-    min_freq: a feature gets no weight on a label that it occurs with fewer times.
-    pair_features: keys of features that also get weights on the pair of the label before and their own.
-    constraints: "bio" lets I-X follow only B-X or I-X, in training and in tagging.
-    tol: it stops early once ten rounds gain less than this share of the objective.
+    Parameters
+    ----------
+    c1 : float, default 0
+        The weight of the L1 penalty, which makes many weights zero.
+    c2 : float, default 0.1
+        The weight of the L2 penalty.
+    max_iterations : int, default 100
+        The most rounds of L-BFGS.
+    algorithm : {"lbfgs"}, default "lbfgs"
+        The only one there is.
+    all_possible_states, all_possible_transitions : bool, default False
+        Whether to give weights also to what never occurs together in training.
+    min_freq : float, default 0
+        A feature gets no weight on a label that it occurs with fewer times.
+    pair_features : list of str, optional
+        Keys of features that also get weights on the pair of the label before and their own.
+    constraints : {"bio"}, optional
+        "bio" lets I-X follow only B-X or I-X, in training and in tagging.
+    tol : float, default 1e-5
+        It stops early once ten rounds gain less than this share of the objective.
+    threads : int, optional
+        By default, every core that the process may use.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> crf = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+    >>> crf.predict([[{"word": "dogs"}]])
+    [['noun']]
     """
 
     def __init__(
@@ -66,7 +92,32 @@ class CRF(Tagger):
             check_choice(self.constraints, "constraints, unless it is None,", ["bio"])
         return constraints_on(labels, bio=self.constraints is not None)
 
-    def fit(self, X: Any, y: Any) -> CRF:
+    def fit(self, X: Sequences, y: Sequences) -> CRF:
+        """Learn the weights from labelled sequences.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list of dicts of features, or an array with a vector for each position.
+        y : list of sequences
+            The labels of each sequence.
+
+        Returns
+        -------
+        CRF
+            Itself.
+
+        Raises
+        ------
+        InputError
+            If the lengths disagree, or the labels break the constraints.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]]).classes_.tolist()
+        ['noun', 'verb']
+        """
         check_choice(self.algorithm, "algorithm", ["lbfgs"])
         c1, c2, tol = (check_amount(getattr(self, name), name) for name in ("c1", "c2", "tol"))
         rounds = check_count(self.max_iterations, "max_iterations")
@@ -99,7 +150,7 @@ class CRF(Tagger):
 
     def _lay_out(
         self, tokens: Tokens, offsets: Ints, truth: Ints, labels: Sequence[Any], index: dict[str, int]
-    ) -> tuple[Field, Floats, Floats, Floats]:
+    ) -> tuple[WeightLayout, Floats, Floats, Floats]:
         """The field; each weight's observed total, and total of squares; and whether it may move."""
         k = len(labels)
         start, allowed = self._rules(labels)
@@ -139,7 +190,7 @@ class CRF(Tagger):
         transitions = np.bincount(steps[later], minlength=k * k).astype(float)
         moving = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
         observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
-        return Field(k, single[0], paired[0], start, allowed), observed, sizes, free
+        return WeightLayout(k, single[0], paired[0], start, allowed), observed, sizes, free
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
         tokens = encode_tokens(sequences, offsets, self._index)
@@ -169,7 +220,25 @@ class CRF(Tagger):
         }
 
     def top_weights(self, n: int | None = 20) -> pd.DataFrame:
-        """The n largest in size, or all but the zeros. A transition has no `feature`, and most have no `previous`."""
+        """List the weights that are largest in size.
+
+        Parameters
+        ----------
+        n : int or None, default 20
+            How many. With None, all but the zeros.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each. A transition has no `feature`, and most features have no `previous`.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> crf = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> list(crf.top_weights(2).columns)
+        ['feature', 'previous', 'label', 'weight']
+        """
         import pandas as pd
 
         self._check_fitted()
@@ -211,5 +280,5 @@ class CRF(Tagger):
             support_of(features[each], cells[each], len(index), n) for each, n in ((single, k), (paired, k * k))
         ]
         rules = constraints_on(self.classes_.tolist(), bio=document["bio"])
-        self._index, self._field = index, Field(k, supports[0], supports[1], *rules)
+        self._index, self._field = index, WeightLayout(k, supports[0], supports[1], *rules)
         self._weights = np.concatenate((weights[single], weights[paired], transitions.ravel()))

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
-from sepset.query.frames import as_frame
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.simd import LANES, load, splat, store
 from sepset.sequences.tagger import factorised, where
+from sepset.tables.frames import as_frame
 
 _LARGEST = 1e100
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
-from sepset.model.cpt import CPT
 from sepset.model.labelled import Labelled, read_by_state, read_table
 from sepset.model.labels import Labels, numbered
+from sepset.model.nodes.cpt import CPT
 
 # hmmlearn's names for them, which would otherwise be set and never read.
 FOREIGN = {"startprob_": "start_", "transmat_": "transition_", "emissionprob_": "emission_", "covars_": "variances_"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from sepset.errors import InputError, TooExpensive, warn, warn_unconverged
 from sepset.model.arrays import Floats, Ints, log_of, shaped
 from sepset.model.labelled import read_table
 from sepset.model.labels import MISSING, Labels, as_labels, numbered
-from sepset.query.frames import as_frame
-from sepset.query.options import check_amount, check_choice, check_count, generator, thread_count
+from sepset.options import check_amount, check_choice, check_count, generator, thread_count
 from sepset.runtime.progress import progress
 from sepset.sequences.baum_welch import Prior, Tables, Trained, Training
 from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous
@@ -29,21 +28,45 @@ from sepset.sequences.tagger import (
     sequences_of,
     sorted_labels,
 )
+from sepset.tables.frames import as_frame
+from sepset.typing import Label, Numbers, Sequences
 
 MOST_STATES = 5000
 _TABLES = ("start_", "transition_", "emission_", "symbols_", "means_", "variances_")
 
 
 class HMM(Tagger):
-    """A hidden Markov model. A missing observation is None or NaN.
+    """A hidden Markov model, with scikit-learn's calls. A missing observation is None or NaN.
 
-    n_states: needed unless the labels give them. With labels, any further states are numbered.
-    emissions: "symbols"; "gaussian", with diagonal covariances; or "auto", which is Gaussian for vectors and fractions.
-    unknown: a symbol that training never showed is an error with "raise", or counts as "missing".
-    prior: a count added to each start, transition and symbol.
-    max_iter, tol: Baum-Welch stops once a round gains less than `tol` for each position.
-    restarts: it keeps the best of this many runs from random tables.
-    warm_start: go on from the present tables instead. Their zeros stay zero.
+    Parameters
+    ----------
+    n_states : int, optional
+        Needed unless the labels give them. With labels, any further states are numbered.
+    emissions : {"auto", "symbols", "gaussian"}, default "auto"
+        Gaussians have diagonal covariances. "auto" is Gaussian for vectors and fractions.
+    unknown : {"raise", "missing"}, default "raise"
+        Whether a symbol that training never showed is an error, or counts as missing.
+    prior : float, default 0
+        A count added to each start, transition and symbol.
+    max_iter : int, default 1000
+        The most rounds of Baum-Welch.
+    tol : float, default 1e-5
+        It stops once a round gains less than this for each position.
+    restarts : int, default 4
+        It keeps the best of this many runs from random tables.
+    warm_start : bool, default False
+        Whether to go on from the present tables instead. Their zeros stay zero.
+    seed : int or None, default 0
+        The same seed gives the same result, and None a new one each time.
+    threads : int, optional
+        By default, every core that the process may use.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> hmm = sepset.HMM().fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
+    >>> hmm.predict([["walk", "read"]])
+    [['sun', 'rain']]
     """
 
     def __init__(
@@ -65,8 +88,44 @@ class HMM(Tagger):
         self.restarts, self.warm_start, self.seed, self.threads = restarts, warm_start, seed, threads
 
     @classmethod
-    def from_tables(cls, start: Any, transition: Any, emission: Any, states: Any = None, symbols: Any = None) -> HMM:
-        """From probabilities: (K,), (K, K) and (K, symbols). States and symbols are numbered from 0 unless given."""
+    def from_tables(
+        cls,
+        start: Numbers,
+        transition: Numbers,
+        emission: Numbers,
+        states: Iterable[Label] | None = None,
+        symbols: Iterable[Label] | None = None,
+    ) -> HMM:
+        """Build a model of symbols from its probabilities.
+
+        Parameters
+        ----------
+        start : array of shape (K,)
+            The distribution of the first state.
+        transition : array of shape (K, K)
+            A row for each earlier state.
+        emission : array of shape (K, symbols)
+            Each state's distribution over the symbols.
+        states, symbols : list, optional
+            Their labels. By default they are a labelled table's own, or else numbered from 0.
+
+        Returns
+        -------
+        HMM
+            Ready to use, with no fitting.
+
+        Raises
+        ------
+        InputError
+            If the shapes disagree, or a row is not a distribution.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
+        >>> hmm.predict([[0, 0, 1, 0]])
+        [[0, 0, 0, 0]]
+        """
         hmm = cls._over(states, emission, transition, start, emissions="symbols")
         if symbols is not None:
             hmm.symbols_ = symbols
@@ -74,8 +133,44 @@ class HMM(Tagger):
         return hmm
 
     @classmethod
-    def from_gaussians(cls, start: Any, transition: Any, means: Any, variances: Any, states: Any = None) -> HMM:
-        """`means` and `variances` are (K,) or (K, dimensions)."""
+    def from_gaussians(
+        cls,
+        start: Numbers,
+        transition: Numbers,
+        means: Numbers,
+        variances: Numbers,
+        states: Iterable[Label] | None = None,
+    ) -> HMM:
+        """Build a model of measurements from its parameters.
+
+        Parameters
+        ----------
+        start : array of shape (K,)
+            The distribution of the first state.
+        transition : array of shape (K, K)
+            A row for each earlier state.
+        means, variances : array of shape (K,) or (K, dimensions)
+            Of each state's observations.
+        states : list, optional
+            Their labels. By default they are a labelled table's own, or else numbered from 0.
+
+        Returns
+        -------
+        HMM
+            Ready to use, with no fitting.
+
+        Raises
+        ------
+        InputError
+            If the shapes disagree, a row is not a distribution, or a variance is not positive.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> hmm = sepset.HMM.from_gaussians([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [0, 5], [1, 1], ["low", "high"])
+        >>> hmm.predict([[0.3, 4.6]])
+        [['low', 'high']]
+        """
         hmm = cls._over(states, means, transition, start, emissions="gaussian")
         hmm.start_, hmm.transition_, hmm.means_, hmm.variances_ = start, transition, means, variances
         return hmm
@@ -145,8 +240,32 @@ class HMM(Tagger):
             given = f"; only {', '.join(self._given)} is set" if vars(self).get("_given") else ""
             raise NotFitted(f"this HMM is not fitted yet: call fit first, or set all of its tables{given}")
 
-    def fit(self, X: Any, y: Any = None) -> HMM:
-        """Counts the labels; or runs Baum-Welch if any label, any list of labels, or `y` itself is None."""
+    def fit(self, X: Sequences, y: Sequences | None = None) -> HMM:
+        """Learn the tables: by counting if every position has a label, and otherwise by Baum-Welch.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array of observations.
+        y : list of sequences, optional
+            The labels of each sequence. Any label, or any list of them, may be None.
+
+        Returns
+        -------
+        HMM
+            Itself.
+
+        Raises
+        ------
+        InputError
+            If the lengths disagree, or there are no labels and no `n_states`.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.HMM().fit([["walk", "read"]], [["sun", "rain"]]).classes_.tolist()
+        ['rain', 'sun']
+        """
         check_choice(self.emissions, "emissions", ("auto", "symbols", "gaussian"))
         warm = self.warm_start and hasattr(self, "classes_")
         given = vars(self).get("_given", {})
@@ -249,16 +368,78 @@ class HMM(Tagger):
         scores, rows = emitter.log_scores(self._encoded(*sequences_of([sequence])))
         return (scores if rows is None else scores[rows])[:, : len(start)], log_of(transition), log_of(start)
 
-    def filter(self, X: Any) -> list[Floats]:
-        """As `predict_proba`, but each position's probabilities are given the observations up to it alone."""
+    def filter(self, X: Sequences) -> list[Floats]:
+        """Compute each position's probabilities, given only the observations up to it.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array of observations.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            For each sequence, an array of shape (positions, states), in the order of `classes_`.
+
+        Raises
+        ------
+        ImpossibleEvidence
+            If a sequence has probability zero.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
+        >>> hmm.filter([[0, 1]])[0].round(2)
+        array([[0.8 , 0.2 ],
+               [0.42, 0.58]])
+        """
         return self._marginals(X, filtering=True)
 
-    def score_samples(self, X: Any) -> Floats:
-        """Each sequence's log-likelihood; -inf if it is impossible."""
+    def score_samples(self, X: Sequences) -> Floats:
+        """Compute the log-likelihood of each sequence.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array of observations.
+
+        Returns
+        -------
+        numpy.ndarray
+            With -inf for an impossible sequence.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
+        >>> hmm.score_samples([[0, 0], [0, 1]]).round(2)
+        array([-1.13, -1.73])
+        """
         return next(self._chains(*self._read(X))).log_z()
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The share of labels that `predict` gets right; or with none, the total log-likelihood."""
+    def score(self, X: Sequences, y: Sequences | None = None) -> float:
+        """Compute the share of labels that `predict` gets right or, with no labels, the total log-likelihood.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array of observations.
+        y : list of sequences, optional
+            The true labels.
+
+        Returns
+        -------
+        float
+            Higher is better.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
+        >>> round(hmm.score([[0, 0]]), 2), hmm.score([[0, 0]], [[0, 1]])
+        (-1.13, 0.5)
+        """
         return float(self.score_samples(X).sum()) if y is None else super().score(X, y)
 
     def _document(self) -> dict[str, Any]:

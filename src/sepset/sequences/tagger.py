@@ -20,8 +20,9 @@ from sepset.formats.source import load, path_text
 from sepset.model.arrays import Floats, Ints, starts, unmasked
 from sepset.model.chain import Chain
 from sepset.model.labelled import check_same_rows
-from sepset.model.labels import MISSING, Label, as_label, is_null
+from sepset.model.labels import MISSING, as_label, is_null
 from sepset.runtime.files import write_text
+from sepset.typing import Label, Sequences
 
 VERSION = 1
 _UNLABELLED = (-1, -100)  # as scikit-learn and PyTorch mark it
@@ -179,16 +180,63 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         paths: Ints = self._possible([chains.best() for chains in self._chains(sequences, offsets)])
         return paths
 
-    def predict(self, X: Any) -> list[Any]:
-        """The most probable path of labels through each sequence: arrays if the sequences are, and otherwise lists."""
+    def predict(self, X: Sequences) -> list[Any]:
+        """Find the most probable path of labels through each sequence.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array, with an item for each position.
+
+        Returns
+        -------
+        list
+            The paths: arrays if the sequences are, and otherwise lists.
+
+        Raises
+        ------
+        ImpossibleEvidence
+            If no path is possible for a sequence.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> tagger = sepset.HMM().fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
+        >>> tagger.predict([["walk", "read"]])
+        [['sun', 'rain']]
+        """
         sequences, offsets = self._read(X)
         paths = self._paths(sequences, offsets)
         if len(sequences) and (isinstance(sequences[0], np.ndarray) or hasattr(sequences[0], "columns")):
             return Paths(split(self.classes_.take(paths), offsets))
         return Paths(split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets))
 
-    def predict_proba(self, X: Any) -> list[Floats]:
-        """For each sequence, (positions, labels) probabilities given all of it, in the order of `classes_`."""
+    def predict_proba(self, X: Sequences) -> list[Floats]:
+        """Compute each position's probabilities, given the whole of its sequence.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array, with an item for each position.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            For each sequence, an array of shape (positions, labels), in the order of `classes_`.
+
+        Raises
+        ------
+        ImpossibleEvidence
+            If no path is possible for a sequence.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> tagger = sepset.HMM(prior=1).fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
+        >>> tagger.predict_proba([["walk", "read"]])[0].round(2)
+        array([[0.16, 0.84],
+               [0.82, 0.18]])
+        """
         return self._marginals(X, filtering=False)
 
     def _marginals(self, X: Any, filtering: bool) -> list[Floats]:
@@ -196,20 +244,74 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         marginals = self._possible([chains.smooth(filtering=filtering) for chains in self._chains(sequences, offsets)])
         return split(marginals[:, : len(self.classes_)], offsets)
 
-    def score(self, X: Any, y: Any) -> float:
-        """The share of labelled positions that `predict` gets right."""
+    def score(self, X: Sequences, y: Sequences) -> float:
+        """Compute the share of labelled positions that `predict` gets right.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list or an array, with an item for each position.
+        y : list of sequences
+            The true labels.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> X, y = [[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]]
+        >>> sepset.CRF().fit(X, y).score(X, y)
+        1.0
+        """
         sequences, offsets = self._read(X)
         check_pairing(X, y)
         truth = encode_labels(y, offsets, self.classes_.tolist())[0]
         return float((self._paths(sequences, offsets) == truth).sum() / max(1, (truth != MISSING).sum()))
 
-    def chain(self, x: Any) -> Chain:
-        """One sequence as a model for `infer`, which gives the n best paths, samples, and answers with known labels."""
+    def chain(self, x: Iterable[Any]) -> Chain:
+        """Give one sequence as a model, so that `infer` can find the n best paths, draw samples or fix known labels.
+
+        Parameters
+        ----------
+        x : sequence
+            A list or an array, with an item for each position.
+
+        Returns
+        -------
+        Chain
+            Its variables are the positions, and its states the labels.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> tagger = sepset.HMM(prior=1).fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
+        >>> [list(path.values()) for path in sepset.infer(tagger.chain(["walk", "read"])).top_k(2)]
+        [['sun', 'rain'], ['sun', 'sun']]
+        """
         self._check_fitted()
         return Chain(*self._scores(x), states=self.classes_.tolist())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As versioned JSON, which holds no code; gzipped if the path ends in ".gz"."""
+        """Save the tagger as versioned JSON, which holds no code.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, which is gzipped if its name ends in ".gz".
+
+        Raises
+        ------
+        InputError
+            If the tagger is not fitted.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.HMM().fit([["walk", "read"]], [["sun", "rain"]]).save("weather.json")
+        """
         self._check_fitted()
         head = {"format": "sepset", "version": VERSION, "kind": type(self).__name__, "options": self.get_params()}
         document = head | {"classes": self.classes_.tolist()} | self._document()
@@ -218,7 +320,30 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """What `save` wrote."""
+        """Open a tagger that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+
+        Returns
+        -------
+        HMM or CRF
+            Of the class that this is called on.
+
+        Raises
+        ------
+        InputError
+            If the file holds no tagger of that class.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.HMM().fit([["walk", "read"]], [["sun", "rain"]]).save("weather.json")
+        >>> sepset.HMM.load("weather.json").predict([["walk"]])
+        [['sun']]
+        """
         source = load(path)
         document = parse_document(source, VERSION)
         try:

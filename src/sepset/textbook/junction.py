@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from sepset.methods.exact import Exact
 from sepset.model.bayesnet import BayesNet
-from sepset.model.labels import Label
-from sepset.query.methods import Exact
 from sepset.query.plans import plan
-from sepset.textbook.blackboard import Blackboard, listed, names_of
 from sepset.textbook.elimination import fill_in
+from sepset.textbook.recorder import Recorder, listed, names_of
 from sepset.textbook.steps import Table
+from sepset.typing import Label
 
 Clique: TypeAlias = frozenset[Label]
 
@@ -21,16 +21,16 @@ Clique: TypeAlias = frozenset[Label]
 class _Tree:
     """Built in three steps, and then each clique's potential."""
 
-    def __init__(self, board: Blackboard, order: Any) -> None:
+    def __init__(self, recorder: Recorder, order: Any) -> None:
         import networkx as nx
 
-        self._board = board
-        found = plan(board.graph, (), Exact(order=order))
-        model = board.model
+        self._recorder = recorder
+        found = plan(recorder.graph, (), Exact(order=order))
+        model = recorder.model
         arcs = model.to_networkx().to_undirected()
         families = model.parents.values() if isinstance(model, BayesNet) else ()
         married = {
-            board.in_order(pair): None
+            recorder.in_order(pair): None
             for each in families
             for pair in combinations(each, 2)
             if not arcs.has_edge(*pair)
@@ -40,19 +40,19 @@ class _Tree:
             if families
             else "Link the variables that share a factor."
         )
-        board.write("moralise", "Moralise", _edges(married), "moral", note=note, fill_edges=tuple(married))
+        recorder.write("moralise", "Moralise", _edges(married), "moral", note=note, fill_edges=tuple(married))
 
-        moral = board.graph.to_networkx("moral")
+        moral = recorder.graph.to_networkx("moral")
         neighbours = {v: set(moral[v]) for v in moral}
-        fill = tuple(edge for v in found.order for edge in fill_in(neighbours, v, board))
+        fill = tuple(edge for v in found.order for edge in fill_in(neighbours, v, recorder))
         note = f"Eliminate in the order {listed(found.order)}, linking each variable's neighbours."
-        board.write("triangulate", "Triangulate", _edges(fill), "moral", note=note, fill_edges=fill)
+        recorder.write("triangulate", "Triangulate", _edges(fill), "moral", note=note, fill_edges=fill)
 
         self.tree = found.junction_tree() or nx.empty_graph([frozenset()])
         for clique in self.tree:
-            board.check_rows(clique)
+            recorder.check_rows(clique)
         note = "The maximal cliques, joined so that those with any one variable are connected."
-        board.write(
+        recorder.write(
             "build",
             "Build the junction tree",
             "  ".join(f"{{{self.shown(c)}}}" for c in self.tree),
@@ -61,7 +61,7 @@ class _Tree:
             tree=self.tree,
         )
 
-        root = next((clique for clique in self.tree if board.target in clique), nx.center(self.tree)[0])
+        root = next((clique for clique in self.tree if recorder.target in clique), nx.center(self.tree)[0])
         outward = list(nx.bfs_edges(self.tree, root))
         self.root = root
         self.schedule = [(b, a, "Collect") for a, b in reversed(outward)]
@@ -69,20 +69,29 @@ class _Tree:
         self.potentials = {clique: self._potential(clique) for clique in self.tree}
 
     def shown(self, clique: Clique) -> str:
-        return listed(self._board.in_order(clique))
+        return listed(self._recorder.in_order(clique))
 
     def home(self, variables: Any) -> Clique:
         """The smallest clique that has these."""
-        clique: Clique = min((clique for clique in self.tree if clique >= set(variables)), key=self._board.rows_of)
+        clique: Clique = min((clique for clique in self.tree if clique >= set(variables)), key=self._recorder.rows_of)
         return clique
 
     def _potential(self, clique: Clique) -> Table:
-        board = self._board
-        tables = [t for t in (*board.factors, *board.findings.values()) if self.home(t.factor.variables) == clique]
-        potential = Table(f"ψ({self.shown(clique)})", board.product(tables, clique))
+        recorder = self._recorder
+        tables = [
+            t for t in (*recorder.factors, *recorder.findings.values()) if self.home(t.factor.variables) == clique
+        ]
+        potential = Table(f"ψ({self.shown(clique)})", recorder.product(tables, clique))
         title, formula = f"Fill the clique {{{self.shown(clique)}}}", f"{potential.name} = {names_of(tables)}"
-        board.write(
-            "potential", title, formula, "junction", tables, [potential], focus=(clique,), clique=board.in_order(clique)
+        recorder.write(
+            "potential",
+            title,
+            formula,
+            "junction",
+            tables,
+            [potential],
+            focus=(clique,),
+            clique=recorder.in_order(clique),
         )
         return potential
 
@@ -90,19 +99,19 @@ class _Tree:
         self, a: Clique, b: Clique, phase: str, formula: str, inputs: list[Table], outputs: list[Table]
     ) -> None:
         title = f"{phase}: {{{self.shown(a)}}} to {{{self.shown(b)}}}"
-        self._board.write("message", title, formula, "junction", inputs, outputs, sender=a, receiver=b, focus=(a, b))
+        self._recorder.write("message", title, formula, "junction", inputs, outputs, sender=a, receiver=b, focus=(a, b))
 
     def conclude(self, beliefs: dict[Clique, Table]) -> Any:
-        board, kept = self._board, [v for v in self.root if v == self._board.target]
-        total = Table(f"τ({listed(kept)})", board.marginal(beliefs[self.root].factor, kept))
+        recorder, kept = self._recorder, [v for v in self.root if v == self._recorder.target]
+        total = Table(f"τ({listed(kept)})", recorder.marginal(beliefs[self.root].factor, kept))
         formula = f"{total.name} = Σ_{{{self.shown(self.root - set(kept))}}} {beliefs[self.root].name}"
         marginals = {}
         if total.factor.log_table.max() > -np.inf:
-            for v in board.model.variables:
+            for v in recorder.model.variables:
                 belief = beliefs[self.home([v])].factor
-                marginals[v] = board.distribution(belief.sum_out([u for u in belief.variables if u != v]))
+                marginals[v] = recorder.distribution(belief.sum_out([u for u in belief.variables if u != v]))
         note = "Any variable's marginal can be read from a clique that has it."
-        board.write(
+        recorder.write(
             "belief",
             "Read off the answer",
             formula,
@@ -113,7 +122,7 @@ class _Tree:
             beliefs=marginals,
             note=note,
         )
-        result = board.conclude(total, "junction")
+        result = recorder.conclude(total, "junction")
 
         sums, gap = list[Table](), 0.0
         for a, b in self.tree.edges:
@@ -127,7 +136,7 @@ class _Tree:
             sums += pair
             gap = max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0)))
         note = f"Summed to the variables that they share, neighbours give one table, to a relative {gap:.1g}."
-        board.write(
+        recorder.write(
             "agree",
             "Neighbouring cliques agree",
             "Σ_{A − S} ψ(A) = Σ_{B − S} ψ(B)",
@@ -144,15 +153,15 @@ def _edges(edges: Any) -> str:
     return listed(f"{a} — {b}" for a, b in edges) or "No edge is added"
 
 
-def hugin(board: Blackboard, order: Any) -> Any:
+def hugin(recorder: Recorder, order: Any) -> Any:
     """Each separator keeps what last passed through it, and the receiver multiplies by the change."""
-    tree = _Tree(board, order)
+    tree = _Tree(recorder, order)
     potentials, separators = tree.potentials, dict[frozenset[Clique], Table]()
     for a, b, phase in tree.schedule:
         old = separators.get(frozenset((a, b)))
-        new = Table(f"σ{'′' * bool(old)}({tree.shown(a & b)})", board.marginal(potentials[a].factor, a & b))
-        change = Table("", board.quotient(new.factor, old.factor)) if old else new
-        updated = Table(f"new {potentials[b].name}", board.product([potentials[b], change]))
+        new = Table(f"σ{'′' * bool(old)}({tree.shown(a & b)})", recorder.marginal(potentials[a].factor, a & b))
+        change = Table("", recorder.quotient(new.factor, old.factor)) if old else new
+        updated = Table(f"new {potentials[b].name}", recorder.product([potentials[b], change]))
         formula = f"{new.name} = Σ_{{{tree.shown(a - b)}}} {potentials[a].name}"
         formula += f"\n{updated.name} = {potentials[b].name} · {new.name}"
         formula += f" / {old.name}, where 0 / 0 = 0" if old else ""
@@ -161,13 +170,13 @@ def hugin(board: Blackboard, order: Any) -> Any:
     return tree.conclude(potentials)
 
 
-def shafer_shenoy(board: Blackboard, order: Any) -> Any:
+def shafer_shenoy(recorder: Recorder, order: Any) -> Any:
     """Potentials never change. A message is the sender's, times what its other neighbours have sent."""
-    tree, messages = _Tree(board, order), dict[tuple[Clique, Clique], Table]()
+    tree, messages = _Tree(recorder, order), dict[tuple[Clique, Clique], Table]()
     for number, (a, b, phase) in enumerate(tree.schedule, 1):
         tables = [tree.potentials[a], *(messages[other, a] for other in tree.tree[a] if other != b)]
         message = messages[a, b] = Table(
-            f"μ{number}({tree.shown(a & b)})", board.marginal(board.product(tables), a & b)
+            f"μ{number}({tree.shown(a & b)})", recorder.marginal(recorder.product(tables), a & b)
         )
         tree.write_message(
             a, b, phase, f"{message.name} = Σ_{{{tree.shown(a - b)}}} {names_of(tables)}", tables, [message]
@@ -175,9 +184,9 @@ def shafer_shenoy(board: Blackboard, order: Any) -> Any:
     beliefs = {}
     for clique in tree.tree:
         tables = [tree.potentials[clique], *(messages[other, clique] for other in tree.tree[clique])]
-        belief = beliefs[clique] = Table(f"β({tree.shown(clique)})", board.product(tables))
+        belief = beliefs[clique] = Table(f"β({tree.shown(clique)})", recorder.product(tables))
         title = f"The belief of {{{tree.shown(clique)}}}"
-        board.write(
+        recorder.write(
             "belief", title, f"{belief.name} = {names_of(tables)}", "junction", tables, [belief], focus=(clique,)
         )
     return tree.conclude(beliefs)

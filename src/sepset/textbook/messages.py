@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from sepset.engines.estimate import Best
 from sepset.errors import TooExpensive, warn_unconverged
+from sepset.methods.loopy_bp import LoopyBP
 from sepset.model.factor import Factor
-from sepset.model.labels import Label
-from sepset.query.methods import LoopyBP
 from sepset.query.results import Assignment, Distribution, SearchInfo
-from sepset.textbook.blackboard import Blackboard, factor_name, listed, names_of
+from sepset.textbook.recorder import Recorder, factor_name, listed, names_of
 from sepset.textbook.steps import Table
+from sepset.typing import Label
 
 
 class MaxMarginal(Distribution):
@@ -34,55 +35,57 @@ def _best(factor: Factor) -> dict[Label, Label]:
 class FactorMessages:
     """A node is a variable, or `("factor", i)`."""
 
-    def __init__(self, board: Blackboard, maximising: bool) -> None:
-        self._board = board
+    def __init__(self, recorder: Recorder, maximising: bool) -> None:
+        self._recorder = recorder
         self._maximising = maximising
-        self._graph = board.graph.to_networkx("factor")
+        self._graph = recorder.graph.to_networkx("factor")
         self._kind = MaxMarginal if maximising else Distribution
         self._messages: dict[tuple[Any, Any], Table] = {}
         self._pointers: dict[Any, dict[Label, dict[Label, Label]]] = {}
-        self._constants = [table for table in board.factors if not table.factor.variables]
+        self._constants = [table for table in recorder.factors if not table.factor.variables]
 
     def run(self, rounds: LoopyBP) -> Any:
         import networkx as nx
 
-        board = self._board
-        tables = board.factors
-        if board.model._directed:
+        recorder = self._recorder
+        tables = recorder.factors
+        if recorder.model.data.directed:
             tables = [Table(f"{factor_name(i)} = {name}", factor) for i, (name, factor) in enumerate(tables)]
         note = "Each square is a factor. A variable's evidence is a table of its own, e."
-        board.write(
+        recorder.write(
             "start",
             "The factor graph",
-            names_of(board.factors),
+            names_of(recorder.factors),
             "factor",
             (),
-            [*tables, *board.findings.values()],
+            [*tables, *recorder.findings.values()],
             note=note,
         )
-        board.exact = not self._graph or nx.is_forest(self._graph)
-        return self._two_passes() if board.exact else self._rounds(rounds)
+        recorder.exact = not self._graph or nx.is_forest(self._graph)
+        return self._two_passes() if recorder.exact else self._rounds(rounds)
 
     def _incoming(self, node: Any, but: Any = None) -> list[Table]:
         """A node's own table, and the messages from all its neighbours but one."""
-        own = self._board.factors[node[1]] if isinstance(node, tuple) else self._board.findings.get(node)
+        own = self._recorder.factors[node[1]] if isinstance(node, tuple) else self._recorder.findings.get(node)
         return [*filter(None, [own]), *(self._messages[other, node] for other in self._graph[node] if other != but)]
 
     def _message(self, sender: Any, receiver: Any) -> tuple[Table, Factor]:
         """Also the product that it was summed from."""
         a, b = (factor_name(node[1]) if isinstance(node, tuple) else node for node in (sender, receiver))
         variable = receiver if isinstance(sender, tuple) else sender
-        product = self._board.product(self._incoming(sender, receiver), [variable])
-        return Table(f"μ_{{{a}→{b}}}({variable})", self._board.marginal(product, [variable], self._maximising)), product
+        product = self._recorder.product(self._incoming(sender, receiver), [variable])
+        return Table(
+            f"μ_{{{a}→{b}}}({variable})", self._recorder.marginal(product, [variable], self._maximising)
+        ), product
 
     def _belief(self, v: Label) -> Table:
-        return Table(f"β({v})", self._board.product(self._incoming(v), [v]))
+        return Table(f"β({v})", self._recorder.product(self._incoming(v), [v]))
 
     def _two_passes(self) -> Any:
         import networkx as nx
 
-        board, roots, outward, seen = self._board, [], [], set[Any]()
-        for v in (*(v for v in board.model.variables if v == board.target), *reversed(board.model.variables)):
+        recorder, roots, outward, seen = self._recorder, [], [], set[Any]()
+        for v in (*(v for v in recorder.model.variables if v == recorder.target), *reversed(recorder.model.variables)):
             if v not in seen:
                 roots.append(v)
                 outward += nx.bfs_edges(self._graph, v)
@@ -92,20 +95,20 @@ class FactorMessages:
         for sender, receiver in outward:
             self._send(sender, receiver, "Outward")
 
-        beliefs = {v: self._belief(v) for v in board.model.variables}
+        beliefs = {v: self._belief(v) for v in recorder.model.variables}
         # Each loose part has its own total, and they multiply.
         totals = [
             beliefs[v]
-            if v == board.target
-            else Table(f"Z({v})", board.marginal(beliefs[v].factor, [], self._maximising))
+            if v == recorder.target
+            else Table(f"Z({v})", recorder.marginal(beliefs[v].factor, [], self._maximising))
             for v in roots
         ]
-        kept = [v for v in roots if v == board.target]
-        total = Table(f"τ({listed(kept)})", board.product(totals + self._constants))
+        kept = [v for v in roots if v == recorder.target]
+        total = Table(f"τ({listed(kept)})", recorder.product(totals + self._constants))
         possible = total.factor.log_table.max() > -math.inf
-        marginals = {v: board.distribution(table.factor, self._kind) for v, table in beliefs.items() if possible}
+        marginals = {v: recorder.distribution(table.factor, self._kind) for v, table in beliefs.items() if possible}
         formula = "β(x) = e(x) · Π_{f} μ_{f→x}(x)"
-        board.write(
+        recorder.write(
             "belief",
             "Multiply the messages into each variable",
             formula,
@@ -113,17 +116,17 @@ class FactorMessages:
             (),
             beliefs.values(),
             beliefs=marginals,
-            focus=board.model.variables,
+            focus=recorder.model.variables,
         )
         if not self._maximising:
-            return board.conclude(total, "factor")
-        board.normalised(total.factor)
+            return recorder.conclude(total, "factor")
+        recorder.normalised(total.factor)
         states = {v: _best(beliefs[v].factor)[v] for v in roots}
         for v, node in outward:
             if isinstance(node, tuple) and (chosen := self._pointers[node][states[v]]):
                 states |= chosen
                 formula = f"{v} = {states[v]}  ⇒  {listed(f'{u} = {label}' for u, label in chosen.items())}"
-                board.write(
+                recorder.write(
                     "backtrack",
                     f"Follow the pointers of {factor_name(node[1])}",
                     formula,
@@ -144,7 +147,7 @@ class FactorMessages:
         over = f"{'max' if self._maximising else 'Σ'}_{{{listed(others)}}} " * bool(others)
         a, b = (factor_name(node[1]) if isinstance(node, tuple) else node for node in (sender, receiver))
         self._messages[sender, receiver] = message
-        self._board.write(
+        self._recorder.write(
             "message",
             f"{phase}: {a} to {b}",
             f"{message.name} = {over}{names_of(tables)}",
@@ -158,9 +161,9 @@ class FactorMessages:
         )
 
     def _rounds(self, settings: LoopyBP) -> Any:
-        board = self._board
-        links = [(f, v) for v in self._board.model.variables for f in self._graph[v]]
-        self._messages = {(f, v): Table("", board.factor([v]).normalize()) for f, v in links}
+        recorder = self._recorder
+        links = [(f, v) for v in self._recorder.model.variables for f in self._graph[v]]
+        self._messages = {(f, v): Table("", recorder.factor([v]).normalize()) for f, v in links}
         formula = "μ_{x→f} = e(x) · Π_{g ≠ f} μ_{g→x}\nμ_{f→x} = " + ("max" if self._maximising else "Σ")
         formula += "_{y} f(x, y) · Π_{y} μ_{y→f}"
         if settings.damping:
@@ -171,14 +174,14 @@ class FactorMessages:
             for f, v in links:
                 name, new = self._message(f, v)[0]
                 old = self._messages[f, v].factor.table
-                new = board.normalised(new)
+                new = recorder.normalised(new)
                 if settings.damping:
-                    new = board.factor([v], (new.table + settings.damping * (old - new.table)) * (new.table > 0))
+                    new = recorder.factor([v], (new.table + settings.damping * (old - new.table)) * (new.table > 0))
                 self._messages[f, v] = Table(name, new)
                 change = max(change, float(np.abs(new.table - old).max()))
-            marginals = {v: board.distribution(self._belief(v).factor, self._kind) for v in board.model.variables}
+            marginals = {v: recorder.distribution(self._belief(v).factor, self._kind) for v in recorder.model.variables}
             note = f"The graph has loops, so the beliefs are approximate. Messages moved by up to {change:.2g}."
-            board.write(
+            recorder.write(
                 "round",
                 f"Round {number}",
                 formula,
@@ -196,15 +199,15 @@ class FactorMessages:
         if self._maximising:
             states = {v: max(belief, key=belief.__getitem__) for v, belief in marginals.items()}
             return self._explanation(states, marginals, SearchInfo(False, converged, number, True))
-        if board.target is not None:
-            return board.conclude(self._belief(board.target), "factor")
-        return board.conclude(Table("Z_{Bethe}", Factor([], log_table=self._bethe(links))), "factor")
+        if recorder.target is not None:
+            return recorder.conclude(self._belief(recorder.target), "factor")
+        return recorder.conclude(Table("Z_{Bethe}", Factor([], log_table=self._bethe(links))), "factor")
 
     def _bethe(self, links: list[tuple[Any, Label]]) -> float:
         """The totals of every node's belief, over those of every link's."""
 
         def log_total(tables: list[Table], over: list[Label]) -> float:
-            return float(self._board.marginal(self._board.product(tables, over), []).log_table)
+            return float(self._recorder.marginal(self._recorder.product(tables, over), []).log_table)
 
         nodes = sum(log_total(self._incoming(n), [n] * (not isinstance(n, tuple))) for n in self._graph)
         if nodes == -math.inf:
@@ -212,15 +215,16 @@ class FactorMessages:
         return nodes - sum(log_total([self._messages[f, v], self._messages[v, f]], []) for f, v in links)
 
     def _explanation(self, states: dict[Label, Label], marginals: dict[Label, Any], info: SearchInfo) -> Any:
-        board, model = self._board, self._board.model
-        factors = [table.factor for table in (*board.factors, *board.findings.values())]
+        recorder, model = self._recorder, self._recorder.model
+        factors = [table.factor for table in (*recorder.factors, *recorder.findings.values())]
         score = sum(float(f.restrict({v: states[v] for v in f.variables}).log_table) for f in factors)
         if score == -math.inf:
             raise TooExpensive("max-product found no assignment of positive weight; use infer(...).most_probable()")
         weight = Table("weight", Factor([], log_table=score))
         formula = listed(f"{v} = {states[v]}" for v in model.variables)
         title = "The most probable explanation" if info.exact else "The states with the highest beliefs"
-        board.write("result", title, formula, "factor", (), [weight], focus=model.variables)
+        recorder.write("result", title, formula, "factor", (), [weight], focus=model.variables)
         positions = np.array([model.states[v].index(states[v]) for v in model.variables], np.int64)
-        best = Assignment(model, None, positions, score, score if info.exact else math.inf, info)
-        return best if board.target is None else marginals[board.target]
+        bound = score if info.exact else math.inf
+        best = Assignment(model.data, None, Best(score, positions, bound, info.exact, info.converged, info.iterations))
+        return best if recorder.target is None else marginals[recorder.target]

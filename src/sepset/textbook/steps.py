@@ -6,9 +6,10 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from sepset.display import Displayed, trace_page, trace_text
 from sepset.model.base import Model
 from sepset.model.factor import Factor
-from sepset.model.labels import Label
+from sepset.typing import Label
 
 
 class Table(NamedTuple):
@@ -20,16 +21,37 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Step:
-    """One step of an algorithm. Divisions count as multiplications, and comparisons as additions.
+    """One step of a Trace.
 
-    kind: such as "eliminate", "message" or "belief".
-    view: the graph that it happens on: "model", "moral", "factor" or "junction".
-    inputs, outputs: the tables that went in and came out.
-    focus: the nodes of that graph which it is about. A factor is `("factor", i)`, and a clique a frozenset.
-    variable, clique, fill_edges: what it eliminated, the clique formed, and the edges that this added.
-    sender, receiver: the ends of a message.
-    pointers: for each state of the receiver, the best states of the sender's other variables.
-    beliefs: the marginals that it arrived at.
+    Attributes
+    ----------
+    kind : str
+        Such as "eliminate", "message" or "belief".
+    title, formula, note : str
+        What it does, in words and in symbols.
+    view : str
+        The graph that it happens on: "model", "moral", "factor" or "junction".
+    inputs, outputs : tuple
+        The tables that went in and came out, each with a `name` and a `factor`.
+    multiplications, additions : int
+        Divisions count as multiplications, and comparisons as additions.
+    focus : tuple
+        The nodes of that graph which it is about. A factor is `("factor", i)`, and a clique a frozenset.
+    variable, clique, fill_edges : label, tuple, tuple
+        What it eliminated, the clique formed, and the edges that this added.
+    sender, receiver : node
+        The ends of a message.
+    pointers : mapping
+        For each state of the receiver, the best states of the sender's other variables.
+    beliefs : mapping
+        The marginals that it arrived at.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> trace = sepset.trace(sepset.example("sprinkler"), target="W", order=["C", "S", "R"])
+    >>> [step.variable for step in trace.steps if step.kind == "eliminate"]
+    ['C', 'S', 'R']
     """
 
     kind: str
@@ -56,13 +78,29 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Trace:
-    """What `trace` returns.
+class Trace(Displayed):
+    """Every step of a textbook algorithm, which `trace` returns. `str` gives it as text.
 
-    result: the target's Distribution, or with no target P(e). For max-product, the target's normalised
-        max-marginal, or with no target the best Assignment.
-    exact: false after rounds on a graph with loops.
-    enumeration_operations: the multiplications and additions that enumeration would take.
+    Attributes
+    ----------
+    model, evidence, algorithm, target : as given
+        The question.
+    steps : tuple of Step
+        In order.
+    result : Distribution, float or Assignment
+        The target's Distribution, or with no target P(e). For max-product, the target's normalised max-marginal, or
+        with no target the best Assignment.
+    exact : bool
+        False after rounds on a graph with loops.
+    enumeration_operations : int
+        The multiplications and additions that enumeration would take.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> trace = sepset.trace(sepset.example("asia"), target="dysp")
+    >>> trace.multiplications + trace.additions < trace.enumeration_operations
+    True
     """
 
     model: Model
@@ -76,10 +114,12 @@ class Trace:
 
     @property
     def multiplications(self) -> int:
+        """The multiplications and divisions of all the steps."""
         return sum(step.multiplications for step in self.steps)
 
     @property
     def additions(self) -> int:
+        """The additions and comparisons of all the steps."""
         return sum(step.additions for step in self.steps)
 
     def __repr__(self) -> str:
@@ -89,17 +129,25 @@ class Trace:
         )
 
     def __str__(self) -> str:
-        from sepset.viz.text import trace_text
-
         return trace_text(self)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One page that steps through the trace, and needs no network. It is also saved, if a path is given."""
-        from sepset.viz.page import trace_page
+        """Make one page that steps through the trace, and needs no network.
 
+        Parameters
+        ----------
+        path : str or path, optional
+            Where to save it.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> "<svg" in sepset.trace(sepset.example("sprinkler"), target="R").to_html()
+        True
+        """
         return trace_page(self, path)
-
-    def _repr_html_(self) -> str:
-        from sepset.viz.page import framed
-
-        return framed(self.to_html())

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sepset.model.base import Model
+    from sepset.query.plans import Plan
+    from sepset.query.posterior import Posterior
 
 
 class Drawing(str):
@@ -13,10 +18,35 @@ class Drawing(str):
         return str(self)
 
 
-def draw(subject: Any, path: str | os.PathLike[str] | None = None, view: str | None = None) -> Drawing:
-    """An SVG picture of a model; of a posterior, with each variable's probabilities; or of a plan's junction tree.
+def draw(
+    subject: Model | Posterior | Plan, path: str | os.PathLike[str] | None = None, view: str | None = None
+) -> Drawing:
+    """Draw a model, a posterior or a plan as an SVG picture.
 
-    view: "directed" (a network's default), "moral" (otherwise the default), "factor" or "junction".
+    Parameters
+    ----------
+    subject : Model, Posterior or Plan
+        A posterior shows each variable's probabilities, and a plan its junction tree.
+    path : str or path, optional
+        Where to save it. Its name must end in ".svg".
+    view : {"directed", "moral", "factor", "junction"}, optional
+        By default "directed" for a network, and otherwise "moral".
+
+    Returns
+    -------
+    str
+        The text of the picture, which a notebook shows as the picture.
+
+    Raises
+    ------
+    TooExpensive
+        If the graph is too large to read.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> "<svg" in sepset.draw(sepset.example("asia"))
+    True
     """
     from sepset.viz.scenes import scene_of
     from sepset.viz.svg import render, save

@@ -8,14 +8,38 @@ from typing import Any
 
 from sepset.engines.estimate import Accuracy
 from sepset.errors import SepsetError
-from sepset.query.results import Assignment, Distribution
+from sepset.model.base import Model
+from sepset.query.plans import Plan
+from sepset.query.posterior import Posterior
+from sepset.query.results import Assignment, Distribution, Marginals
+from sepset.textbook.steps import Trace
+from sepset.viz.page import framed
 from sepset.viz.scenes import scene_of
 from sepset.viz.svg import render, templates
 
 _MOST_VARIABLES, _MOST_ROWS = 80, 60
 
 
-def picture_html(subject: Any, n_variables: int) -> str | None:
+def html_of(subject: object) -> str | None:
+    match subject:
+        case Model():
+            return _picture(subject, len(subject.data.names))
+        case Posterior():
+            return _picture(subject, len(subject.model.data.names))
+        case Plan():
+            return _picture(subject, len(subject._variables))
+        case Distribution():
+            return _distributions({", ".join(map(str, subject.variables)): subject}, subject._accuracy)
+        case Marginals():
+            return _distributions(subject, subject._accuracy)
+        case Assignment():
+            return _assignment(subject)
+        case Trace():
+            return framed(subject.to_html())
+    return None
+
+
+def _picture(subject: Any, n_variables: int) -> str | None:
     if not 0 < n_variables <= _MOST_VARIABLES:
         return None
     try:
@@ -28,7 +52,7 @@ def picture_html(subject: Any, n_variables: int) -> str | None:
         return None
 
 
-def distributions_html(distributions: Mapping[Any, Distribution], accuracy: Accuracy) -> str:
+def _distributions(distributions: Mapping[Any, Distribution], accuracy: Accuracy) -> str:
     def rows() -> Any:
         for name, distribution in distributions.items():
             for index, (label, p) in enumerate(distribution.items()):
@@ -39,7 +63,7 @@ def distributions_html(distributions: Mapping[Any, Distribution], accuracy: Accu
     return templates().get_template("notebook.html").render(columns=columns, rows=shown, most=_MOST_ROWS)
 
 
-def assignment_html(best: Assignment) -> str:
+def _assignment(best: Assignment) -> str:
     heading = f"log score {best.log_score:.6g}{'' if best.optimal else ', not proven the best'}"
     rows = [(name, label, None) for name, label in islice(best.items(), _MOST_ROWS + 1)]
     template = templates().get_template("notebook.html")

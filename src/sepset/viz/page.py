@@ -36,9 +36,9 @@ def _scenes(trace: Trace) -> dict[str, Scene]:
     scenes, model = {}, trace.model
     for step in trace.steps:
         if step.tree is not None:
-            scenes[step.view] = junction_scene(step.tree, model._names.exact.__getitem__)
+            scenes[step.view] = junction_scene(step.tree, model.data.names.exact.__getitem__)
         elif step.view not in scenes:
-            view = step.view if step.view != "model" else "directed" if model._directed else "moral"
+            view = step.view if step.view != "model" else "directed" if model.data.directed else "moral"
             scenes[step.view] = model_scene(model, view, trace.evidence)
         scene = scenes[step.view]
         known = set(map(frozenset, scene.edges + scene.extras))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from sepset.errors import InputError, TooExpensive
 from sepset.model.base import Model
-from sepset.query.options import check_choice
+from sepset.options import check_choice
 from sepset.query.plans import Plan, plan
 from sepset.query.posterior import Posterior
-from sepset.textbook.blackboard import factor_name
+from sepset.textbook.recorder import factor_name
 from sepset.viz.layout import Edge, ranks_along_arcs, ranks_by_distance
 
 MOST_NODES, MOST_EDGES = 2500, 6000
@@ -67,13 +67,13 @@ def model_scene(
         shown = f"{v} = {evidence[v]}" if not marginals and isinstance(evidence.get(v), str | int) else str(v)
         nodes.append(Node(v, "variable", [shown], v in evidence, _bars(marginals[v]) if marginals else ()))
     if view == "factor":
-        scopes = list(model._scopes())
+        scopes = list(model.data.scopes())
         nodes += [Node(("factor", i), "factor", [factor_name(i)]) for i in range(len(scopes))]
         links = [(v, ("factor", i))[:: -1 if v == scope[-1] else 1] for i, scope in enumerate(scopes) for v in scope]
         edges = _numbered(nodes, links)
     else:
         edges = _numbered(nodes, model.to_networkx().edges)
-    if model._directed:
+    if model.data.directed:
         scene = Scene(nodes, edges, ranks_along_arcs(len(nodes), edges), arrows=view == "directed")
     else:
         scene = Scene(nodes, edges, ranks_by_distance(len(nodes), edges, False), sideways=True)
@@ -104,11 +104,11 @@ def scene_of(subject: Any, view: str | None) -> Scene:
     if not isinstance(subject, Model | Posterior):
         raise InputError(f"draw takes a model, a posterior or a plan, not {subject!r:.80}")
     model, evidence = (subject.model, subject.evidence) if isinstance(subject, Posterior) else (subject, {})
-    views = ["directed"] * model._directed + ["moral", "factor", "junction"]
+    views = ["directed"] * model.data.directed + ["moral", "factor", "junction"]
     check_choice(view := view or views[0], "this model's view", views)
-    arities = model._packed.graph.start[1:] - model._packed.graph.start[:-1]
+    arities = model.data.packed.graph.start[1:] - model.data.packed.graph.start[:-1]
     _check_size(
-        len(model._names) + len(arities) * (view == "factor"),
+        len(model.data.names) + len(arities) * (view == "factor"),
         int((arities * (arities - 1) // 2 if view == "moral" else arities - 1).sum()),
     )
     if view == "junction":

@@ -25,7 +25,7 @@ _WORTH_SPLITTING = 20_000
 Indices = NDArray[np.uint32]
 
 
-class Network(NamedTuple):
+class FlowNetwork(NamedTuple):
     """Arcs come in pairs: arc a runs from `tail[a]` to `tail[a ^ 1]`. Node v's are `arcs[start[v]:start[v + 1]]`."""
 
     start: Indices
@@ -48,7 +48,7 @@ class _Queue(NamedTuple):
     ends: Ints  # how many nodes have been taken, and how many put
 
 
-def minimum_cut(network: Network, threads: int) -> NDArray[np.bool_] | None:
+def minimum_cut(network: FlowNetwork, threads: int) -> NDArray[np.bool_] | None:
     """Which nodes are on the sink's side, as few as can be; None if every cut is infinite. Uses up the network."""
     n = len(network.excess)
     forest = _Forest(*(np.zeros(n, kind) for kind in ("i1", "u4", "i4", "i4", "?")))
@@ -93,7 +93,7 @@ def _activate(forest: _Forest, active: _Queue, node: int) -> None:
 
 @lean_kernel
 def _flow(
-    network: Network, forest: _Forest, active: _Queue, orphans: _Queue, first: int, last: int, seam: int, time: int
+    network: FlowNetwork, forest: _Forest, active: _Queue, orphans: _Queue, first: int, last: int, seam: int, time: int
 ) -> int:
     """Pushes all the flow there is among the nodes from `first` up to `last`. Returns the time, or -1 if infinite.
 
@@ -124,7 +124,7 @@ def _flow(
 
 
 @inlined
-def _plant(network: Network, forest: _Forest, first: int, last: int) -> None:
+def _plant(network: FlowNetwork, forest: _Forest, first: int, last: int) -> None:
     """Pushes the flow that goes straight to a neighbour, which needs no tree, and roots every node with excess."""
     _, _, tail, capacity, excess = network
     for edge in range(len(tail) // 2):
@@ -143,7 +143,7 @@ def _plant(network: Network, forest: _Forest, first: int, last: int) -> None:
 
 
 @inlined
-def _grow(network: Network, forest: _Forest, active: _Queue, v: int, first: int, last: int) -> int:
+def _grow(network: FlowNetwork, forest: _Forest, active: _Queue, v: int, first: int, last: int) -> int:
     """Takes v's free neighbours into its tree. Returns an arc from the source's tree to the sink's, or -1."""
     start, arcs, tail, capacity, _ = network
     side, parent, checked, depth, _ = forest
@@ -167,7 +167,7 @@ def _grow(network: Network, forest: _Forest, active: _Queue, v: int, first: int,
 
 
 @inlined
-def _augment(network: Network, forest: _Forest, orphans: _Queue, bridge: int) -> bool:
+def _augment(network: FlowNetwork, forest: _Forest, orphans: _Queue, bridge: int) -> bool:
     """Fills the path through the bridge, and orphans the nodes below each arc that is full. False if it is infinite."""
     _, _, tail, capacity, excess = network
     parent, flow = forest.parent, capacity[bridge]
@@ -201,7 +201,7 @@ def _augment(network: Network, forest: _Forest, orphans: _Queue, bridge: int) ->
 
 @inlined
 def _adopt(
-    network: Network, forest: _Forest, active: _Queue, orphans: _Queue, v: int, first: int, last: int, time: int
+    network: FlowNetwork, forest: _Forest, active: _Queue, orphans: _Queue, v: int, first: int, last: int, time: int
 ) -> None:
     """Gives an orphan the parent nearest its terminal; or else frees it, which orphans its children."""
     start, arcs, tail, capacity, _ = network

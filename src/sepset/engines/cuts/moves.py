@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.engines.cuts.maxflow import Indices, Network, minimum_cut
+from sepset.engines.cuts.maxflow import FlowNetwork, Indices, minimum_cut
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.pairwise import Pairwise
 from sepset.runtime.jit import kernel, lean_kernel, unsigned
@@ -67,7 +67,7 @@ def solve(model: Pairwise, fixed: Ints, free: Flags, threads: int) -> Cut:
     n, k = model.unary.shape
     tail = model.edges.reshape(-1)
     start = np.zeros(n + 2, np.uint32)
-    network = Network(start[:-1], np.empty_like(tail), tail, np.empty(len(tail)), np.empty(n))
+    network = FlowNetwork(start[:-1], np.empty_like(tail), tail, np.empty(len(tail)), np.empty(n))
     pending = [partial(_connect, tail, start, network.arcs)]  # Done beside the first move's weighing.
 
     def move(states: Ints, alpha: int) -> tuple[Ints, float]:
@@ -122,7 +122,7 @@ def _connect(tail: Indices, start: Indices, arcs: Indices) -> None:
 
 
 @lean_kernel
-def _weigh(model: Pairwise, kept: Ints, offered: Ints, network: Network) -> None:
+def _weigh(model: Pairwise, kept: Ints, offered: Ints, network: FlowNetwork) -> None:
     """Sets the capacities of a move. A node on the sink's side takes the offer.
 
     Some excess is NaN if no move has any weight.

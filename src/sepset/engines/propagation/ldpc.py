@@ -7,9 +7,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.engines.propagation.graph import MessageGraph, Topology
 from sepset.engines.propagation.loopy import new_state
 from sepset.engines.propagation.visits import CONTRADICTION, NEEDS_LOGS, State, start, sweep
-from sepset.engines.propagation.wiring import Network, Wiring
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.jit import helper, lean_kernel, unsigned
 from sepset.runtime.progress import report
@@ -21,20 +21,20 @@ Bits = NDArray[np.uint8]
 _LINKS_AT_ONCE = 100_000
 
 
-def decode_frames(network: Network, llr: Floats, max_iter: int, threads: int) -> tuple[Bits, Flags, Ints]:
+def decode_frames(network: MessageGraph, llr: Floats, max_iter: int, threads: int) -> tuple[Bits, Flags, Ints]:
     """For (frames, bits) log-likelihood ratios: the bits, whether they meet every check, and the rounds taken."""
     n_frames, n = llr.shape
     bits = np.empty((n_frames, n), np.uint8)
     met = np.zeros(n_frames, np.bool_)
     rounds = np.full(n_frames, -1)
-    step = max(1, _LINKS_AT_ONCE // max(1, len(network.wiring.links)))
+    step = max(1, _LINKS_AT_ONCE // max(1, len(network.topology.links)))
 
     def decode(first: int) -> None:
         part = slice(first, first + step)
         for semiring in (WEIGHTS, LOGS):
             if rounds[part].min() < 0:
                 machine = new_state(network, semiring), np.arange(n), np.empty(2 * n), np.empty(network.scratch_size)
-                _decode(network.wiring, *machine, llr[part], max_iter, bits[part], met[part], rounds[part], semiring)
+                _decode(network.topology, *machine, llr[part], max_iter, bits[part], met[part], rounds[part], semiring)
         report("decoding", first / n_frames)
 
     each(decode, range(0, n_frames, step), threads)
@@ -42,8 +42,8 @@ def decode_frames(network: Network, llr: Floats, max_iter: int, threads: int) ->
 
 
 @helper
-def _meets_checks(wiring: Wiring, bits: Bits) -> bool:
-    graph = wiring.graph
+def _meets_checks(topology: Topology, bits: Bits) -> bool:
+    graph = topology.graph
     for f in range(len(graph.start) - 1):
         parity = 0
         for position in range(graph.start[f], graph.start[f + 1]):
@@ -55,7 +55,7 @@ def _meets_checks(wiring: Wiring, bits: Bits) -> bool:
 
 @lean_kernel
 def _decode(
-    wiring: Wiring,
+    topology: Topology,
     state: State,
     order: Ints,
     priors: Floats,
@@ -77,13 +77,13 @@ def _decode(
             priors[2 * v] = min(ratio, 0.0)
             priors[2 * v + 1] = min(-ratio, 0.0)
             bits[frame, v] = ratio < 0
-        done, residual, met[frame] = 0, 1.0, _meets_checks(wiring, bits[frame])
-        if not met[frame] and math.isnan(start(wiring, state, priors, 0, len(order), semiring, width)):
+        done, residual, met[frame] = 0, 1.0, _meets_checks(topology, bits[frame])
+        if not met[frame] and math.isnan(start(topology, state, priors, 0, len(order), semiring, width)):
             continue
         while not met[frame] and done < max_iter and residual < CONTRADICTION:
-            residual = sweep(wiring, state, order, False, work, semiring, width)
+            residual = sweep(topology, state, order, False, work, semiring, width)
             done += 1
             for v in range(len(order)):
                 bits[frame, v] = state.beliefs[2 * v + 1] > state.beliefs[2 * v]
-            met[frame] = residual < CONTRADICTION and _meets_checks(wiring, bits[frame])
+            met[frame] = residual < CONTRADICTION and _meets_checks(topology, bits[frame])
         rounds[frame] = -1 if residual == NEEDS_LOGS else done

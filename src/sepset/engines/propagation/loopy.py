@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
+from sepset.engines.propagation.graph import MessageGraph, breadth_first
 from sepset.engines.propagation.visits import (
     CONTRADICTION,
     NEEDS_LOGS,
@@ -21,7 +22,6 @@ from sepset.engines.propagation.visits import (
     sweep,
     visit_by_residual,
 )
-from sepset.engines.propagation.wiring import Network, breadth_first
 from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.runtime.progress import report
@@ -41,10 +41,10 @@ class Settings(NamedTuple):
     going: Callable[[], bool] | None = None  # False once the time is up
 
 
-def new_state(network: Network, semiring: Semiring, damping: float = 0.0, parallel: bool = False) -> State:
-    wiring = network.wiring
-    priors, beliefs = np.empty((2, wiring.first_state[-1]))
-    messages, cavities, *renewed = np.empty((2 + parallel, wiring.first_slot[-1]))
+def new_state(network: MessageGraph, semiring: Semiring, damping: float = 0.0, parallel: bool = False) -> State:
+    topology = network.topology
+    priors, beliefs = np.empty((2, topology.first_state[-1]))
+    messages, cavities, *renewed = np.empty((2 + parallel, topology.first_slot[-1]))
     tables = np.exp(network.tables) if semiring is WEIGHTS else network.tables
     return State(tables, priors, beliefs, messages, cavities, (*renewed, cavities)[0], damping, False, network.floor)
 
@@ -53,19 +53,19 @@ class Propagation:
     """One run. `residual` is CONTRADICTION if nothing is possible, or NEEDS_LOGS if weights could underflow."""
 
     def __init__(
-        self, network: Network, evidence: Evidence, settings: Settings, semiring: Semiring, noise: Any = 0.0
+        self, network: MessageGraph, evidence: Evidence, settings: Settings, semiring: Semiring, noise: Any = 0.0
     ) -> None:
         self._network, self._settings = network, settings
         # Small models share the general kernels, and so spare their users some compiling.
-        self._kind = semiring, network.width if semiring is WEIGHTS and len(network.wiring.links) > 2000 else None
+        self._kind = semiring, network.width if semiring is WEIGHTS and len(network.topology.links) > 2000 else None
         priors, self._free = network.priors(evidence)
-        self._order, self.is_tree = breadth_first(network.wiring, self._free, semiring is MAXIMA)
+        self._order, self.is_tree = breadth_first(network.topology, self._free, semiring is MAXIMA)
         parallel = settings.schedule == "parallel" and not self.is_tree
         self.state = new_state(network, semiring, 0.0 if self.is_tree else settings.damping, parallel)
         self._work, self.rounds = np.empty(network.scratch_size), 0
         priors += noise
         self._log_scale = network.log_scale + self._total(
-            lambda span: start(network.wiring, self.state, priors, *span, *self._kind)
+            lambda span: start(network.topology, self.state, priors, *span, *self._kind)
         )
         smallest = self.state.priors.min(initial=1, where=self.state.priors > 0) if semiring is WEIGHTS else 0
         if smallest * math.exp(network.most_links * network.least_message) > network.floor:
@@ -89,7 +89,7 @@ class Propagation:
 
     def _sweep(self, order: Ints, backward: bool, work: Floats | None = None) -> float:
         work = self._work if work is None else work
-        return sweep(self._network.wiring, self.state, order, backward, work, *self._kind)
+        return sweep(self._network.topology, self.state, order, backward, work, *self._kind)
 
     def _iterate(self) -> None:
         settings, order = self._settings, np.flatnonzero(self._free)
@@ -116,7 +116,7 @@ class Propagation:
         state = self.state._replace(renewed=self.state.cavities, damping=0.0, careful=False)
         for backward in (False, True) if len(helpers) else ():
             if (
-                residual := sweep(self._network.wiring, state, helpers, backward, self._work, *self._kind)
+                residual := sweep(self._network.topology, state, helpers, backward, self._work, *self._kind)
             ) >= CONTRADICTION:
                 return residual
         return 0.0
@@ -139,8 +139,8 @@ class Propagation:
     def _by_residual(self, order: Ints) -> Callable[[], float]:
         queue = Queue(order, np.full(len(self._free), -1), np.full(len(self._free), -math.inf))
         queue.place[order] = np.arange(len(order))
-        wiring, tol = self._network.wiring, self._settings.tol
-        return lambda: visit_by_residual(wiring, self.state, queue, tol, self._work, *self._kind)
+        topology, tol = self._network.topology, self._settings.tol
+        return lambda: visit_by_residual(topology, self.state, queue, tol, self._work, *self._kind)
 
     @property
     def converged(self) -> bool:
@@ -149,20 +149,20 @@ class Propagation:
     def log_z(self) -> float:
         if self.residual == CONTRADICTION:
             return -math.inf
-        given = self._network.wiring, self.state, self._free
+        given = self._network.topology, self.state, self._free
         return self._log_scale + self._total(lambda span: bethe(*given, *span, np.empty_like(self._work), *self._kind))
 
     def best_states(self) -> Ints:
         """After max-product. It uses up the cavities."""
-        wiring = self._network.wiring
+        topology = self._network.topology
         state = self.state._replace(renewed=self.state.cavities, damping=0.0)
-        positions = np.arange(len(state.priors)) - np.repeat(wiring.first_state[:-1], wiring.graph.cards)
-        states = np.maximum.reduceat(np.where(state.priors == 0, positions, 0), wiring.first_state[:-1])
-        decode(wiring, state, self._order, self._work, states, *self._kind)
+        positions = np.arange(len(state.priors)) - np.repeat(topology.first_state[:-1], topology.graph.cards)
+        states = np.maximum.reduceat(np.where(state.priors == 0, positions, 0), topology.first_state[:-1])
+        decode(topology, state, self._order, self._work, states, *self._kind)
         return states
 
 
-def sum_product(network: Network, evidence: Evidence, settings: Settings) -> Estimate:
+def sum_product(network: MessageGraph, evidence: Evidence, settings: Settings) -> Estimate:
     run = Propagation(network, evidence, settings, WEIGHTS)
     if run.residual == NEEDS_LOGS:
         run = Propagation(network, evidence, settings, LOGS)
@@ -173,7 +173,7 @@ def sum_product(network: Network, evidence: Evidence, settings: Settings) -> Est
     return Estimate(run.state.beliefs, log_z, converged=run.converged, iterations=run.rounds, residual=run.residual)
 
 
-def max_product(network: Network, evidence: Evidence, settings: Settings) -> tuple[Propagation, Ints] | None:
+def max_product(network: MessageGraph, evidence: Evidence, settings: Settings) -> tuple[Propagation, Ints] | None:
     """The run and its assignment, which may still have no weight. None if nothing is possible."""
     run = Propagation(network, evidence, settings, MAXIMA)
     rng = np.random.default_rng(0)

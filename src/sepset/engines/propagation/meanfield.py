@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.engines.estimate import IMPOSSIBLE, Estimate
+from sepset.engines.propagation.graph import FACTOR, POSITION, MessageGraph, Topology
 from sepset.engines.propagation.loopy import Settings, max_product
 from sepset.engines.propagation.rules import message
-from sepset.engines.propagation.wiring import FACTOR, POSITION, Network, Wiring
 from sepset.model.arrays import Floats
 from sepset.model.evidence import Evidence
 from sepset.runtime.jit import lean_kernel
@@ -23,7 +23,7 @@ from sepset.runtime.progress import report
 from sepset.runtime.semiring import WEIGHTS
 
 
-class _Field(NamedTuple):
+class _MeanFieldState(NamedTuple):
     logs: Floats  # the tables, with 0 for each zero's logarithm
     zeros: Floats  # 1 at each zero; empty if there is none
     priors: Floats
@@ -32,11 +32,11 @@ class _Field(NamedTuple):
     work: Floats
 
 
-def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Estimate | None:
+def mean_field(network: MessageGraph, evidence: Evidence, settings: Settings) -> Estimate | None:
     """None if it finds no marginals that avoid every zero. The network must have no parity check."""
-    wiring = network.wiring
+    topology = network.topology
     priors, _ = network.priors(evidence)
-    first, cards = wiring.first_state[:-1], wiring.graph.cards
+    first, cards = topology.first_state[:-1], topology.graph.cards
     peaks = np.maximum.reduceat(priors, first) if len(first) else priors
     if peaks.min(initial=network.log_scale) == -math.inf:
         return IMPOSSIBLE
@@ -50,9 +50,9 @@ def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Esti
         beliefs = np.zeros(len(priors))
         beliefs[first + found[1]] = 1
     beliefs /= np.repeat(np.add.reduceat(beliefs, first), cards) if len(first) else 1
-    copies, work = np.empty(wiring.first_slot[-1]), np.empty(network.scratch_size)
-    arguments = wiring, _Field(*tables, priors, beliefs, copies, work)
-    _spread(wiring, beliefs, copies, 0, len(cards))
+    copies, work = np.empty(topology.first_slot[-1]), np.empty(network.scratch_size)
+    arguments = topology, _MeanFieldState(*tables, priors, beliefs, copies, work)
+    _spread(topology, beliefs, copies, 0, len(cards))
     for rounds in range(1, settings.max_iter + 1):
         residual = _ascend(*arguments, WEIGHTS)
         if residual < settings.tol or not residual or (settings.going is not None and not settings.going()):
@@ -65,7 +65,7 @@ def mean_field(network: Network, evidence: Evidence, settings: Settings) -> Esti
     return Estimate(beliefs, bound, (bound, math.inf), converged=converged, iterations=rounds, residual=residual)
 
 
-def quick_lower_bound(network: Network, evidence: Evidence, going: Callable[[], bool] | None = None) -> float:
+def quick_lower_bound(network: MessageGraph, evidence: Evidence, going: Callable[[], bool] | None = None) -> float:
     """On log Z: the better of mean field from broad beliefs, and the weight of max-product's assignment."""
     field = mean_field(network, evidence, Settings(tol=1e-4, max_iter=100, going=going))
     best = max_product(network, evidence, Settings(damping=0.3, tol=1e-4, max_iter=20, going=going))
@@ -73,30 +73,30 @@ def quick_lower_bound(network: Network, evidence: Evidence, going: Callable[[], 
 
 
 @lean_kernel
-def _spread(wiring: Wiring, beliefs: Floats, copies: Floats, first: int, end: int) -> None:
+def _spread(topology: Topology, beliefs: Floats, copies: Floats, first: int, end: int) -> None:
     """Copies these variables' beliefs to each of their links."""
     for v in range(first, end):
-        k = wiring.graph.cards[v]
-        for slot in range(wiring.first_slot[v], wiring.first_slot[v + 1], k):
+        k = topology.graph.cards[v]
+        for slot in range(topology.first_slot[v], topology.first_slot[v + 1], k):
             for s in range(k):
-                copies[slot + s] = beliefs[wiring.first_state[v] + s]
+                copies[slot + s] = beliefs[topology.first_state[v] + s]
 
 
 @lean_kernel
-def _ascend(wiring: Wiring, field: _Field, semiring: None) -> float:
+def _ascend(topology: Topology, field: _MeanFieldState, semiring: None) -> float:
     """Updates each variable in turn, among the states that are least likely to meet a zero."""
     logs, zeros, priors, beliefs, copies, work = field
     residual = 0.0
-    for v in range(len(wiring.graph.cards)):
-        k, own = wiring.graph.cards[v], wiring.first_state[v]
+    for v in range(len(topology.graph.cards)):
+        k, own = topology.graph.cards[v], topology.first_state[v]
         scores, risks = work[len(work) - k :], work[len(work) - 2 * k :]
         for s in range(k):
             scores[s] = priors[own + s]
             risks[s] = 0.0 if priors[own + s] > -math.inf else math.inf
-        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
+        for link in range(topology.first_link[v], topology.first_link[v + 1]):
             for risky in range(1 + (len(zeros) > 0)):
                 tables, totals = (zeros, risks) if risky else (logs, scores)
-                message(wiring, link, tables, copies, work[:k], work, semiring, None)
+                message(topology, link, tables, copies, work[:k], work, semiring, None)
                 for s in range(k):
                     totals[s] += work[s]
         least, peak, total = math.inf, -math.inf, 0.0
@@ -112,24 +112,24 @@ def _ascend(wiring: Wiring, field: _Field, semiring: None) -> float:
         for s in range(k):
             residual = max(residual, abs(scores[s] / total - beliefs[own + s]))
             beliefs[own + s] = scores[s] / total
-        _spread(wiring, beliefs, copies, v, v + 1)
+        _spread(topology, beliefs, copies, v, v + 1)
     return residual
 
 
 @lean_kernel
-def _lower_bound(wiring: Wiring, field: _Field, semiring: None) -> float:
+def _lower_bound(topology: Topology, field: _MeanFieldState, semiring: None) -> float:
     """The expected log weight, plus the entropy."""
     logs, zeros, priors, beliefs, copies, work = field
     bound = 0.0
-    for v in range(len(wiring.graph.cards)):
-        k, own = wiring.graph.cards[v], wiring.first_state[v]
+    for v in range(len(topology.graph.cards)):
+        k, own = topology.graph.cards[v], topology.first_state[v]
         for s in range(own, own + k):
             bound += beliefs[s] * (priors[s] - math.log(beliefs[s])) if beliefs[s] else 0.0
-        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
-            if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
+        for link in range(topology.first_link[v], topology.first_link[v + 1]):
+            if topology.places[link, POSITION] == topology.graph.start[topology.places[link, FACTOR]]:
                 for risky in range(1 + (len(zeros) > 0)):
                     tables = zeros if risky else logs
-                    message(wiring, link, tables, copies, work[:k], work, semiring, None)
+                    message(topology, link, tables, copies, work[:k], work, semiring, None)
                     for s in range(k):
                         if risky and beliefs[own + s] and work[s]:
                             return -math.inf

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sepset.engines.propagation.wiring import (
+from sepset.engines.propagation.graph import (
     CHECK,
     FACTOR,
     OTHER,
@@ -19,7 +19,7 @@ from sepset.engines.propagation.wiring import (
     RULE,
     SOURCE,
     TABLE,
-    Wiring,
+    Topology,
 )
 from sepset.model.arrays import Floats
 from sepset.runtime.jit import helper, inlined, signed, unsigned
@@ -29,7 +29,7 @@ from sepset.runtime.simd import add, multiply_add
 
 @inlined
 def message(
-    wiring: Wiring,
+    topology: Topology,
     link: int,
     tables: Floats,
     cavities: Floats,
@@ -41,11 +41,11 @@ def message(
     """`width` is None; or if all variables have as many states, a tuple that long, so that the loops unroll."""
     k = len(out) if width is None else len(width)
     i = unsigned(link)
-    rule = wiring.links[i, RULE]
-    at = signed(wiring.links[i, TABLE])
-    source = signed(wiring.links[i, SOURCE])
+    rule = topology.links[i, RULE]
+    at = signed(topology.links[i, TABLE])
+    source = signed(topology.links[i, SOURCE])
     if rule <= PAIR_COLUMNS:
-        other = signed(wiring.links[i, OTHER]) if width is None else len(width)
+        other = signed(topology.links[i, OTHER]) if width is None else len(width)
         own_stride, other_stride = (other, 1) if rule == PAIR_ROWS else (1, k)
         for s in range(k):
             total = times(tables[unsigned(at + s * own_stride)], cavities[unsigned(source)], semiring)
@@ -56,9 +56,9 @@ def message(
     elif rule == POTTS:
         _potts(tables, at, k, cavities, source, out, semiring)
     elif rule == CHECK:
-        _parity(wiring, link, cavities, out, semiring)
+        _parity(topology, link, cavities, out, semiring)
     else:
-        _dense(wiring, link, k, tables, cavities, work, semiring)
+        _dense(topology, link, k, tables, cavities, work, semiring)
         for s in range(k):
             out[s] = work[s]
 
@@ -78,13 +78,13 @@ def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: 
 
 
 @inlined
-def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: Semiring) -> None:
+def _parity(topology: Topology, link: int, cavities: Floats, out: Floats, semiring: Semiring) -> None:
     """O(degree): the weights with which the other bits add up to an even and to an odd number."""
-    f = wiring.places[unsigned(link), FACTOR]
-    own = signed(wiring.places[unsigned(link), POSITION])
+    f = topology.places[unsigned(link), FACTOR]
+    own = signed(topology.places[unsigned(link), POSITION])
     even, odd = one(semiring), zero(semiring)
-    for i in range(wiring.graph.start[f], wiring.graph.start[f + unsigned(1)] - 1):
-        slot = wiring.slots[unsigned(i + (i >= own))]
+    for i in range(topology.graph.start[f], topology.graph.start[f + unsigned(1)] - 1):
+        slot = topology.slots[unsigned(i + (i >= own))]
         off, on = cavities[slot], cavities[slot + unsigned(1)]
         even, odd = (
             multiply_add(times(even, off, semiring), odd, on, semiring),
@@ -94,12 +94,12 @@ def _parity(wiring: Wiring, link: int, cavities: Floats, out: Floats, semiring: 
 
 
 @helper
-def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: Floats, semiring: Semiring) -> int:
+def _outer_product(topology: Topology, begin: int, end: int, cavities: Floats, out: Floats, semiring: Semiring) -> int:
     """Of the cavities at these positions of a factor, the last fastest. Returns its size."""
     size, out[0] = 1, one(semiring)
     for position in range(end - 1, begin - 1, -1):
-        k = wiring.graph.cards[wiring.graph.variables[position]]
-        slot = signed(wiring.slots[position])
+        k = topology.graph.cards[topology.graph.variables[position]]
+        slot = signed(topology.slots[position])
         for s in range(k - 1, -1, -1):
             weight = cavities[unsigned(slot + s)]
             for i in range(size):
@@ -110,13 +110,13 @@ def _outer_product(wiring: Wiring, begin: int, end: int, cavities: Floats, out: 
 
 @helper
 def _dense(
-    wiring: Wiring, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Semiring
+    topology: Topology, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Semiring
 ) -> None:
     """Into `work[:k]`."""
-    f, own = signed(wiring.places[link, FACTOR]), signed(wiring.places[link, POSITION])
-    n_before = _outer_product(wiring, wiring.graph.start[f], own, cavities, work[k:], semiring)
-    after, at = work[k + n_before :], signed(wiring.links[link, TABLE])
-    n_after = _outer_product(wiring, own + 1, wiring.graph.start[f + 1], cavities, after, semiring)
+    f, own = signed(topology.places[link, FACTOR]), signed(topology.places[link, POSITION])
+    n_before = _outer_product(topology, topology.graph.start[f], own, cavities, work[k:], semiring)
+    after, at = work[k + n_before :], signed(topology.links[link, TABLE])
+    n_after = _outer_product(topology, own + 1, topology.graph.start[f + 1], cavities, after, semiring)
     for s in range(k):
         work[s] = zero(semiring)
     for i in range(n_before):

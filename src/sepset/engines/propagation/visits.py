@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from sepset.engines.propagation.graph import FACTOR, POSITION, Topology
 from sepset.engines.propagation.rules import message
-from sepset.engines.propagation.wiring import FACTOR, POSITION, Wiring
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.heap import settle
 from sepset.runtime.buffers import vector_of
@@ -89,13 +89,13 @@ def _influence(
 
 
 @inlined
-def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Semiring, width: Any) -> float:
+def visit(topology: Topology, state: State, v: int, work: Floats, semiring: Semiring, width: Any) -> float:
     """Returns the residual: how far any one message, or all of them together, moved the belief."""
     tables, priors, beliefs, messages, cavities, renewed, damping, careful, floor = state
     u = unsigned(v)
-    k = wiring.graph.cards[u] if width is None else len(width)
-    first_link, first_slot, own = wiring.first_link[u], wiring.first_slot[u], wiring.first_state[u]
-    degree = wiring.first_link[u + unsigned(1)] - first_link
+    k = topology.graph.cards[u] if width is None else len(width)
+    first_link, first_slot, own = topology.first_link[u], topology.first_slot[u], topology.first_state[u]
+    degree = topology.first_link[u + unsigned(1)] - first_link
     product, vector = vector_of(work[k : 2 * k], width), vector_of(work[:k], width)
     old, tiny, residual = work[len(work) - degree * k :], False, 0.0
 
@@ -103,7 +103,7 @@ def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Semiring
     for s in range(k):
         product[s] = priors[unsigned(own + s)]
     for i in range(degree):
-        message(wiring, first_link + i, tables, cavities, vector, work[2 * k :], semiring, width)
+        message(topology, first_link + i, tables, cavities, vector, work[2 * k :], semiring, width)
         if _scale(vector, 0, k, semiring) == zero(semiring):
             return NEEDS_LOGS if tiny else CONTRADICTION
         for s in range(k):
@@ -143,13 +143,13 @@ def visit(wiring: Wiring, state: State, v: int, work: Floats, semiring: Semiring
 
 @lean_kernel
 def start(
-    wiring: Wiring, state: State, log_priors: Floats, first: int, end: int, semiring: Semiring, width: Any
+    topology: Topology, state: State, log_priors: Floats, first: int, end: int, semiring: Semiring, width: Any
 ) -> float:
     """Sets these variables' priors, with uniform messages. Returns their log scale; NaN if they need logarithms."""
     log_scale, priors = 0.0, state.priors
     for v in range(first, end):
-        k = wiring.graph.cards[v] if width is None else len(width)
-        own = wiring.first_state[v]
+        k = topology.graph.cards[v] if width is None else len(width)
+        own = topology.first_state[v]
         peak = -math.inf
         for s in range(own, own + k):
             peak = max(peak, log_priors[unsigned(s)])
@@ -164,7 +164,7 @@ def start(
         for s in range(k):
             prior = priors[unsigned(own + s)]
             state.beliefs[unsigned(own + s)] = as_weight(prior, semiring)
-            for slot in range(wiring.first_slot[v] + s, wiring.first_slot[v + 1], k):
+            for slot in range(topology.first_slot[v] + s, topology.first_slot[v + 1], k):
                 state.messages[unsigned(slot)] = uniform
                 state.cavities[unsigned(slot)] = state.renewed[unsigned(slot)] = prior
     return log_scale
@@ -172,13 +172,13 @@ def start(
 
 @lean_kernel
 def sweep(
-    wiring: Wiring, state: State, order: Ints, backward: bool, work: Floats, semiring: Semiring, width: Any
+    topology: Topology, state: State, order: Ints, backward: bool, work: Floats, semiring: Semiring, width: Any
 ) -> float:
     """Visits these variables, and returns the largest residual."""
     residual = 0.0
     for i in range(len(order)):
         position = len(order) - 1 - i if backward else i
-        residual = max(residual, visit(wiring, state, order[unsigned(position)], work, semiring, width))
+        residual = max(residual, visit(topology, state, order[unsigned(position)], work, semiring, width))
         if residual >= CONTRADICTION:
             break
     return residual
@@ -194,22 +194,22 @@ class Queue(NamedTuple):
 
 @lean_kernel
 def visit_by_residual(
-    wiring: Wiring, state: State, queue: Queue, tol: float, work: Floats, semiring: Semiring, width: Any
+    topology: Topology, state: State, queue: Queue, tol: float, work: Floats, semiring: Semiring, width: Any
 ) -> float:
     """As many visits as there are variables, each to the most outdated (Sutton and McCallum, 2007)."""
     heap, place, key = queue
-    graph = wiring.graph
+    graph = topology.graph
     for _ in range(len(heap)):
         v = heap[0]
         if -key[v] < tol:
             break
-        residual = sweep(wiring, state, heap[:1], False, work, semiring, width)
+        residual = sweep(topology, state, heap[:1], False, work, semiring, width)
         if residual >= CONTRADICTION:
             return residual
         key[v] = -state.damping * residual
         settle(heap, place, key, len(heap), v, 0)
-        for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
-            f = signed(wiring.places[link, FACTOR])
+        for link in range(topology.first_link[v], topology.first_link[v + 1]):
+            f = signed(topology.places[link, FACTOR])
             for position in range(graph.start[f], graph.start[f + 1]):
                 u = graph.variables[position]
                 if u != v and place[u] >= 0:
@@ -220,7 +220,7 @@ def visit_by_residual(
 
 @lean_kernel
 def bethe(
-    wiring: Wiring, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Semiring, width: Any
+    topology: Topology, state: State, free: Flags, first: int, end: int, work: Floats, semiring: Semiring, width: Any
 ) -> float:
     """These variables' part of log Z: the log totals of factors' and variables' beliefs, less those of links."""
     log_z = 0.0
@@ -228,15 +228,15 @@ def bethe(
     messages = state.messages
     cavities = state.cavities
     for v in range(first, end):
-        k = wiring.graph.cards[v] if width is None else len(width)
-        first_link = wiring.first_link[v]
+        k = topology.graph.cards[v] if width is None else len(width)
+        first_link = topology.first_link[v]
         product, vector = vector_of(work[len(work) - k :], width), vector_of(work[:k], width)
         for s in range(k):
-            product[s] = state.priors[unsigned(wiring.first_state[v] + s)]
-        for link in range(first_link, wiring.first_link[v + 1]):
-            at, term = wiring.first_slot[v] + (link - first_link) * k, one(semiring)
-            if wiring.places[link, POSITION] == wiring.graph.start[wiring.places[link, FACTOR]]:
-                message(wiring, link, state.tables, cavities, vector, work[k:], semiring, width)
+            product[s] = state.priors[unsigned(topology.first_state[v] + s)]
+        for link in range(first_link, topology.first_link[v + 1]):
+            at, term = topology.first_slot[v] + (link - first_link) * k, one(semiring)
+            if topology.places[link, POSITION] == topology.graph.start[topology.places[link, FACTOR]]:
+                message(topology, link, state.tables, cavities, vector, work[k:], semiring, width)
                 term = _dot(cavities, at, vector, 0, k, semiring)
             log_z, pending = accumulate(log_z, pending, term, semiring)
             if free[v]:
@@ -258,22 +258,22 @@ def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Semiring)
 
 @lean_kernel
 def decode(
-    wiring: Wiring, state: State, order: Ints, work: Floats, states: Ints, semiring: Semiring, width: Any
+    topology: Topology, state: State, order: Ints, work: Floats, states: Ints, semiring: Semiring, width: Any
 ) -> None:
     """Fixes each variable in turn at its best state, given those before it. On a tree, that settles ties rightly."""
     for i in range(len(order)):
-        if sweep(wiring, state, order[i : i + 1], False, work, semiring, width) < CONTRADICTION:
+        if sweep(topology, state, order[i : i + 1], False, work, semiring, width) < CONTRADICTION:
             v = order[i]
-            beliefs = state.beliefs[wiring.first_state[v] : wiring.first_state[v + 1]]
+            beliefs = state.beliefs[topology.first_state[v] : topology.first_state[v + 1]]
             states[v] = 0
             for s in range(len(beliefs)):
                 if beliefs[s] > beliefs[states[v]]:
                     states[v] = s
-        _fix(wiring, state, order[i], states[order[i]])
+        _fix(topology, state, order[i], states[order[i]])
 
 
 @helper
-def _fix(wiring: Wiring, state: State, v: int, chosen: int) -> None:
-    for slot in range(wiring.first_slot[v], wiring.first_slot[v + 1]):
-        own = (slot - wiring.first_slot[v]) % wiring.graph.cards[v] == chosen
+def _fix(topology: Topology, state: State, v: int, chosen: int) -> None:
+    for slot in range(topology.first_slot[v], topology.first_slot[v + 1]):
+        own = (slot - topology.first_slot[v]) % topology.graph.cards[v] == chosen
         state.cavities[slot] = 0.0 if own else -math.inf

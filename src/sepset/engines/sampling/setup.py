@@ -22,7 +22,7 @@ _FOR_STARTS, _BYTES_A_FACTOR = 8e6, 2000
 _FOR_SEARCH, _MOST_FOR_SEARCH = 2e5, 200_000  # bytes, and factors
 
 
-class Core:
+class RelevantPart:
     """The part of a model that the evidence bears on. `reduced` is None if nothing is possible."""
 
     def __init__(self, plans: PlanCache, evidence: Evidence, options: Options, whole: bool = False) -> None:

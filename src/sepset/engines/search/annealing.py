@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from sepset.engines.scoring import entry_of, log_score
-from sepset.engines.search.field import Field
+from sepset.engines.search.field import MarkovField
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.buffers import floats, integers
 from sepset.runtime.jit import kernel, unsigned
@@ -17,7 +17,7 @@ from sepset.runtime.random import uniform
 class Annealer:
     """Runs of annealing. Its temperatures are drawn at random, and more and more near those that did best."""
 
-    def __init__(self, field: Field, seconds: float, rng: np.random.Generator) -> None:
+    def __init__(self, field: MarkovField, seconds: float, rng: np.random.Generator) -> None:
         self._field, self._rng, self._work = field, rng, min(1e6 * seconds, 3e7)
         self._tried: list[tuple[float, float, float]] = []
 
@@ -50,7 +50,7 @@ class Annealer:
 
 
 @kernel
-def _local_scores(field: Field, states: Ints) -> Floats:
+def _local_scores(field: MarkovField, states: Ints) -> Floats:
     """For each state of each variable, the total of its factors if it alone changed to that state."""
     packed, scores = field.packed, floats(field.first_state[-1], 0.0)
     for v in range(len(states)):
@@ -63,7 +63,7 @@ def _local_scores(field: Field, states: Ints) -> Floats:
 
 
 @kernel
-def _anneal(field: Field, states: Ints, temperatures: Floats, draw: int, most_work: int) -> None:
+def _anneal(field: MarkovField, states: Ints, temperatures: Floats, draw: int, most_work: int) -> None:
     """A sweep at each temperature, which changes `states`. It skips ahead to keep within the work."""
     graph, values, first = field.packed.graph, field.packed.values, field.first_state
     scores, at = _local_scores(field, states), integers(len(field.packed.at), 0)

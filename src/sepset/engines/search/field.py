@@ -10,7 +10,7 @@ from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.packed import Packed
 
 
-class Field(NamedTuple):
+class MarkovField(NamedTuple):
     """Log tables, none shared and none with a zero, and each variable's places in them.
 
     Variable v's links are `start[v]` up to `start[v + 1]`: a factor, and v's stride in its table.
@@ -29,7 +29,7 @@ def spreads(logs: Packed) -> tuple[Floats, Floats]:
     return least, np.maximum.reduceat(logs.values, logs.at) - least
 
 
-def field_of(logs: Packed, penalty: float) -> Field:
+def field_of(logs: Packed, penalty: float) -> MarkovField:
     """A zero becomes the table's least entry less the penalty, so that a search can see its way out of one."""
     graph = logs.graph
     values = np.maximum(logs.values, np.repeat(spreads(logs)[0] - penalty, graph.table_sizes()))
@@ -43,4 +43,4 @@ def field_of(logs: Packed, penalty: float) -> Field:
     links = np.argsort(graph.variables, kind="stable")
     start = starts(np.bincount(graph.variables, minlength=len(graph.cards)))
     factors = np.repeat(np.arange(len(arities)), arities)
-    return Field(logs._replace(values=values), starts(graph.cards), start, factors[links], strides[links])
+    return MarkovField(logs._replace(values=values), starts(graph.cards), start, factors[links], strides[links])

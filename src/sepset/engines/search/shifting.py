@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from sepset.engines.scoring import size_of
-from sepset.engines.search.field import Field
+from sepset.engines.search.field import MarkovField
 from sepset.model.arrays import Floats, Ints
 from sepset.model.packed import Hypergraph
 from sepset.runtime.buffers import floats
@@ -26,7 +26,7 @@ def _reaches(graph: Hypergraph, factor: int, v: int, direction: int) -> bool:
 
 
 @allocating_helper
-def _table(field: Field, factor: int) -> Floats:
+def _table(field: MarkovField, factor: int) -> Floats:
     at = field.packed.at[factor]
     return field.packed.values[at : at + size_of(field.packed.graph, factor)]
 
@@ -51,7 +51,7 @@ def _add_along(table: Floats, stride: int, amounts: Floats, scale: float) -> Non
 
 
 @kernel
-def shift(field: Field, beliefs: Floats, direction: int) -> None:
+def shift(field: MarkovField, beliefs: Floats, direction: int) -> None:
     """One sweep, forward (1) or back (-1). Changes the field's tables, and `beliefs`, a weight for each state."""
     graph, n = field.packed.graph, len(field.start) - 1
     maxima = floats(len(beliefs), 0.0)
@@ -77,7 +77,7 @@ def shift(field: Field, beliefs: Floats, direction: int) -> None:
 
 
 @kernel
-def margins(field: Field, beliefs: Floats) -> Floats:
+def margins(field: MarkovField, beliefs: Floats) -> Floats:
     """How much better each state looks than the best of its variable's others."""
     graph = field.packed.graph
     totals = beliefs.copy()
@@ -97,7 +97,7 @@ def margins(field: Field, beliefs: Floats) -> Floats:
 
 
 @kernel
-def decode(field: Field, beliefs: Floats, states: Ints) -> None:
+def decode(field: MarkovField, beliefs: Floats, states: Ints) -> None:
     """Gives each variable in turn its best state, given those before it."""
     graph, values = field.packed.graph, field.packed.values
     totals, maxima = floats(len(beliefs), 0.0), floats(len(beliefs), 0.0)

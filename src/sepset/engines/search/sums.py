@@ -19,11 +19,11 @@ from sepset.engines.exact.limits import Options
 from sepset.engines.exact.plan_cache import PlanCache
 from sepset.engines.exact.problem.reduced import reduced_model
 from sepset.engines.exact.tasks.marginals import marginals
+from sepset.engines.propagation.graph import MessageGraph
 from sepset.engines.propagation.loopy import Settings, sum_product
 from sepset.engines.propagation.meanfield import quick_lower_bound
-from sepset.engines.propagation.wiring import Network
 from sepset.engines.sampling.importance import MOST_UNSEEN, allowing_for, unseen_share
-from sepset.engines.sampling.setup import Core
+from sepset.engines.sampling.setup import RelevantPart
 from sepset.engines.search.anytime import Search
 from sepset.engines.search.clock import Clock
 from sepset.errors import TooExpensive
@@ -38,7 +38,12 @@ _SETTLED = 0.02  # a residual
 
 class TimedSums:
     def __init__(
-        self, plans: PlanCache, network: Callable[..., Network], evidence: Evidence, seconds: float, options: Options
+        self,
+        plans: PlanCache,
+        network: Callable[..., MessageGraph],
+        evidence: Evidence,
+        seconds: float,
+        options: Options,
     ) -> None:
         self._plans, self._network, self._evidence, self._options = plans, network, evidence, options
         self._clock = Clock(seconds, options)
@@ -78,7 +83,7 @@ class TimedSums:
             best = self._compensated(best)
         if best.exact:
             return best
-        core = Core(self._plans, self._evidence, self._options)
+        core = RelevantPart(self._plans, self._evidence, self._options)
         try:
             bound = core.bound(self._memory(0.2, _BOUNDED_ENTRIES), 30, 0.003, self._until(0.2))
         except TooExpensive:
@@ -125,7 +130,7 @@ class TimedSums:
                 break
         return best
 
-    def _sampled(self, core: Core, least_log_z: float) -> tuple[Estimate | None, Estimate | None]:
+    def _sampled(self, core: RelevantPart, least_log_z: float) -> tuple[Estimate | None, Estimate | None]:
         """Tries both samplers, and gives the rest to the more precise. Returns its estimate, and that by weights."""
         importance = core.importance(0)
         importance.least_log_z = least_log_z

@@ -10,7 +10,7 @@ import numpy as np
 from sepset.engines.exact.limits import Limits, too_large
 from sepset.engines.exact.problem.restrict import INDICATOR, Substitution, restrict, select
 from sepset.model.arrays import Flags, Floats, Ints, starts
-from sepset.model.bayesnet import parents_first
+from sepset.model.dag import parents_first
 from sepset.model.evidence import Evidence, soft_weights
 from sepset.model.labels import Labels
 from sepset.model.packed import LINEAR, Hypergraph, Links, Packed, join, pack

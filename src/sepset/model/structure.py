@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from sepset.errors import InputError
-from sepset.model.bayesnet import BayesNet, parents_first
-from sepset.model.labels import Label, Labels, as_label
+from sepset.model.bayesnet import BayesNet
+from sepset.model.dag import parents_first
+from sepset.model.labels import Labels, as_label
+from sepset.typing import Label
 
 
 def edges_of(pairs: Any, what: str) -> list[tuple[Label, Label]]:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.model.arrays import Flags
-from sepset.model.base import Model
+from sepset.model.data import ModelData
 from sepset.model.labels import MISSING, UNKNOWN, Labels, one_or_many
-from sepset.query.frames import Coded, Frame
-from sepset.query.lookalikes import lookalikes
+from sepset.tables.frames import Coded, Frame
+from sepset.tables.lookalikes import lookalikes
 
 
 class Columns(NamedTuple):
@@ -36,32 +36,32 @@ class Cells(NamedTuple):
         return self.codes
 
 
-def match_columns(model: Model, frame: Frame, targets: Sequence[int], ignore: Any = ()) -> Columns:
+def match_columns(model: ModelData, frame: Frame, targets: Sequence[int], ignore: Any = ()) -> Columns:
     names, ignored = frame.names, Labels(tuple(dict.fromkeys(one_or_many(ignore))))
     _check_ignored(ignored, [*names, *frame.index_names], model)
     owners: dict[int, int] = {}
     other, strangers = [], []
     for column, name in enumerate(names):
         skipped = ignored.matches(name)
-        if skipped or not model._names.matches(name):
+        if skipped or not model.names.matches(name):
             other.append(column)
             strangers += [] if skipped else [column]
             continue
-        variable = model._names.variable(name)
+        variable = model.names.variable(name)
         if owners.setdefault(variable, column) != column:
             raise InputError(
                 f"the columns {names[owners[variable]]!r} and {name!r} are both the variable"
                 f" {model.variables[variable]!r}"
             )
     for name in frame.index_names:
-        found = [] if ignored.matches(name) else model._names.matches(name)
+        found = [] if ignored.matches(name) else model.names.matches(name)
         if found and found[0] not in owners and found[0] not in targets:
             raise InputError(
                 f"the index {name!r} could be the rows' names, or the variable {model.variables[found[0]]!r}:"
                 f" call reset_index() to make it evidence, or pass ignore=[{name!r}]"
             )
     if strangers:
-        _refuse_lookalikes(model, frame, strangers, sorted(set(range(len(model._names))) - {*owners, *targets}))
+        _refuse_lookalikes(model, frame, strangers, sorted(set(range(len(model.names))) - {*owners, *targets}))
     if not owners:
         raise InputError(
             f"no column is a variable of the model: the columns are {_some(names)},"
@@ -74,20 +74,20 @@ def _some(names: Sequence[Any]) -> str:
     return ", ".join([*map(repr, names[:8]), *["..."] * (len(names) > 8)]) or "none"
 
 
-def _check_ignored(ignored: Labels, names: Sequence[Any], model: Model) -> None:
+def _check_ignored(ignored: Labels, names: Sequence[Any], model: ModelData) -> None:
     """A slip here would leave the column in as evidence."""
     found = {i for name in names for i in ignored.matches(name)} if len(ignored) else set()
     for i, name in enumerate(ignored.labels):
-        if i not in found and not model._names.matches(name):
+        if i not in found and not model.names.matches(name):
             near = "".join(f"; did you mean {each!r}?" for each in Labels(tuple(map(str, names))).nearest(name)[:1])
             raise InputError(f"{name!r} is to be ignored, but there is no such column{near}")
 
 
-def _refuse_lookalikes(model: Model, frame: Frame, spare: list[int], absent: list[int]) -> None:
+def _refuse_lookalikes(model: ModelData, frame: Frame, spare: list[int], absent: list[int]) -> None:
     names, fitting = frame.names, dict[tuple[int, tuple[Any, ...]], bool]()
     pairs = lookalikes(tuple(str(names[column]) for column in spare), tuple(str(model.variables[v]) for v in absent))
     for at, which, misspelt in pairs:
-        name, states = names[spare[at]], model._states[absent[which]]
+        name, states = names[spare[at]], model.states[absent[which]]
         if not misspelt and (at, states.labels) not in fitting:
             fitting[at, states.labels] = _mostly_states(frame, spare[at], states)
         if misspelt or fitting[at, states.labels]:
@@ -146,7 +146,7 @@ def positions_in(array: Any) -> Any:
     return np.ma.filled(array.astype(np.int64), MISSING) if np.ma.isMaskedArray(array) else np.asarray(array)
 
 
-def encode_positions(model: Model, array: Any, variables: list[int]) -> Cells:
+def encode_positions(model: ModelData, array: Any, variables: list[int]) -> Cells:
     """For an array with a column of state positions for every variable."""
     if array.ndim != 2 or array.shape[1] != len(model.variables) or array.dtype.kind not in "iu":
         raise InputError(
@@ -154,14 +154,14 @@ def encode_positions(model: Model, array: Any, variables: list[int]) -> Cells:
             f" and -1 for missing; this one is {array.dtype} with shape {array.shape}"
         )
     cells = positions_in(array).T[variables]
-    wrong = (cells < MISSING) | (cells >= model._packed.graph.cards[variables, None])
+    wrong = (cells < MISSING) | (cells >= model.cards[variables, None])
     bad = np.asarray(wrong.any(axis=0))
     fault = ""
     if bad.any():
         row = int(bad.argmax())
         v = variables[wrong[:, row].argmax()]
         fault = (
-            f"row {row}, column {v}: {model.variables[v]!r} has {len(model._states[v])} states, and none at"
+            f"row {row}, column {v}: {model.variables[v]!r} has {len(model.states[v])} states, and none at"
             f" position {array[row, v]}"
         )
     codes = np.ascontiguousarray(cells, np.int32)

@@ -25,7 +25,7 @@ RULE, TABLE, SOURCE, OTHER = range(4)
 FACTOR, POSITION = range(2)
 
 
-class Wiring(NamedTuple):
+class Topology(NamedTuple):
     """Variable v's links begin at `first_link[v]`. Each has a slot, with an entry a state, from `first_slot[v]`.
 
     Factors of one variable have no link: they are part of its prior.
@@ -40,8 +40,8 @@ class Wiring(NamedTuple):
     slots: NDArray[np.uint32]  # of each position in `graph.variables`
 
 
-class Network:
-    """A wiring with its numbers, all in logarithms. Each table is scaled so that its largest entry is 1."""
+class MessageGraph:
+    """A topology with its numbers, all in logarithms. Each table is scaled so that its largest entry is 1."""
 
     def __init__(self, packed: Packed, n_own: int) -> None:
         """Variables from `n_own` on are helpers, in chains."""
@@ -54,9 +54,9 @@ class Network:
             raise TooExpensive(f"the messages of this model need {format_bytes(needed)} of memory")
         links, places = np.empty((first_link[-1], 4), np.uint32), np.empty((first_link[-1], 2), np.uint32)
         slots = np.empty(len(graph.variables), np.uint32)
-        self.wiring = Wiring(graph, starts(graph.cards), first_link, first_slot, links, places, slots)
-        self.tables, self.unary = np.zeros(len(packed.values)), np.zeros(self.wiring.first_state[-1])
-        self.log_scale, self.least, widest, largest = _wire(packed, self.wiring, self.tables, self.unary)
+        self.topology = Topology(graph, starts(graph.cards), first_link, first_slot, links, places, slots)
+        self.tables, self.unary = np.zeros(len(packed.values)), np.zeros(self.topology.first_state[-1])
+        self.log_scale, self.least, widest, largest = _wire(packed, self.topology, self.tables, self.unary)
         # A product of this many entries, each at least the floor, is still a normal number.
         self.floor = 1e-300 ** (1 / (widest + 1))
         positive = self.tables.min(initial=0) > -math.inf and not (packed.kinds == PARITY).any()
@@ -68,14 +68,14 @@ class Network:
 
     def priors(self, evidence: Evidence) -> tuple[Floats, Flags]:
         """Each state's log weight from its own factors and the evidence; and which variables are unobserved."""
-        priors, first = self.unary.copy(), self.wiring.first_state
+        priors, first = self.unary.copy(), self.topology.first_state
         for v, weights in evidence.soft.items():
             priors[first[v] : first[v + 1]] += log_of(weights)
-        free = self.wiring.graph.cards > 1
+        free = self.topology.graph.cards > 1
         if evidence.hard:
             observed = np.fromiter(evidence.hard, np.int64)
             free[observed] = False
-            excluded = np.repeat(~free & (self.wiring.graph.cards > 1), self.wiring.graph.cards)
+            excluded = np.repeat(~free & (self.topology.graph.cards > 1), self.topology.graph.cards)
             excluded[first[observed] + np.fromiter(evidence.hard.values(), np.int64)] = False
             priors[excluded] = -math.inf
         return priors, free
@@ -86,7 +86,9 @@ class Network:
 
     def log_most(self, evidence: Evidence) -> float:
         """No assignment scores higher: this one would have every table's largest entry."""
-        return self.log_scale + float(np.maximum.reduceat(self.priors(evidence)[0], self.wiring.first_state[:-1]).sum())
+        return self.log_scale + float(
+            np.maximum.reduceat(self.priors(evidence)[0], self.topology.first_state[:-1]).sum()
+        )
 
 
 @helper
@@ -100,7 +102,7 @@ def _is_potts(table: Floats, k: int) -> bool:
 
 
 @kernel
-def _wire(packed: Packed, wiring: Wiring, tables: Floats, unary: Floats) -> tuple[float, float, int, int]:
+def _wire(packed: Packed, topology: Topology, tables: Floats, unary: Floats) -> tuple[float, float, int, int]:
     """Returns the log of the tables' scales; their least entry but zero; and the widest and largest dense one."""
     graph, filled = packed.graph, integers(len(packed.graph.cards), 0)
     peaks = floats(len(tables), math.nan)  # of the table that begins there, since factors may share one
@@ -115,7 +117,7 @@ def _wire(packed: Packed, wiring: Wiring, tables: Floats, unary: Floats) -> tupl
                 continue
             if arity == 1:
                 for state in range(size):
-                    unary[wiring.first_state[graph.variables[begin]] + state] += log_weight(packed, f, state)
+                    unary[topology.first_state[graph.variables[begin]] + state] += log_weight(packed, f, state)
                 continue
             if math.isnan(peaks[at]):
                 peaks[at] = -math.inf
@@ -136,25 +138,25 @@ def _wire(packed: Packed, wiring: Wiring, tables: Floats, unary: Floats) -> tupl
                 rule = POTTS if potts else PAIR_ROWS
         for position in range(begin, begin + arity):
             v = graph.variables[position]
-            wiring.slots[position] = wiring.first_slot[v] + filled[v] * graph.cards[v]
+            topology.slots[position] = topology.first_slot[v] + filled[v] * graph.cards[v]
         for position in range(begin, begin + arity):
             v, other = graph.variables[position], begin + (position == begin and arity > 1)
-            link = wiring.first_link[v] + filled[v]
+            link = topology.first_link[v] + filled[v]
             filled[v] += 1
-            wiring.links[link, RULE] = rule + (rule == PAIR_ROWS and position > begin)
-            wiring.links[link, TABLE], wiring.links[link, SOURCE] = at, wiring.slots[other]
-            wiring.links[link, OTHER] = graph.cards[graph.variables[other]]
-            wiring.places[link, FACTOR], wiring.places[link, POSITION] = f, position
+            topology.links[link, RULE] = rule + (rule == PAIR_ROWS and position > begin)
+            topology.links[link, TABLE], topology.links[link, SOURCE] = at, topology.slots[other]
+            topology.links[link, OTHER] = graph.cards[graph.variables[other]]
+            topology.places[link, FACTOR], topology.places[link, POSITION] = f, position
     return log_scale, least, widest, largest
 
 
 @kernel
-def breadth_first(wiring: Wiring, free: Flags, whole: bool) -> tuple[Ints, bool]:
+def breadth_first(topology: Topology, free: Flags, whole: bool) -> tuple[Ints, bool]:
     """The free variables, each after the one that it was reached from; and whether they lie on no loop.
 
     Unless the `whole` order is wanted, it stops at the first loop.
     """
-    graph, count, forest = wiring.graph, 0, True
+    graph, count, forest = topology.graph, 0, True
     order = integers(len(free), 0)
     seen = np.zeros(len(free), np.bool_)
     expanded = np.zeros(len(graph.start), np.bool_)
@@ -164,8 +166,8 @@ def breadth_first(wiring: Wiring, free: Flags, whole: bool) -> tuple[Ints, bool]
             order[count], seen[root], count = root, True, count + 1
         while head < count and (forest or whole):
             v, head = order[head], head + 1
-            for link in range(wiring.first_link[v], wiring.first_link[v + 1]):
-                f = np.int64(wiring.places[link, FACTOR])
+            for link in range(topology.first_link[v], topology.first_link[v + 1]):
+                f = np.int64(topology.places[link, FACTOR])
                 if not expanded[f]:
                     expanded[f] = True
                     for position in range(graph.start[f], graph.start[f + 1]):

@@ -13,7 +13,6 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_weights
 from sepset.model.labels import (
     MISSING,
-    Label,
     Labels,
     as_label,
     as_labels,
@@ -24,9 +23,10 @@ from sepset.model.labels import (
     numbered,
     sorted_by_spelling,
 )
-from sepset.query.columns import encode_cells
-from sepset.query.frames import Coded, Frame, as_frame
-from sepset.query.options import check_count, thread_count
+from sepset.options import check_count, thread_count
+from sepset.tables.columns import encode_cells
+from sepset.tables.frames import Coded, Frame, as_frame
+from sepset.typing import Label
 
 MOST_STATES, MOST_NUMBERS = 200, 20  # distinct values in a column whose states are not declared
 _NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -2,31 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import as_weights, starts
 
+if TYPE_CHECKING:
+    import networkx as nx
 
-def propagate_labels(graph: Any, labels: Mapping[Any, Any], weight: str | None = "weight") -> dict[Any, Any]:
-    """A label for each node, from those given for some: the one with the most weight among its neighbours.
 
-    `graph` is a networkx graph, or a list of edges `(a, b)` or `(a, b, weight)`; directions are ignored.
-    Given labels never change. A node that none of them reaches gets None.
+def propagate_labels(
+    graph: nx.Graph | Iterable[Sequence[Hashable]], labels: Mapping[Any, Any], weight: str | None = "weight"
+) -> dict[Any, Any]:
+    """Spread labels over a graph: each node takes the one with the most weight among its neighbours.
+
+    Parameters
+    ----------
+    graph : networkx.Graph or list
+        A graph, or its edges as `(a, b)` or `(a, b, weight)`. Directions are ignored.
+    labels : mapping
+        The labels of some nodes, which never change.
+    weight : str or None, default "weight"
+        The attribute of a networkx graph's edges that holds their weights. With None, each weighs 1.
+
+    Returns
+    -------
+    dict
+        Each node's label, or None if no label reaches it.
+
+    Raises
+    ------
+    InputError
+        If a labelled node is not in the graph, or a weight is negative.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.propagate_labels([("a", "b", 2), ("b", "c", 1)], {"a": "red", "c": "blue"})
+    {'a': 'red', 'b': 'red', 'c': 'blue'}
     """
     from sepset.engines.propagation.votes import spread_labels
 
     if not hasattr(labels, "items"):
         raise InputError(f"labels must map some nodes to their labels, not {labels!r:.80}")
-    whole = hasattr(graph, "edges")
-    if whole and weight not in ("weight", None) and not any(weight in data for *_, data in graph.edges(data=True)):
+    view = getattr(graph, "edges", None)
+    if view is not None and weight not in ("weight", None) and not any(weight in data for *_, data in view(data=True)):
         raise InputError(f"no edge of the graph has the attribute {weight!r}")
     try:
-        edges = list((graph.edges(data=weight, default=1) if weight else graph.edges()) if whole else graph)
-        nodes = {node: i for i, node in enumerate(graph if whole else ())}
+        edges = list(graph if view is None else view(data=weight, default=1) if weight else view())
+        nodes = {node: i for i, node in enumerate(() if view is None else graph)}
         ends = [nodes.setdefault(edge[i], len(nodes)) for edge in edges if len(edge) in (2, 3) for i in (0, 1)]
     except TypeError:
         ends = None

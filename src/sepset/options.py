@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from sepset.errors import InputError
-from sepset.model.base import Model
 
 
 def check_count(value: Any, what: str, least: int = 1) -> int:
@@ -46,12 +45,3 @@ def thread_count(threads: Any) -> int:
     from sepset.runtime.threads import visible_cores
 
     return visible_cores() if threads is None else min(check_count(threads, "threads"), visible_cores())
-
-
-def positions(model: Model, names: Iterable[Any], what: str) -> list[int]:
-    """The positions of distinct variables."""
-    found = [model._names.variable(name) for name in names]
-    if len(set(found)) < len(found):
-        twice = next(v for i, v in enumerate(found) if v in found[:i])
-        raise InputError(f"{model.variables[twice]!r} stands twice in {what}")
-    return found

@@ -15,7 +15,8 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
-from sepset.model.labels import Label, label_for
+from sepset.model.labels import label_for
+from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd

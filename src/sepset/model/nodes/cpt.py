@@ -12,7 +12,9 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_floats, shaped
 from sepset.model.labelled import Labelled, is_labelled, read_table
-from sepset.model.labels import Label, Labels, as_label, as_labels, numbered, one_or_many
+from sepset.model.labels import Labels, as_label, as_labels, numbered, one_or_many
+from sepset.model.nodes.base import Node
+from sepset.typing import Label, Names, Numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,43 +59,46 @@ def describe_bad_row(variable: Label, key: Any, row: Floats) -> str:
     return f"{'the row' if key in ((), []) else f'row {key!r}'} of the table of {variable!r} {fault}: {shown}"
 
 
-class Node:
-    """A variable of a network, with its distribution given its parents."""
-
-    _variable: Label
-    _parents: tuple[Label, ...]
-
-    @property
-    def variable(self) -> Label:
-        return self._variable
-
-    @property
-    def parents(self) -> tuple[Label, ...]:
-        return self._parents
-
-
 class CPT(Node):
     """The distribution of a variable for each combination of its parents' states.
 
-    `table` has an axis for each parent, in the order given, and then one for the variable. It may
-    instead map the parents' labels (a tuple, or one label for one parent) to rows. A frame, a series or
-    a row that is a mapping is read by its labels. A row within 0.01
-    of summing to 1 is rescaled, and any other is an InputError.
+    Parameters
+    ----------
+    variable : str or int
+        The variable's name.
+    table : array, mapping, DataFrame or Series
+        An axis for each parent, in the order given, and then one for the variable. It may instead map the parents'
+        labels (a tuple, or one label for one parent) to rows. A frame, a series or a row that is a mapping is read by
+        its labels. A row within 0.01 of summing to 1 is rescaled.
+    parents : str, int or list, optional
+        The parents' names.
+
+    Raises
+    ------
+    InputError
+        If the table has the wrong shape, or a row is not a distribution.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> sepset.CPT("wet", [[0.9, 0.1], [0.2, 0.8]], parents="rain")
+    <CPT of 'wet' given ['rain']>
     """
 
     _family: Sequence[Labels] | None = None  # Only a network or a labelled table knows the labels.
     _labelled: Labelled | None = None
 
-    def __init__(self, variable: Any, table: Any, parents: Any = ()) -> None:
+    def __init__(self, variable: Label, table: Numbers, parents: Names = ()) -> None:
         self._variable = name = as_label(variable, "a variable's name")
         self._parents = as_labels(one_or_many(parents), f"the parents of {name!r}")
         if name in self._parents:
             raise InputError(f"the network has a cycle: {name!r} -> {name!r}")
         what = f"the table of {name!r}"
-        keyed = isinstance(table, Mapping) and not any(np.isscalar(row) or is_labelled(row) for row in table.values())
-        self._keys = list(table) if keyed else None
-        if keyed or not is_labelled(table):
-            values = as_floats(list(table.values()) if keyed else table, what)
+        mapping = table if isinstance(table, Mapping) else None
+        keyed = None if mapping and any(np.isscalar(row) or is_labelled(row) for row in mapping.values()) else mapping
+        self._keys = None if keyed is None else list(keyed)
+        if keyed is not None or not is_labelled(table):
+            values = as_floats(table if keyed is None else list(keyed.values()), what)
         else:
             self._labelled = _over_family(read_table(table, what), (*self._parents, name), what)
             values = self._labelled.values
@@ -137,7 +142,22 @@ class CPT(Node):
         return shaped(self._rows, self._shape)
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each combination of the parents' states, and a column for each state of the variable."""
+        """Copy the table into a frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each combination of the parents' states, and a column for each state of the variable.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.example("asia").cpt("lung").to_pandas()
+        lung    yes    no
+        smoke
+        yes    0.10  0.90
+        no     0.01  0.99
+        """
         import pandas as pd
 
         rows = self.table.reshape(self._rows.shape)
@@ -146,12 +166,10 @@ class CPT(Node):
         index = pd.MultiIndex.from_product(above) if len(above) > 1 else above[0] if above else None
         return pd.DataFrame(rows, index, own, copy=True)
 
-    @property
-    def _own_states(self) -> Labels | None:
-        """The labels that its table gives the variable, if it gives any."""
-        return self._labelled.states_along(-1) if self._labelled else None
+    def _default_states(self) -> Labels:
+        return (self._labelled and self._labelled.states_along(-1)) or numbered(self._shape[-1])
 
-    def _rows_for(self, family: Sequence[Labels]) -> Floats:
+    def _bind(self, family: Sequence[Labels]) -> Floats:
         """The rows in table order, checked against the states of the parents and then the variable."""
         *parent_states, own = family
         shape = tuple([len(states) for states in parent_states])

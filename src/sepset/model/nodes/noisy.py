@@ -3,47 +3,74 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats, Ints, as_floats, shaped, starts
-from sepset.model.cpt import CPT, Node
-from sepset.model.labels import Label, Labels, as_label, as_labels, numbered
+from sepset.model.labels import Labels, as_label, as_labels, numbered
+from sepset.model.nodes.base import Compact, Node, ParameterRow
+from sepset.model.nodes.cpt import CPT
 from sepset.model.packed import LINEAR, Hypergraph, Links, Packed
 from sepset.runtime.memory import format_bytes
+from sepset.typing import Label, Numbers
 
 MAX_EXPANDED_ENTRIES = 50_000_000
 
 
-class Influences(NamedTuple):
+@dataclass(eq=False)
+class Influences(Compact):
     """A noisy node by position. Columns are levels, from off to strongest; `levels` gives each one's state."""
 
+    node: NoisyNode
     levels: list[int]
     leak: Floats
     rows: list[Floats]  # for each cause: (its states, levels)
+    present: list[int] | None = None  # of a noisy-OR: the one state in which each cause acts
 
     @property
     def full_size(self) -> int:
         return len(self.levels) * math.prod(map(len, self.rows))
 
-    def by_state(self, table: Floats) -> Floats:
-        return table[..., np.argsort(self.levels)]
+    @property
+    def n_parameters(self) -> int:
+        # A state in which a cause does nothing has no parameter.
+        acting = sum(int((rows[:, 0] < 1).sum()) for rows in self.rows) if self.present is None else len(self.rows)
+        return (acting + 1) * (len(self.levels) - 1)
 
-    def expanded(self, variable: Label) -> Floats:
-        """The rows of the full table."""
+    @property
+    def default_state(self) -> int:
+        return self.levels[0]
+
+    def table(self) -> Floats:
         if self.full_size > MAX_EXPANDED_ENTRIES:
             raise TooExpensive(
-                f"the full table of {variable!r} would need {format_bytes(min(8 * self.full_size, 10**300))}."
+                f"the full table of {self.node.variable!r} would need {format_bytes(min(8 * self.full_size, 10**300))}."
                 " Queries do not need it, and the xdsl and json formats keep the node compact."
             )
-        table = self.leak[None]
-        for rows in self.rows:
-            table = strongest(table, rows)
-        return self.by_state(table)
+        return reduce(strongest, self.rows, self.leak[None])[..., np.argsort(self.levels)]
+
+    @classmethod
+    def unfold(cls, packed: Packed, nodes: Mapping[int, Self]) -> tuple[Packed, Links]:
+        return _as_chains(packed, nodes)
+
+    def parameter_rows(self, unfolded: Packed, variable: int) -> Iterator[ParameterRow]:
+        k, present = len(self.levels), self.present
+        first_helper = unfolded.graph.scope(variable)[0] - len(self.rows)
+        at, free = int(unfolded.at[first_helper]), [present is None or level > 0 for level in range(k)]
+        yield ParameterRow("leak", None, 0, self.levels, self.leak, [[at + level] for level in range(k)], free)
+        for cause, rows in enumerate(self.rows):
+            for state, row in enumerate(rows):
+                # A parameter is a term of one entry of the link's table for each level before the link.
+                at = int(unfolded.at[first_helper + 1 + cause]) + state * k * k
+                terms = [[at + before * k + max(before, level) for before in range(k)] for level in range(k)]
+                acts = present is None or state == present[cause]
+                yield ParameterRow("strength", cause, state, self.levels, row, terms, free if acts else [False] * k)
 
 
 def strongest(first: Floats, second: Floats) -> Floats:
@@ -58,7 +85,7 @@ def strongest(first: Floats, second: Floats) -> Floats:
     return table
 
 
-def as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> tuple[Packed, Links]:
+def _as_chains(packed: Packed, nodes: Mapping[int, Influences]) -> tuple[Packed, Links]:
     """A network with each noisy node as a chain of helpers: the leak's level, then the strongest after each cause.
 
     The node itself names the last helper's level by its own states.
@@ -116,23 +143,45 @@ class NoisyNode(Node):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._variable!r} with {len(self._parents)} causes>"
 
-    def _default_states(self) -> Labels:
-        raise NotImplementedError
-
-    def _influences(self, family: Sequence[Labels]) -> Influences:
-        """`family` has the states of the parents and then the variable."""
-        raise NotImplementedError
-
 
 class NoisyOr(NoisyNode):
     """An effect that each present cause brings about with its own probability, its strength.
 
-    `leak` is the probability of the effect when no cause is present. A variable is present in the
-    state that True matches. Otherwise give `present`: one label, for each variable that has it, or a
-    mapping from variable to label.
+    It needs one number for each cause, and queries never form its full table.
+
+    Parameters
+    ----------
+    variable : str or int
+        The variable's name.
+    causes : mapping
+        From each cause to its strength.
+    leak : float, default 0
+        The probability of the effect when no cause is present.
+    present : label or mapping, optional
+        The state that means present: one label, for each variable that has it, or a mapping from variable to label. By
+        default it is the state that True matches, such as "yes" or 1.
+
+    Raises
+    ------
+    InputError
+        If a strength or the leak is not from 0 to 1.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> fever = sepset.NoisyOr("fever", {"flu": 0.8, "cold": 0.5})
+    >>> net = sepset.BayesNet([sepset.CPT("flu", [0.9, 0.1]), sepset.CPT("cold", [0.7, 0.3]), fever])
+    >>> sepset.infer(net, {"flu": 1, "cold": 1}).marginal("fever")
+    P(fever) = {0: 0.1, 1: 0.9}
     """
 
-    def __init__(self, variable: Any, causes: Mapping[Any, float], leak: float = 0.0, present: Any = None) -> None:
+    def __init__(
+        self,
+        variable: Label,
+        causes: Mapping[Any, float],
+        leak: float = 0.0,
+        present: Label | Mapping[Any, Label] | None = None,
+    ) -> None:
         super().__init__(variable, causes)
         numbers = as_floats(
             [*(strength for _, strength in causes.items()), leak], f"the strengths and leak of {self._variable!r}"
@@ -140,14 +189,16 @@ class NoisyOr(NoisyNode):
         if numbers.ndim != 1 or not ((numbers >= 0) & (numbers <= 1)).all():
             raise InputError(f"the strengths and leak of {self._variable!r} must each be a number from 0 to 1")
         *self._strengths, self._leak = numbers.tolist()
-        self._present = dict(present.items()) if hasattr(present, "items") else present
+        self._present = dict(present.items()) if present is not None and hasattr(present, "items") else present
 
     @property
     def strengths(self) -> dict[Label, float]:
+        """Each cause's probability of bringing about the effect by itself."""
         return dict(zip(self._parents, self._strengths))
 
     @property
     def leak(self) -> float:
+        """The probability of the effect when no cause is present."""
         return float(self._leak)
 
     def _default_states(self) -> Labels:
@@ -169,25 +220,46 @@ class NoisyOr(NoisyNode):
                 )
         return [states.state(given.get(i, True), members.labels[i]) for i, states in enumerate(family)]
 
-    def _influences(self, family: Sequence[Labels]) -> Influences:
+    def _bind(self, family: Sequence[Labels]) -> Influences:
         *causes, effect = self._present_states(family)
         first = starts([len(states) for states in family[:-1]])
         table = np.zeros((first[-1], 2))
         table[first[:-1] + np.array(causes, np.int64), 1] = self._strengths
         table[:, 0] = 1 - table[:, 1]
         rows = [table[begin:end] for begin, end in pairwise(first.tolist())]
-        return Influences([1 - effect, effect], np.array([1 - self._leak, self._leak]), rows)
+        return Influences(self, [1 - effect, effect], np.array([1 - self._leak, self._leak]), rows, causes)
 
 
 class NoisyMax(NoisyNode):
     """A graded effect that takes the strongest of the levels that its causes, and the leak, bring about.
 
-    `levels` is the effect's labels, from off to strongest. `causes` maps each cause to its rows: for
-    each of its states, the effect's distribution over the levels if that cause acted alone. The rows
-    may be a mapping from the cause's labels. `leak` is the distribution when no cause acts.
+    Parameters
+    ----------
+    variable : str or int
+        The variable's name.
+    causes : mapping
+        From each cause to its rows: for each of its states, the effect's distribution over the levels if that cause
+        acted alone. The rows may be a mapping from the cause's labels.
+    leak : array
+        The distribution over the levels when no cause acts.
+    levels : list
+        The effect's labels, from off to strongest.
+
+    Raises
+    ------
+    InputError
+        If a row is not a distribution over the levels.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> rows = [[1, 0, 0], [0.2, 0.5, 0.3]]
+    >>> fever = sepset.NoisyMax("fever", {"flu": rows}, leak=[1, 0, 0], levels=["none", "mild", "high"])
+    >>> sepset.infer(sepset.BayesNet([sepset.CPT("flu", [0.9, 0.1]), fever])).marginal("fever")
+    P(fever) = {'none': 0.92, 'mild': 0.05, 'high': 0.03}
     """
 
-    def __init__(self, variable: Any, causes: Mapping[Any, Any], leak: Any, levels: Any) -> None:
+    def __init__(self, variable: Label, causes: Mapping[Any, Numbers], leak: Numbers, levels: Iterable[Label]) -> None:
         super().__init__(variable, causes)
         name = self._variable
         self._levels = as_labels(levels, f"the levels of {name!r}")
@@ -201,19 +273,21 @@ class NoisyMax(NoisyNode):
 
     @property
     def levels(self) -> tuple[Label, ...]:
+        """The effect's labels, from off to strongest."""
         return self._levels
 
     @property
     def leak(self) -> Floats:
-        return shaped(self._leak._rows_for([Labels(self._levels)]), [len(self._levels)])
+        """The distribution over the levels when no cause acts."""
+        return shaped(self._leak._bind([Labels(self._levels)]), [len(self._levels)])
 
     def _default_states(self) -> Labels:
         return Labels(self._levels)
 
-    def _influences(self, family: Sequence[Labels]) -> Influences:
+    def _bind(self, family: Sequence[Labels]) -> Influences:
         levels = [family[-1].state(label, self._variable) for label in self._levels]
         if len(set(levels)) < len(levels):
             raise InputError(f"the levels of {self._variable!r} name one state twice: {list(self._levels)}")
         own = Labels(self._levels)
-        rows = [table._rows_for([states, own]) for table, states in zip(self._tables, family)]
-        return Influences(levels, self.leak, rows)
+        rows = [table._bind([states, own]) for table, states in zip(self._tables, family)]
+        return Influences(self, levels, self.leak, rows)

@@ -13,11 +13,11 @@ from sepset.engines.estimate import Accuracy
 from sepset.errors import TooExpensive
 from sepset.model.bayesnet import BayesNet
 from sepset.model.factor import Factor
-from sepset.model.factorgraph import FactorGraph
-from sepset.model.labels import Label
-from sepset.query.posterior import Posterior, infer
+from sepset.model.factorgraph import graph_of
+from sepset.query.posterior import Posterior, infer, inference_of
 from sepset.query.results import Distribution
 from sepset.textbook.steps import Step, Table
+from sepset.typing import Label
 
 MOST_NODES, MOST_ROWS, MOST_ENTRIES = 400, 20_000, 500_000
 
@@ -46,19 +46,19 @@ def _too_large(what: str, count: int, unit: str, limit: int) -> TooExpensive:
     )
 
 
-class Blackboard:
+class Recorder:
     def __init__(self, posterior: Posterior, target: Any) -> None:
         self.posterior, self.model, self.evidence = posterior, posterior.model, posterior.evidence
-        model, whole = self.model, self.model._packed.graph
-        self.target: Label | None = None if target is None else model.variables[model._names.variable(target)]
+        model, whole = self.model, self.model.data.packed.graph
+        self.target: Label | None = None if target is None else model.variables[model.data.names.variable(target)]
         if (count := len(whole.cards) + len(whole.start) - 1) > MOST_NODES:
             raise _too_large("the model has", count, "variables and factors", MOST_NODES)
-        for scope in model._scopes():
+        for scope in model.data.scopes():
             self.check_rows(scope)
-        self.graph = FactorGraph._of(model._names, model._states, model._tabulated())
+        self.graph = graph_of(model.data.names, model.data.states, model.data.tabulated())
         self.factors = [Table(self._name_of(i, factor), factor) for i, factor in enumerate(self.graph.factors)]
-        hard, soft = posterior._evidence
-        self.observed = {model.variables[v]: model._states[v].labels[state] for v, state in sorted(hard.items())}
+        hard, soft = inference_of(posterior).evidence
+        self.observed = {model.variables[v]: model.data.states[v].labels[state] for v, state in sorted(hard.items())}
         # The evidence as tables: a 1 at the state observed, or a likelihood's weights.
         self.findings: dict[Label, Table] = {}
         for v, weights in sorted([*soft.items(), *((v, np.arange(whole.cards[v]) == s) for v, s in hard.items())]):
@@ -83,11 +83,11 @@ class Blackboard:
             raise _too_large("one table would have", rows, "rows", MOST_ROWS)
 
     def in_order(self, variables: Iterable[Label]) -> tuple[Label, ...]:
-        return tuple(sorted(set(variables), key=self.model._names.exact.__getitem__))
+        return tuple(sorted(set(variables), key=self.model.data.names.exact.__getitem__))
 
     def factor(self, variables: Sequence[Label], table: Any = 1.0) -> Factor:
         self.check_rows(variables)
-        states = [self.model._states[self.model._names.exact[v]] for v in variables]
+        states = [self.model.data.states[self.model.data.names.exact[v]] for v in variables]
         shape = [len(each) for each in states]
         return Factor._of(variables, states, shape, np.broadcast_to(np.asarray(table, float), math.prod(shape)), False)
 
@@ -131,7 +131,7 @@ class Blackboard:
 
     def normalised(self, factor: Factor) -> Factor:
         if factor.max_out(factor.variables).log_table == -math.inf:
-            raise self.posterior._impossible()
+            raise inference_of(self.posterior).impossible()
         return factor.normalize()
 
     def distribution(self, belief: Factor, kind: type[Distribution] = Distribution) -> Distribution:

@@ -1,0 +1,59 @@
+"""The engines that a model keeps between questions. They are imported on first use, since they load Numba."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sepset.model.data import ModelData, per_model
+from sepset.model.evidence import Evidence
+from sepset.model.packed import PARITY
+from sepset.options import thread_count
+
+if TYPE_CHECKING:
+    from sepset.engines.chains.chains import Chains
+    from sepset.engines.exact.plan_cache import PlanCache
+    from sepset.engines.propagation.graph import MessageGraph
+
+_WIDEST_TABLE = 4096  # entries, of a compact node
+
+
+@per_model
+def plan_cache(model: ModelData) -> PlanCache:
+    from sepset.engines.exact.plan_cache import PlanCache
+    from sepset.engines.exact.problem.build import ProblemBuilder
+
+    packed, links = model.unfolded()
+    return PlanCache(ProblemBuilder(packed, model.directed, len(model.names), links))
+
+
+def message_graph(model: ModelData, *, tables: bool = False, maximising: bool = False) -> MessageGraph:
+    """The factor graph on which messages pass.
+
+    A parity check has a rule of its own, unless `tables` are asked for. Then, and when `maximising`, a compact node
+    becomes its full table if that is small, since helper variables are only right for sums.
+    """
+    if model.compact:
+        return _message_graph(model, "tabulated" if tables or maximising else "unfolded")
+    checks = not (tables or model.directed) and (model.packed.kinds == PARITY).any()
+    return _message_graph(model, "packed" if checks else "unfolded")
+
+
+@per_model
+def _message_graph(model: ModelData, form: str) -> MessageGraph:
+    from sepset.engines.propagation.graph import MessageGraph
+
+    if form == "tabulated":
+        return MessageGraph(model.tabulated(_WIDEST_TABLE), len(model.names))
+    return MessageGraph(model.packed if form == "packed" else model.unfolded()[0], len(model.names))
+
+
+def chain_engine(model: ModelData, evidence: Evidence, threads: int | None) -> Chains:
+    """A Chain's scores with the evidence in them, for the forward-backward and Viterbi kernels."""
+    from sepset.engines.chains.chains import Chains
+
+    assert model.pairwise is not None
+    unary, tables = model.pairwise.with_evidence(evidence.hard, evidence.soft), model.pairwise.tables
+    steps = tables[0] if len(tables) == 1 else np.concatenate((np.zeros((1, *tables.shape[1:])), tables))[: len(unary)]
+    return Chains(unary, steps, np.array([0, len(unary)]), threads=thread_count(threads), strict=True)

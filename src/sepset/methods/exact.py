@@ -1,0 +1,255 @@
+"""Exact inference, as short calls to the tasks of the exact engine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sepset.engines.estimate import NOTHING, Best, Estimate, proven
+from sepset.errors import InputError
+from sepset.methods.base import NO_SAMPLES, Asked, Codes, Method, Scores
+from sepset.methods.engines import chain_engine, plan_cache
+from sepset.methods.fields import MAX_MEMORY, THREADS, Option, choice
+from sepset.model.data import ModelData, per_model
+from sepset.model.evidence import Cases, Evidence
+from sepset.model.labels import as_labels
+from sepset.options import check_choice, check_positive, generator, thread_count
+from sepset.runtime.cluster import Cluster, is_client
+from sepset.runtime.memory import default_budget, parse_bytes
+from sepset.typing import Label, Seed
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from sepset.engines.chains.chains import Chains
+    from sepset.engines.exact.executor import Result
+    from sepset.engines.exact.limits import Options
+
+
+ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
+EFFORTS = ("auto", "quick", "thorough")
+
+_SURELY_FEW = 16  # assignments
+# Of each further assignment: for itself and its rivals that wait, and for each factor that is traced back through.
+_BYTES_EACH, _SECONDS_EACH, _SECONDS_A_FACTOR = 2000, 3e-5, 7e-7
+
+
+def _check_order(order: object, what: str) -> None:
+    if isinstance(order, str):
+        check_choice(order, "order, unless it is a list,", ORDERS)
+
+
+def parse_order(text: str | None) -> str | list[str] | None:
+    return text if text is None or text in ORDERS else text.split(",")
+
+
+_ORDER = Option(
+    _check_order, str, "A,B,...", f"Variables to eliminate first, or one of {', '.join(ORDERS)}.", True, parse_order
+)
+_MAX_SECONDS = Option(check_positive, float, "S", "Refuse work that is estimated to take longer; by default 3600.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact(Method, name="exact"):
+    """Exact inference by variable elimination. It is the default method.
+
+    Parameters
+    ----------
+    max_memory : int or str, optional
+        Bytes, or text such as "2GB". By default half of what the process may use. A model that needs more is run by
+        recomputing and slicing, which takes longer.
+    max_seconds : float, default 3600
+        Work that is estimated to take longer is refused with TooExpensive.
+    order : str or list, optional
+        "min-fill", "weighted-min-fill", "min-degree", "min-weight", or a list of variables to eliminate first. By
+        default sepset searches.
+    effort : {"auto", "quick", "thorough"}, default "auto"
+        "auto" searches for a plan in proportion to the work, and "quick" takes the first order. "thorough" searches for
+        up to a few seconds, and prepares the model for any later evidence.
+    threads : int, optional
+        By default, every core that the process may use.
+    client : dask.distributed.Client, optional
+        The slices of a heavy query are spread over its workers. `max_memory` is then for each worker, and by default
+        half of what the smallest may use.
+
+    Raises
+    ------
+    InputError
+        If an option is not valid.
+
+    Examples
+    --------
+    >>> import sepset
+    >>> method = sepset.Exact(max_memory="100MB", order="min-fill")
+    >>> sepset.infer(sepset.example("asia"), method=method).marginal("lung")
+    P(lung) = {'yes': 0.055, 'no': 0.945}
+    """
+
+    max_memory: int | str | None = field(default=None, metadata=MAX_MEMORY)
+    max_seconds: float = field(default=3600.0, metadata=_MAX_SECONDS.metadata)
+    order: str | Iterable[Label] | None = field(default=None, metadata=_ORDER.metadata)
+    effort: str = field(default="auto", metadata=choice(EFFORTS, "How long to search for a plan"))
+    threads: int | None = field(default=None, metadata=THREADS)
+    client: Client | None = None
+
+    answers = "everything"
+    always_exact = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.client is not None and not is_client(self.client):
+            raise InputError(f"client must be a dask.distributed.Client, not {self.client!r:.80}")
+        if not isinstance(self.order, str | None):
+            object.__setattr__(self, "order", as_labels(self.order, "the variables of the order"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Defaults are those of the machine that runs the query.
+        return {name: value for name, value in vars(self).items() if name != "_options"} | {"client": None}
+
+    def marginals(self, model: ModelData, evidence: Evidence, asked: Asked) -> Estimate:
+        if model.is_chain and (chain := self._chain(model, evidence)):
+            if asked == []:
+                return proven(NOTHING, float(chain.log_z()[0]), whole=False)
+            (log_z,), marginals, pairs = chain.smooth()
+            return proven(np.append(marginals[:, : pairs.shape[-1]], 0.0), float(log_z))
+        result = _marginals_task(model)(evidence, asked, engine_options(self, model))
+        return proven(result.values, result.log_z, 1, asked is None)
+
+    def joint(self, model: ModelData, evidence: Evidence, asked: list[int]) -> Estimate:
+        from sepset.engines.exact.tasks.marginals import joint
+
+        result = joint(plan_cache(model), evidence, asked, engine_options(self, model))
+        return proven(result.values[:-1], result.log_z)
+
+    def sample(self, model: ModelData, evidence: Evidence, count: int, seed: Seed) -> tuple[Codes, Estimate]:
+        from sepset.engines.sampling.forward import exact_samples
+
+        options = engine_options(self, model)
+        check_samples_fit(model, count, options)
+        rng = generator(seed)
+        states: Codes | None
+        if model.is_chain and (chain := self._chain(model, evidence)):
+            states = None if (paths := chain.samples(count, rng)) is None else paths.T
+        else:
+            states = exact_samples(plan_cache(model), evidence, count, rng, options)
+        return NO_SAMPLES if states is None else (states, proven(NOTHING, math.nan))
+
+    def best(self, model: ModelData, evidence: Evidence, asked: Asked, count: int) -> list[Best]:
+        if count > _SURELY_FEW:
+            count = _within_limits(model, evidence, asked, count, engine_options(self, model))
+        if asked is None and model.is_chain and (chain := self._chain(model, evidence)):
+            return [Best(score, path, score) for score, path in chain.n_best(count)]
+        from sepset.engines.exact.tasks.maxima import most_probable
+
+        return most_probable(plan_cache(model), evidence, asked, count, engine_options(self, model))
+
+    def score_cases(self, model: ModelData, cases: Cases, targets: list[int]) -> Scores:
+        from sepset.engines.exact.tasks.cases import score_cases
+
+        return Scores(*score_cases(plan_cache(model), cases, targets, engine_options(self, model)))
+
+    def complete_cases(self, model: ModelData, cases: Cases) -> tuple[Codes, bool]:
+        from sepset.engines.exact.tasks.completion import complete_cases
+
+        states = complete_cases(plan_cache(model), cases, engine_options(self, model))
+        return super().complete_cases(model, cases) if states is None else (states, True)
+
+    def as_exact(self, question: str) -> Exact:
+        return self
+
+    def check(self, model: ModelData) -> None:
+        if type(self.order) is tuple:
+            model.positions(self.order, "the order")
+
+    def _chain(self, model: ModelData, evidence: Evidence) -> Chains | None:
+        """The chain kernels, unless the user chose an order."""
+        from sepset.engines.exact.limits import check_time, too_large
+
+        if self.order or model.pairwise is None:
+            return None
+        (length, k), limits = model.pairwise.unary.shape, self._options.limits
+        if (needed := 8 * (5 * length * k + 4 * model.pairwise.tables.size)) > max(limits.memory, 2**20):
+            raise too_large("this chain", needed, limits, "about a shorter one")
+        check_time("this chain", 2 * length * k * k, limits)
+        return chain_engine(model, evidence, self.threads)
+
+    @cached_property
+    def _options(self) -> Options:
+        from sepset.engines.exact.limits import Limits, Options
+        from sepset.planning.greedy import HEURISTICS
+        from sepset.planning.search import Strategy
+
+        cluster = None if self.client is None else Cluster.of(self.client)
+        memory = cluster.memory if cluster else default_budget()
+        memory = memory if self.max_memory is None else parse_bytes(self.max_memory, "max_memory")
+        heuristic = HEURISTICS[self.order] if isinstance(self.order, str) else None
+        strategy = Strategy(heuristic, threads=thread_count(self.threads))
+        return Options(Limits(memory, float(self.max_seconds), cluster), strategy, self.effort)
+
+
+EXACT = Exact()
+GLANCE = Exact(max_seconds=0.1, effort="quick")  # for a side question that is not worth a wait
+
+
+def require_exact(method: object, what: str) -> Exact:
+    if not isinstance(method, Exact):
+        raise InputError(f"{what} needs exact inference: use Exact, not {method!r}")
+    return method
+
+
+def engine_options(method: Exact, model: ModelData | None = None) -> Options:
+    """The method's options as the exact engine takes them, fitted to a model if one is given."""
+    # A cluster is looked at anew for each question, since its workers come and go.
+    options = (method if method.client is None else replace(method))._options
+    if model and model.compact:
+        # Thousands of chains can take a greedy order long to get nowhere, so there it gives up sooner.
+        most_work = 1e7 + 200.0 * len(plan_cache(model).builder.packed.graph.variables)
+        options = options._replace(strategy=options.strategy._replace(most_work=most_work))
+    if type(method.order) is not tuple or model is None:
+        return options
+    listed = model.positions(method.order, "the order")
+    stages = np.full(len(plan_cache(model).builder.cards), len(listed))
+    stages[listed] = np.arange(len(listed))
+    return options._replace(strategy=options.strategy._replace(stages=stages))
+
+
+@per_model
+def _marginals_task(model: ModelData) -> Callable[[Evidence, Asked, Options], Result]:
+    """Kept with the model, since even an import statement would be a tenth of a prepared query's time."""
+    from sepset.engines.exact.tasks.marginals import marginals
+
+    return partial(marginals, plan_cache(model))
+
+
+def check_samples_fit(model: ModelData, count: int, options: Options) -> None:
+    from sepset.engines.exact.limits import too_large
+
+    if (needed := 4 * count * len(model.names)) > max(options.limits.memory, 2**24):
+        raise too_large(f"a table of {count:,} samples", needed, options.limits)
+
+
+def _within_limits(model: ModelData, evidence: Evidence, asked: Asked, count: int, options: Options) -> int:
+    """Refuses more assignments than fit the method's limits. Those that are impossible do not count."""
+    from sepset.engines.exact.limits import check_time, too_large
+    from sepset.engines.exact.plan_cache import PlanCache
+    from sepset.engines.exact.problem.build import ProblemBuilder
+    from sepset.engines.exact.tasks.marginals import marginals
+    from sepset.planning.search import COST_PER_SECOND
+
+    size, seconds = _BYTES_EACH + 8 * len(model.names), _SECONDS_EACH + _SECONDS_A_FACTOR * len(model.packed.at)
+    if count > min(options.limits.memory / size, options.limits.seconds / seconds):
+        packed = model.unfolded()[0]
+        support = PlanCache(ProblemBuilder(packed.support(), False, len(model.names)))
+        allowed = evidence._replace(soft={v: np.sign(weights) for v, weights in evidence.soft.items()})
+        log_possible = marginals(support, allowed, [], options).log_z
+        log_possible = min(log_possible, np.log(model.cards[asked]).sum()) if asked is not None else log_possible
+        count = min(count, 1 + round(math.exp(min(log_possible, 700))))
+        if count * size > max(options.limits.memory, 2**20):
+            raise too_large(f"a list of {count:,} assignments", count * size, options.limits, "for fewer")
+        check_time(f"finding {count:,} assignments", count * seconds * COST_PER_SECOND, options.limits)
+    return max(count, 2)

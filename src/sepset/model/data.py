@@ -1,0 +1,149 @@
+"""A model by position, as the layers above see it. Every model has one of these as its `data`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, wraps
+from typing import Any, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.labels import Labels, numbered
+from sepset.model.nodes.base import Compact
+from sepset.model.packed import Links, Packed
+from sepset.model.pairwise import Pairwise
+from sepset.model.parity import with_tables
+from sepset.typing import Label
+
+T = TypeVar("T")
+D = TypeVar("D", bound="ModelData")
+Key = TypeVarTuple("Key")
+
+
+class ModelData:
+    """Variables, states and factors, each known by its position. Nothing here changes once it is made."""
+
+    directed = False  # True if factor i is the distribution of variable i given the rest of its scope.
+    is_chain = False  # True if edge i of `pairwise` joins the variables i and i + 1.
+    pairwise: Pairwise | None = None  # the arrays that it was made from, if it was
+    compact: Mapping[int, Compact] = {}  # the nodes whose tables in `packed` are empty
+
+    def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed) -> None:
+        self.names, self.states, self.packed = names, states, packed
+        self.cache: dict[Any, Any] = {}  # for `per_model`
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+    @cached_property
+    def variables(self) -> tuple[Label, ...]:
+        return self.names.labels
+
+    @cached_property
+    def cards(self) -> Ints:
+        """The number of states of each variable."""
+        return self.packed.graph.cards
+
+    @cached_property
+    def first_state(self) -> Ints:
+        """Where each variable begins in a vector with an entry for every state of every variable."""
+        return starts(self.cards)
+
+    def positions(self, names: Iterable[Any], what: str) -> list[int]:
+        """The positions of the variables that a user named, which must be distinct."""
+        found = [self.names.variable(name) for name in names]
+        if len(set(found)) < len(found):
+            twice = next(v for i, v in enumerate(found) if v in found[:i])
+            raise InputError(f"{self.variables[twice]!r} stands twice in {what}")
+        return found
+
+    def scopes(self) -> Iterator[list[Label]]:
+        """The names of each factor's variables."""
+        graph, names = self.packed.graph, self.variables
+        return ([names[v] for v in graph.scope(f)] for f in range(len(graph.start) - 1))
+
+    def unfolded(self) -> tuple[Packed, Links | None]:
+        """The model as small plain tables. Helper variables, if it needs any, come after its own."""
+        return with_tables(self.packed, helpers=True), None
+
+    def tabulated(self, most_entries: float = math.inf) -> Packed:
+        """The model with a full table for every factor, but for compact nodes with more entries than this."""
+        return with_tables(self.packed, helpers=False)
+
+
+class PairwiseData(ModelData):
+    """A model made from arrays. It is packed only on demand, since cuts and chains work on the arrays."""
+
+    pairwise: Pairwise
+
+    def __init__(self, pairwise: Pairwise, states: Labels | None, is_chain: bool = False) -> None:
+        n, k = pairwise.unary.shape
+        self.names, self.states = Labels(range(n)), [states or numbered(k)] * n
+        self.pairwise, self.is_chain, self.cache = pairwise, is_chain, {}
+
+    @cached_property
+    def packed(self) -> Packed:  # type: ignore[override]
+        return self.pairwise.packed()
+
+    @cached_property
+    def cards(self) -> Ints:
+        return np.full(*self.pairwise.unary.shape)
+
+
+class NetworkData(ModelData):
+    """A Bayesian network. The scope of factor v is the parents of variable v, and then v."""
+
+    directed = True
+
+    def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed, compact: Mapping[int, Compact]) -> None:
+        super().__init__(names, states, packed)
+        self.compact = compact
+
+    def parents(self, variable: int) -> list[int]:
+        return self.packed.graph.scope(variable)[:-1]
+
+    def family(self, variable: int) -> list[Labels]:
+        """The states of each of its parents, and then its own."""
+        return [self.states[v] for v in self.packed.graph.scope(variable)]
+
+    def rows(self, variable: int) -> Floats:
+        """Its table, with a row for each combination of its parents' states."""
+        if variable in self.compact:
+            return self.compact[variable].table()
+        return self.packed.table(variable).reshape(-1, len(self.states[variable]))
+
+    def unfolded(self) -> tuple[Packed, Links | None]:
+        return _unfold(self.packed, self.compact)
+
+    def tabulated(self, most_entries: float = math.inf) -> Packed:
+        if not self.compact:
+            return self.packed
+        wide = {v: node for v, node in self.compact.items() if node.full_size > most_entries}
+        tables = [np.empty(0) if v in wide else self.rows(v) for v in range(len(self.names))]
+        at, values = starts([table.size for table in tables])[:-1], np.concatenate(tables, axis=None)
+        return _unfold(self.packed._replace(at=at, values=values), wide)[0]
+
+
+def _unfold(packed: Packed, compact: Mapping[int, Compact]) -> tuple[Packed, Links | None]:
+    """Each kind of node unfolds all of its own at once."""
+    links = []
+    for kind in dict.fromkeys(type(node) for node in compact.values()):
+        packed, more = kind.unfold(packed, {v: node for v, node in compact.items() if type(node) is kind})
+        links.append(more)
+    return packed, Links(*np.concatenate(links, axis=1)) if links else None
+
+
+def per_model(make: Callable[[D, *Key], T]) -> Callable[[D, *Key], T]:
+    """Like `functools.cache`, for a function of a model's data. What it keeps dies with the model."""
+
+    @wraps(make)
+    def kept(model: D, *key: *Key) -> T:
+        found: T | None = model.cache.get((make, key))
+        if found is None:
+            found = model.cache.setdefault((make, key), make(model, *key))
+        return found
+
+    return kept

@@ -1,0 +1,86 @@
+"""What a network needs from a node: its states, and the factors that it becomes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
+
+from sepset.model.arrays import Floats
+from sepset.model.labels import Labels
+from sepset.model.packed import Links, Packed
+from sepset.typing import Label
+
+
+class Node(ABC):
+    """A variable of a network, with its distribution given its parents."""
+
+    _variable: Label
+    _parents: tuple[Label, ...]
+
+    @property
+    def variable(self) -> Label:
+        """The variable's name."""
+        return self._variable
+
+    @property
+    def parents(self) -> tuple[Label, ...]:
+        """The parents' names, in order."""
+        return self._parents
+
+    @abstractmethod
+    def _default_states(self) -> Labels:
+        """The variable's states if the network declares none. Any that it declares must be as many."""
+
+    @abstractmethod
+    def _bind(self, family: Sequence[Labels]) -> Floats | Compact:
+        """The distribution by position, as a table's rows or in a compact form.
+
+        `family` has the states of each parent and then those of the variable.
+        """
+
+
+class ParameterRow(NamedTuple):
+    """Some parameters of a compact node that sum to 1, as sensitivity analysis lists them."""
+
+    kind: str
+    cause: int | None  # which parent it belongs to
+    given: int  # and which of that parent's states
+    states: Sequence[int]  # the variable's state that each parameter is for
+    values: Floats
+    terms: list[list[int]]  # for each, the entries of the unfolded tables that it is a term of
+    given_by_user: list[bool]  # The others only follow from these.
+
+
+class Compact(ABC):
+    """A node's distribution by position, held in fewer numbers than its table would have."""
+
+    node: Node
+
+    @property
+    @abstractmethod
+    def full_size(self) -> int:
+        """The number of entries that its table would have."""
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> int:
+        """The number of its free parameters."""
+
+    @property
+    @abstractmethod
+    def default_state(self) -> int:
+        """The state that takes whatever probability the parameters leave."""
+
+    @abstractmethod
+    def table(self) -> Floats:
+        """The rows of its table. It raises TooExpensive if they are too many."""
+
+    @classmethod
+    @abstractmethod
+    def unfold(cls, packed: Packed, nodes: Mapping[int, Self]) -> tuple[Packed, Links]:
+        """The network with all these nodes as small factors. Helper variables and their factors come last."""
+
+    @abstractmethod
+    def parameter_rows(self, unfolded: Packed, variable: int) -> Iterator[ParameterRow]:
+        """Its parameters, and where they stand in the tables that `unfold` made."""

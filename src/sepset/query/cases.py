@@ -1,0 +1,238 @@
+"""Questions about every row of a table of cases."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.methods.base import Method
+from sepset.methods.exact import EXACT
+from sepset.model.arrays import Floats
+from sepset.model.base import Model, check_model
+from sepset.model.data import ModelData
+from sepset.model.labels import UNKNOWN, one_or_many
+from sepset.query.lazy import lazily
+from sepset.query.scored import Encoded, Scored
+from sepset.runtime.cluster import is_lazy
+from sepset.tables.columns import positions_in
+from sepset.tables.frames import Coded
+from sepset.typing import Names, TableLike
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+
+def predict_proba(
+    model: Model, frame: TableLike, targets: Names, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+) -> TableLike:
+    """Compute the targets' probabilities for each row of a table.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    frame : pandas, Polars, Arrow or Dask table, or array of int
+        A row for each case. Columns are matched to variables by name, and empty cells are unobserved. An array holds
+        state positions, with a column for each variable and -1 for missing.
+    targets : str, int or list
+        The variables to ask about. A target's own column is never evidence.
+    method : Method, default Exact()
+        How to compute the answers.
+    errors : {"raise", "null"}, default "raise"
+        What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
+        the number of such rows.
+    ignore : str or list, optional
+        Columns to pass over, even if they are variables or look like misspellings of one.
+
+    Returns
+    -------
+    table
+        Of the same kind as `frame`, with columns such as "lung=yes". A Dask frame gives a lazy one.
+
+    Raises
+    ------
+    InputError
+        If a cell is no state of its variable, or a column looks like a misspelt variable.
+    ImpossibleEvidence
+        If a row has probability zero. It names the row.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> cases = pd.DataFrame({"smoke": ["yes", "no"], "xray": ["yes", None]})
+    >>> sepset.predict_proba(sepset.example("asia"), cases, "lung").round(3)
+       lung=yes  lung=no
+    0     0.646    0.354
+    1     0.010    0.990
+    """
+    if is_lazy(frame):
+        return lazily(predict_proba, model, frame, method, targets=targets, errors=errors, ignore=ignore)
+    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore)
+    scored.warn()
+    return scored.marginals.T.copy() if scored.frame is None else scored.result(scored.probabilities())
+
+
+def predict(
+    model: Model, frame: TableLike, targets: Names, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+) -> TableLike:
+    """Find each target's most probable label for each row of a table. Of equally probable labels, it takes the first.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    frame : pandas, Polars, Arrow or Dask table, or array of int
+        A row for each case. Columns are matched to variables by name, and empty cells are unobserved. An array holds
+        state positions, with a column for each variable and -1 for missing.
+    targets : str, int or list
+        The variables to ask about. A target's own column is never evidence.
+    method : Method, default Exact()
+        How to compute the answers.
+    errors : {"raise", "null"}, default "raise"
+        What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
+        the number of such rows.
+    ignore : str or list, optional
+        Columns to pass over, even if they are variables or look like misspellings of one.
+
+    Returns
+    -------
+    table
+        Of the same kind as `frame`, with a column for each target.
+
+    Raises
+    ------
+    InputError
+        If a cell is no state of its variable, or a column looks like a misspelt variable.
+    ImpossibleEvidence
+        If a row has probability zero. It names the row.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> cases = pd.DataFrame({"smoke": ["yes", "no"], "xray": ["yes", None]})
+    >>> sepset.predict(sepset.example("asia"), cases, "lung")["lung"].tolist()
+    ['yes', 'no']
+    """
+    if is_lazy(frame):
+        return lazily(predict, model, frame, method, targets=targets, errors=errors, ignore=ignore)
+    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore)
+    scored.warn()
+    best = scored.labels()
+    return np.stack([each.codes for each in best.values()], axis=1) if scored.frame is None else scored.result(best)
+
+
+def score_samples(
+    model: Model, frame: TableLike, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+) -> Floats | dd.Series:
+    """Compute log P(row) for each row of a table.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    frame : pandas, Polars, Arrow or Dask table, or array of int
+        A row for each case. Columns are matched to variables by name, and empty cells are unobserved. An array holds
+        state positions, with a column for each variable and -1 for missing.
+    method : Method, default Exact()
+        How to compute the answers.
+    errors : {"raise", "null"}, default "raise"
+        What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
+        the number of such rows.
+    ignore : str or list, optional
+        Columns to pass over, even if they are variables or look like misspellings of one.
+
+    Returns
+    -------
+    numpy.ndarray
+        With -inf for an impossible row. A Dask frame gives a lazy Series.
+
+    Raises
+    ------
+    InputError
+        If a cell is no state of its variable, or a column looks like a misspelt variable.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> sepset.score_samples(sepset.example("asia"), pd.DataFrame({"lung": ["yes", "no"]})).round(3)
+    array([-2.9  , -0.057])
+    """
+    if is_lazy(frame):
+        return lazily(score_samples, model, frame, method, errors=errors, ignore=ignore)
+    scored = Scored(check_model(model), frame, [], method, errors, ignore)
+    scored.warn()
+    return scored.log_probabilities()
+
+
+def impute(
+    model: Model, frame: TableLike, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+) -> TableLike:
+    """Fill each row's missing cells from its most probable explanation.
+
+    Variables with no column take part in that explanation, but get no column.
+
+    Parameters
+    ----------
+    model : Model
+        A BayesNet, a FactorGraph or a Chain.
+    frame : pandas, Polars, Arrow or Dask table, or array of int
+        A row for each case. Columns are matched to variables by name, and empty cells are unobserved. An array holds
+        state positions, with a column for each variable and -1 for missing.
+    method : Method, default Exact()
+        How to compute the answers.
+    errors : {"raise", "null"}, default "raise"
+        What to do with a row that has an unknown label or is impossible. "null" leaves it as it was, and warns.
+    ignore : str or list, optional
+        Columns to pass over, even if they are variables or look like misspellings of one.
+
+    Returns
+    -------
+    table
+        Of the same kind as `frame`. Every cell of a variable is the model's label, and other columns are as they were.
+
+    Raises
+    ------
+    InputError
+        If a cell is no state of its variable, or a column looks like a misspelt variable.
+    ImpossibleEvidence
+        If a row has probability zero. It names the row.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import sepset
+    >>> cases = pd.DataFrame({"dysp": ["yes", "no"], "bronc": [None, "yes"]})
+    >>> sepset.impute(sepset.example("asia"), cases)["bronc"].tolist()
+    ['yes', 'yes']
+    """
+    if is_lazy(frame):
+        return lazily(impute, model, frame, method, errors=errors, ignore=ignore)
+    encoded = Encoded(check_model(model), frame, [], method, errors, ignore)
+    states, encoded.exact = method.complete_cases(model.data, encoded.cases)
+    encoded.mark_impossible(np.asarray((states < 0).any(axis=1)))
+    encoded.warn()
+    if encoded.frame is None:
+        return np.where(encoded.failed[:, None], positions_in(frame), states)
+    filled = {}
+    for (column, v), given in zip(encoded.columns.items(), encoded.cases.codes):
+        codes = np.where(encoded.failed, given, states[:, v])
+        labels = model.data.states[v].labels
+        if (unknown := encoded.failed & (given < 0)).any():  # What a bad cell said is not lost.
+            old = encoded.frame.coded(column)
+            extra = {i: value for i, value in enumerate(old.values) if model.data.states[v].cell(value) == UNKNOWN}
+            for i, value in extra.items():
+                codes[unknown & (old.codes == i)], labels = len(labels), (*labels, value)
+        filled[column] = Coded(codes, labels)
+    return encoded.annotated(encoded.frame.filled(filled))
+
+
+def _targets(model: ModelData, targets: Names) -> list[int]:
+    found = model.positions(one_or_many(targets), "the targets")
+    if not found:
+        raise InputError("name at least one target")
+    return found

@@ -1,0 +1,1 @@
+"""Frames and their columns, turned into integer states and back."""
