@@ -32,7 +32,7 @@ def _is_finite(*scores: Tensor) -> bool:
 
 
 def _chains(kept: Tensor, emissions: Tensor, *scores: Tensor) -> tuple[Chains, Ints]:
-    """Of the positions that are kept, and the offsets of their sequences."""
+    """The chain engine over the positions that the mask keeps. The offsets say where each sequence begins."""
     offsets, (transitions, start, end) = starts(kept.numpy().sum(1)), (each.detach().numpy() for each in scores)
     rows = emissions.detach().numpy().reshape(-1, len(start))
     rows = rows if offsets[-1] == len(rows) else rows[kept.numpy().ravel()]

@@ -29,7 +29,7 @@ class Diagram:
         self._children = inverted(self._whole)
 
     def _ancestors(self, of: Iterable[int], within: Nodes, cut: Nodes = frozenset()) -> Nodes:
-        """With no arrows into `cut`."""
+        """The ancestors of these variables, in the graph with no arrows into `cut`."""
         return frozenset(reach({v: () if v in cut else self._parents[v] & within for v in within}, of))
 
     def _districts(self, within: Nodes) -> list[Nodes]:
@@ -73,7 +73,7 @@ class Diagram:
         return total(spare, product([Probability(spare), formula])) if spare else formula
 
     def _conditional(self, v: int, joint: Formula | None, within: Nodes) -> Formula:
-        """Of a variable given those before it. A `joint` of None is the observed distribution."""
+        """The distribution of a variable given those before it. A `joint` of None is the observed one."""
         before = within.intersection(self._order[: self._order.index(v)])
         if joint is not None:
             return ratio(total(within - before - {v}, joint), total(within - before, joint))

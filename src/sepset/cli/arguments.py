@@ -61,12 +61,15 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
                 raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
             evidence[model.variables[variable]] = model.data.states[variable].labels[state]
     for text in findings or ():
-        found = decode(model.data, encode(model.data, dict([split_finding(model, text)])))
+        name, value = split_finding(model, text)
+        states = model.data.states[model.data.names.variable(name)]
+        state = states.cell(value)  # The command's text is read as a cell of a file would be.
+        found = decode(model.data, encode(model.data, {name: states.labels[state] if state >= 0 else value}))
         if not found:
             say(f"{text} is no finding, since that marks an empty cell")
-        for name, label in found.items():
-            if evidence.setdefault(name, label) != label:
-                raise InputError(f"{name!r} is observed both as {evidence[name]!r} and as {label!r}")
+        for observed, label in found.items():
+            if evidence.setdefault(observed, label) != label:
+                raise InputError(f"{observed!r} is observed both as {evidence[observed]!r} and as {label!r}")
     return evidence
 
 

@@ -65,7 +65,7 @@ def explain(
 
 
 def _print_sections(frames: dict[str, Any], summary: dict[str, Any]) -> None:
-    """As one CSV table. Each row names its section, and fills that section's columns."""
+    """Prints the frames as one CSV table. Each row names its section, and fills that section's columns."""
     rows = [{"section": key} | row for key, frame in frames.items() for row in frame.to_dict("records")]
     rows.append({"section": "summary"} | summary)
     columns = list(dict.fromkeys([*frames["findings"], "section", *(name for row in rows for name in row)]))

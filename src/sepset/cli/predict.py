@@ -40,7 +40,7 @@ class _Job(NamedTuple):
 
 
 class _Tally(NamedTuple):
-    """Of some rows."""
+    """What the command reports at the end about the rows that it has scored."""
 
     rows: int = 0
     failed: int = 0

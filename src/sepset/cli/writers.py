@@ -93,7 +93,7 @@ def _records(names: list[str], columns: list[Any]) -> Iterator[str]:
 
 
 def _as_text(column: Any) -> Any:
-    """`spreadsheet_safe`, for a whole column."""
+    """Applies `spreadsheet_safe` to a whole column."""
     if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return column
     column = column.cast(pa.string())

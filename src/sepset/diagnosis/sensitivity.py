@@ -44,7 +44,7 @@ class _CompactRows:
                 self.keys += [(net.variables[v], given, family[-1].labels[s], row.kind, cause) for s in row.states]
 
     def gradient(self, by_entry: Floats) -> Floats:
-        """By each entry of each row, from that by each entry of the chains' tables."""
+        """Turns a gradient by the entries of the unfolded tables into one by the parameters."""
         return np.bincount(np.array(self._parameters, np.int64), by_entry[self._entries], len(self.listed)).astype(
             float
         )
@@ -91,7 +91,7 @@ class _Entries:
         return np.where(self.theta > 0.5, minor, minor - values + most)
 
     def gradient(self, evidence: Evidence, options: Options) -> Floats:
-        """Of log P(evidence), by each entry."""
+        """The derivative of log P(evidence) by each parameter."""
         if self._plan is None:
             values = self._engine.builder.packed.values
             by_entry = one_case(self._engine, evidence, self._tables, values, options, True).values
@@ -104,7 +104,7 @@ class _Entries:
         return self._plan.run(weights=self.theta * findings[self._state]).values[:-1] * findings[self._state]
 
     def covaried(self, gradient: Floats) -> Floats:
-        """With the rest of the row changing in proportion, so that it still sums to 1."""
+        """The derivatives when the rest of each row changes in proportion, so that it still sums to 1."""
         others = self._of_others(gradient * self.theta)
         if self._alone.any():
             others = np.where(self._alone, self._of_others(gradient), others)

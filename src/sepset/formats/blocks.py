@@ -69,7 +69,7 @@ class Block(NamedTuple):
         return self.syntax.statement.findall(self.body) if '"' in self.body else self.body.split(";")
 
     def position(self, index: int) -> int:
-        """Of a statement."""
+        """Where a statement stands in the source."""
         *before, text = self.statements()[: index + 1]
         return self.body_at + sum(map(len, before)) + index + len(text) - len(text.lstrip())
 

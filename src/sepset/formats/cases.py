@@ -66,7 +66,7 @@ class CaseFile:
         return frame
 
     def __iter__(self) -> Iterator[pa.Table]:
-        """At least one block, even if it has no row."""
+        """Yields the cases a block at a time. There is at least one block, even if it has no row."""
         kept = None
         try:
             for table in self._parquet_blocks() if self._parquet else self._text_blocks():
@@ -200,7 +200,7 @@ class CaseFile:
 
 
 def decoded_text(table: pa.Table, but: Any = ()) -> pa.Table:
-    """With plain columns in place of dictionaries."""
+    """The table with plain columns in place of dictionary-encoded ones."""
     columns = [
         column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) and name not in but else column
         for name, column in zip(table.column_names, table.columns)

@@ -166,7 +166,7 @@ def _usual_keys(parents: Sequence[Sequence[Any]]) -> tuple[list[str], Any]:
 
 
 def _usual_order(parents: tuple[Labels, ...], keys: list[str], usual: _UsualKeys) -> Any:
-    """One comparison of strings confirms the usual order, or gives None."""
+    """Reads rows that stand in the usual order, which one comparison of strings confirms. Otherwise gives None."""
     if parents not in usual:
         if not parents or len(keys) != table_size(parents):
             return None

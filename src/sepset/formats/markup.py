@@ -22,7 +22,7 @@ class LineSource(Source):
 
 
 class Element:
-    """Tags and attribute names are in lower case."""
+    """An XML element. Its tag and its attributes' names are in lower case."""
 
     __slots__ = ("attributes", "children", "line", "parts", "source", "tag")
 
@@ -56,7 +56,7 @@ class Element:
 
 
 def parse(source: Source) -> Element:
-    """The document, whose child is the root."""
+    """Parses XML into an element for the whole document, whose child is the root."""
     lines, parser = LineSource(source.name, source.text), expat.ParserCreate()
     open_elements = [Element(lines, "the file", {}, 1)]
 

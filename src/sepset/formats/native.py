@@ -125,7 +125,7 @@ def _factor_graph(document: dict[str, Any], names: Labels, states: list[Labels])
 
 
 def write(model: Model) -> Iterator[str]:
-    """One line for each variable, table and factor."""
+    """Writes the model as JSON, with one line for each variable, table and factor."""
     sections: dict[str, list[Any]] = {"variables": [{"name": name, "states": s} for name, s in model.states.items()]}
     if isinstance(model, BayesNet):
         for v, entry in enumerate(sections["variables"]):

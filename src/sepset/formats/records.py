@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
     @property
     def used(self) -> int:
-        """Its cells up to the last that is not empty."""
+        """The number of its cells, up to the last that is not empty."""
         return next((len(self.cells) - i for i, cell in enumerate(reversed(self.cells)) if cell), 0)
 
 

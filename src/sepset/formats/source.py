@@ -40,7 +40,7 @@ class Source:
         return InputError(f"{self.name}, line {self.line_of(position)}: {message}")
 
     def unsupported(self, position: int, kind: str, name: str) -> InputError:
-        """For a node that sepset can neither hold nor leave out."""
+        """The error for a node that sepset can neither hold nor leave out."""
         model = _MODELS.get(kind, f"{kind} nodes")
         return self.error(position, f"{name!r} is a {kind} node, and sepset does not read {model}")
 

@@ -26,7 +26,7 @@ class Spelt(NamedTuple):
 
 
 def numbers(values: Floats, separator: str = " ") -> str:
-    """With the fewest digits that read back exactly."""
+    """The numbers as text, each with the fewest digits that read back exactly."""
     return separator.join(map(repr, values.ravel().tolist()))
 
 

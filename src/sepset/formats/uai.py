@@ -111,7 +111,7 @@ def read_evidence(source: Source) -> dict[int, int]:
 
 
 def read_query(source: Source) -> list[int]:
-    """`q variable ...`."""
+    """Reads a query file, which holds a count and then that many variables."""
     words = Words(source)
     variables = [words.integer("a variable's number") for _ in range(words.integer("the number of variables"))]
     words.finish()
@@ -119,7 +119,7 @@ def read_query(source: Source) -> list[int]:
 
 
 def explanation_result(states: Iterable[int], asked: list[int] | None) -> str:
-    """MPE, or with the variables asked about, MMAP."""
+    """The text of an MPE result, or of an MMAP result if some variables were asked about."""
     cells = list(map(str, states)) if asked is None else [f"{v} {state}" for v, state in zip(asked, states)]
     return f"{'MPE' if asked is None else 'MMAP'}\n{' '.join([str(len(cells)), *cells])}\n"
 

@@ -21,7 +21,7 @@ from sklearn.utils.validation import (
 from sepset.errors import InputError
 from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.parameters import fit
-from sepset.learning.structure import graph_of, learn_structure, likeliest_tree
+from sepset.learning.structure import digraph_of, learn_structure, likeliest_tree
 from sepset.model.arrays import Floats, unmasked
 from sepset.model.labelled import check_same_rows, is_reordered
 from sepset.model.labels import Labels
@@ -174,7 +174,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             arcs = with_gaps_filled(
                 data, lambda rows, *_: likeliest_tree(rows, threads, n - 1), arcs, generator(self.seed), threads
             )
-        return graph_of(arcs, names, names)
+        return digraph_of(arcs, names, names)
 
     def predict_proba(self, X: TableLike | ArrayLike) -> Floats:
         """Compute each row's probability of each class.

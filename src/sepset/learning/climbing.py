@@ -21,7 +21,7 @@ _FEWEST_RESTARTS, _MOST_RESTARTS, _LEAST_WORK = 10, 100, 5e7
 
 
 class Climber:
-    """Matrices are [parent, child]."""
+    """Hill climbing over graphs. Its matrices are indexed by parent and then by child."""
 
     def __init__(self, scores: Scores, arcs: Flags, required: Flags, allowed: Flags, max_parents: int) -> None:
         self._scores = scores
@@ -121,7 +121,7 @@ class Climber:
 def _best_move(
     arcs: Flags, gains: Floats, barred: Flags, required: Flags, allowed: Flags, max_parents: int, slack: float
 ) -> tuple[int, int, int]:
-    """Its kind and the arc's ends, which are -1 if no move is legal."""
+    """The kind of the best move and the ends of its arc, which are -1 if no move is legal."""
     n = len(arcs)
     n_parents = integers(n, 0)
     waiting = integers(n, 0)

@@ -82,7 +82,7 @@ class Fit:
 
 
 def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Sequence[int]]) -> BayesNet:
-    """With uniform tables."""
+    """The network of this structure, with uniform tables."""
     scopes = [[*above, v] for v, above in enumerate(parents)]
     sizes = [math.prod(len(states[u]) for u in scope) for scope in scopes]
     if sum(sizes) > MOST_ENTRIES:

@@ -62,7 +62,7 @@ def _added(*parts: Counts) -> Counts:
 
 
 class SpreadRows:
-    """As Rows, for a Dask frame, or for Data that is split here among a client's workers."""
+    """Does the work of Rows on a cluster: for a Dask frame, or for Data that it splits among the workers."""
 
     def __init__(self, table: Any, skeleton: BayesNet, method: Exact, hidden: Sequence[int], weights: Any) -> None:
         n_parts = 0 if method.client is None else 2 * Cluster.of(method.client).threads

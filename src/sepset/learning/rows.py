@@ -21,7 +21,7 @@ _MOST_ENTRIES = 2e7  # in one plan for all rows
 
 
 class Counts(NamedTuple):
-    """Both add up over the parts of a table."""
+    """Counts over some rows. Those of the parts of a table add up to those of the whole."""
 
     entries: Floats
     total: float

@@ -90,7 +90,7 @@ def _rows_by_state(codes: NDArray[np.int32], first: Ints) -> tuple[Ints, Ints, N
 
 @helper
 def _score(table: _Table, k: int, counts: Floats) -> float:
-    """Of a table with a row of k counts for each combination of the parents."""
+    """The score of a family, from a table with a row of k counts for each combination of the parents."""
     n_rows, score = len(counts) // k, 0.0
     prior = table.strength / len(counts)
     for row in range(n_rows):

@@ -25,7 +25,7 @@ class Start(NamedTuple):
 
 
 def start_for(skeleton: BayesNet, given: BayesNet | None, shown: Floats, hidden: Sequence[int], prior: float) -> Start:
-    """From the counts that the rows show, and from a network's own tables if there is one."""
+    """Where EM starts: from the counts that the rows show, and from the user's network if there is one."""
     graph, n = skeleton.data.packed.graph, len(skeleton.variables)
     tables = np.full(len(shown), np.nan)
     if given is not None:

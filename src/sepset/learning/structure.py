@@ -116,10 +116,10 @@ def learn_structure(
 
     if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
         raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
-    return graph_of(with_gaps_filled(data, improve, required, rng, workers), names, columns)
+    return digraph_of(with_gaps_filled(data, improve, required, rng, workers), names, columns)
 
 
-def graph_of(arcs: Flags, names: Labels, nodes: Labels) -> nx.DiGraph:
+def digraph_of(arcs: Flags, names: Labels, nodes: Labels) -> nx.DiGraph:
     """`arcs` is [parent, child], in the order of `names`. The graph has its nodes in the order of `nodes`."""
     graph = nx.empty_graph(nodes.labels, nx.DiGraph)
     graph.add_edges_from((names.labels[a], names.labels[b]) for a, b in np.argwhere(arcs).tolist())

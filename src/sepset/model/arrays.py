@@ -18,7 +18,7 @@ MAX_AXES = 64  # NumPy's limit
 
 
 def as_floats(values: Any, what: str) -> Floats:
-    """A private float64 copy."""
+    """Copies a user's numbers into a new array of float64."""
     if isinstance(values, np.ndarray) and (values.dtype.kind == "c" or np.ma.is_masked(values)):
         raise InputError(f"{what} must hold real numbers, none of them masked")
     try:

@@ -137,7 +137,7 @@ class Factor:
         return np.transpose(values, order).reshape([sizes.get(name, 1) for name in over])
 
     def _with_states(self, states: Mapping[Label, Labels]) -> Factor:
-        """With its axes in the order of these states, which must be its own in some order."""
+        """The factor with its axes in the order of these states, which must be its own in some order."""
         values, declared = self._values, list(self._declared)
         for stored, axis in enumerate(self._long_axes()):
             own, name = declared[axis], self.variables[axis]

@@ -222,7 +222,7 @@ def numbered_graph(packed: Packed) -> FactorGraph:
 def log_scores(
     table: Any, what: str, states: Labels | None, axes: int, *, empty: bool = False
 ) -> tuple[Floats, Labels | None]:
-    """As `read_by_state`, for logarithms of weights."""
+    """Reads a table of log weights by its labels, as `read_by_state` does, and checks it."""
     values, states = read_by_state(table, what, states, axes)
     return check_weights(values, what, log=True, empty=empty), states
 

@@ -96,7 +96,7 @@ class Labels:
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
-        """Made on first use, since an image's million pixels may never need their names."""
+        """The labels. They are made on first use, since an image's million pixels may never need their names."""
         return tuple(self._given)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -55,7 +55,7 @@ class Packed(NamedTuple):
         return np.repeat(self.graph.cards, np.diff(self.at, append=len(self.values)) // self.graph.cards)
 
     def entry_states(self) -> Ints:
-        """For a network: the state of its own variable that each entry is for."""
+        """The state of the child that each entry of a network's tables is for."""
         widths = self.row_widths()
         return np.arange(len(self.values)) - np.repeat(starts(widths)[:-1], widths)
 

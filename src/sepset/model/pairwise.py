@@ -13,14 +13,14 @@ from sepset.model.packed import LOG, Hypergraph, Packed
 
 
 class Pairwise(NamedTuple):
-    """All in logarithms."""
+    """The scores of a pairwise model, as the logarithms of weights."""
 
     unary: Floats  # (variables, states)
     edges: NDArray[np.uint32]  # (edges, 2)
     tables: Floats  # (edges, states, states), or just one for all edges
 
     def with_evidence(self, hard: Mapping[int, int], soft: Mapping[int, Floats]) -> Floats:
-        """The unary scores."""
+        """The unary scores with the findings added to them."""
         unary = self.unary.copy() if hard or soft else self.unary
         for variable, weights in soft.items():
             unary[variable, : len(weights)] += log_of(weights)

@@ -14,7 +14,7 @@ _WIDEST_TABLE, _WIDEST_EXPANDED = 9, 25
 
 
 def parity_checks(matrix: Any) -> Packed:
-    """A factor for each row."""
+    """Packs a parity-check matrix, with a factor for each row."""
     sparse = hasattr(matrix, "tocoo")
     matrix = matrix.tocsr(copy=True) if sparse else as_floats(matrix, "the parity-check matrix")
     if matrix.ndim != 2 or not matrix.shape[1]:

@@ -127,7 +127,7 @@ def _link(vertex: Ints, arcs: Ints, edges: Ints, a: int, b: int, fills: bool, co
 
 @helper
 def _priority(vertex: Ints, bits: Floats, v: int, heuristic: int, noise: float, draw: int) -> float:
-    """In [0, 1), so that it can be added to a stage. The smaller clique breaks ties."""
+    """A variable's priority, in [0, 1) so that it can be added to a stage. The smaller clique breaks ties."""
     score = bits[v] if heuristic == MIN_WEIGHT else vertex[v, _DEGREE if heuristic == MIN_DEGREE else _FILL]
     score += 1e-3 * bits[v]
     if noise:

@@ -65,7 +65,7 @@ class Strategy(NamedTuple):
 
 
 def first_order(graph: Hypergraph, strategy: Strategy) -> Ordering:
-    """One greedy pass, and one more if there is a hint."""
+    """A first tree, from one greedy pass, and from one more if there is a hint."""
     heuristic = _PORTFOLIO[0] if strategy.heuristic is None else strategy.heuristic
     if strategy.hint is None or not strategy.free:
         return greedy_order(graph, strategy.stages_for(graph), heuristic, 0.0, 0, strategy.widest, strategy.most_work)

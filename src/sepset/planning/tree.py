@@ -39,7 +39,7 @@ class Tree(NamedTuple):
 
     @property
     def cost(self) -> float:
-        """Of one forward pass, in multiply-adds."""
+        """The cost of one forward pass, in multiply-adds."""
         return float(self.terms.sum() + ENTRY_COST * self.sizes[self.n_leaves :].sum())
 
 

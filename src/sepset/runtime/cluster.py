@@ -96,7 +96,7 @@ class Cluster(NamedTuple):
 
     @classmethod
     def of(cls, client: Any) -> Cluster:
-        """Refuses one that cannot do the work."""
+        """Describes a client's cluster, and refuses one that cannot do the work."""
 
         def survey(dask_worker: Any) -> tuple[str, int]:  # Sent whole, so that it runs where sepset is missing.
             try:

@@ -59,7 +59,7 @@ def _descriptor_named(path: str | os.PathLike[str]) -> int | None:
 
 
 def write_text(path: str, pieces: Iterator[str]) -> None:
-    """In UTF-8, and gzipped if the path ends in ".gz"."""
+    """Saves text in UTF-8, gzipped if the path ends in ".gz"."""
     with replacing(path) as file, ExitStack() as stack:
         zipped = path.lower().endswith(".gz")
         sink = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if zipped else file

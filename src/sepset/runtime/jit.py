@@ -51,7 +51,7 @@ event.register("numba:compile", _PausedCollector())
 
 
 def seconds_compiling() -> float:
-    """So far in this process. Loading from the cache does not count."""
+    """The time spent compiling so far in this process. Loading from the cache does not count."""
     return float(_compiling.duration) if _compiling.done else 0.0
 
 

@@ -42,7 +42,7 @@ def one(semiring: Semiring) -> float:
 
 @inlined
 def times(a: Any, b: Any, semiring: Semiring) -> Any:
-    """For numbers or vectors."""
+    """The product of two numbers or two vectors."""
     return a * b if semiring is WEIGHTS else a + b
 
 

@@ -86,7 +86,7 @@ def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 def _exp(builder: Any, x: Any) -> Any:
-    """For x from -708 to 709. The C library's exp and log take one lane at a time."""
+    """Emits e^x for x from -708 to 709. The C library's exp and log take one lane at a time."""
     real, whole = x.type, _INDICES if x.type == _DOUBLES else _I64
     # e^x = 2^n e^r. Adding 1.5 * 2^52 rounds x / ln 2 to n, and leaves n in the lowest bits.
     shifted = _series(builder, x, [1.5 * 2**52, 1 / math.log(2)])
@@ -213,7 +213,7 @@ def add_lanes(_: Any, vector: Any, semiring: Any) -> Any:
 
 @_instruction
 def exp(_: Any, x: Any) -> Any:
-    """For a number or a vector, up to 709. Below -708, where results would lose digits, it is 0."""
+    """e^x for a number or a vector, up to 709. Below -708, where results would lose digits, it is 0."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         normal = builder.fcmp_ordered(">", args[0], args[0].type(-708.0))

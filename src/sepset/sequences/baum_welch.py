@@ -22,7 +22,7 @@ class Tables(NamedTuple):
     emitter: Symbols | Gaussians
 
     def chains(self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None) -> Chains:
-        """`known` has each position's state, or MISSING."""
+        """The chain engine for these tables. `known` has each position's state, or MISSING."""
         scores, rows = self.emitter.log_scores(observed)
         if known is not None:
             scores, rows = scores if rows is None else scores[rows], None
@@ -72,7 +72,7 @@ class Training(NamedTuple):
         return unseen
 
     def _label_counts(self) -> tuple[Floats, Floats]:
-        """As the marginals of states and of pairs, from the labels alone."""
+        """Counts the labels alone, in the form of the marginals of states and of pairs."""
         known, k = self.known, self.k
         assert known is not None
         marginals = np.zeros((len(known), padded_width(k)))

@@ -93,7 +93,7 @@ class Symbols(NamedTuple):
         return rows
 
     def log_scores(self, observed: Ints) -> tuple[Floats, Ints | None]:
-        """A table, and each position's row in it."""
+        """A table of log emission scores, and each position's row in it."""
         return np.vstack((log_of(self.table.T), np.zeros(len(self.table)))), observed
 
     def refitted(self, observed: Ints, marginals: Floats, k: int, prior: Floats | float) -> Symbols:
@@ -174,7 +174,7 @@ class Gaussians(NamedTuple):
 
 
 def _moments(points: Floats, seen: Any) -> tuple[Floats, Floats]:
-    """Of each dimension, from some of the points. A constant one gets a variance of 1."""
+    """The mean and variance of each dimension, from some of the points. A constant one gets a variance of 1."""
     step = max(1, int(seen.sum(axis=0).min()) // 5000)
     columns = [column[present][::step] for column, present in zip(points.T, seen.T)]
     return np.array([(c.mean(), c.var() or 1) if len(c) else (0, 1) for c in columns], float).T  # type: ignore[return-value]

@@ -104,7 +104,7 @@ def _pairs(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Int
 
 
 def _by_pair(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Tokens, list[str]]:
-    """With features numbered among the names that it gives."""
+    """Encodes the tokens a feature at a time. Features are numbered among the names that it also returns."""
     start, codes, pairs = _pairs(tokens, offsets, index)
     names = [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs]
     values = np.ones(len(pairs))
@@ -157,7 +157,7 @@ def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | Non
 
 
 def _by_position(sequences: Sequence[Any], index: dict[str, int]) -> tuple[Tokens, list[str]] | None:
-    """The same, faster, where each sequence is an array with a vector in each row."""
+    """Encodes as `_by_pair` does, but faster, where each sequence is an array with a vector in each row."""
     if not sequences or not all(type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind in "biuf" for x in sequences):
         return None
     _check_widths({"": {x.shape[1] for x in sequences}}, index)
@@ -184,7 +184,7 @@ def encode_tokens(sequences: Sequence[Any], offsets: Ints, index: dict[str, int]
 
 
 def support_of(features: Ints, cells: Ints, n_features: int, n_cells: int) -> Support:
-    """From distinct pairs, in order."""
+    """Builds a Support from distinct pairs that are in order."""
     return Support(starts(np.bincount(features, minlength=n_features)), cells.astype(np.uint32), n_cells)
 
 

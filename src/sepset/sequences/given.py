@@ -22,7 +22,7 @@ def states_in(*tables: Any) -> Labels | None:
 
 
 def probabilities(name: str, table: Any, states: Labels) -> Floats:
-    """`start_` or `transition_`."""
+    """Checks what a user gave as an HMM's `start_` or `transition_`."""
     axes = 1 + (name == "transition_")
     values = read_by_state(table, name, states, axes)[0]
     if values.shape != (len(states),) * axes:

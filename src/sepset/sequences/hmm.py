@@ -177,7 +177,7 @@ class HMM(Tagger):
 
     @classmethod
     def _over(cls, states: Any, *tables: Any, emissions: str) -> HMM:
-        """With no tables yet, but with these states; or by default those of the tables."""
+        """An HMM with no tables yet. It has these states, or by default those that label the tables."""
         if states is None:
             found = states_in(*reversed(tables))
             states = found.labels if found else range(len(np.atleast_1d(read_table(tables[0], "a table").values)))
@@ -314,7 +314,7 @@ class HMM(Tagger):
         return known, labels
 
     def _emitter_for(self, sequences: Sequence[Any], offsets: Ints, present: dict[str, Any]) -> Symbols | Gaussians:
-        """With no numbers yet."""
+        """An emission model of the kind that suits the observations, with no numbers yet."""
         if "symbols_" in present:
             return Symbols(Labels(present["symbols_"]), np.empty((0, len(present["symbols_"]))))
         gaussian = self.emissions == "gaussian" or "means_" in present or "variances_" in present
@@ -322,7 +322,7 @@ class HMM(Tagger):
         return (Gaussians if gaussian else Symbols).found_in(sequences, offsets)
 
     def _baum_welch(self, training: Training, emitter: Symbols | Gaussians, present: dict[str, Any]) -> Trained:
-        """From the present tables, and from guesses at any that are lacking."""
+        """Runs Baum-Welch from the present tables, and from guesses at any that are lacking."""
         max_iter, rng = check_count(self.max_iter, "max_iter"), generator(self.seed)
         tol = check_amount(self.tol, "tol") * training.offsets[-1]
         if present and "_tables" in vars(self):
@@ -460,7 +460,7 @@ class HMM(Tagger):
 
 
 def _emitter_of(tables: dict[str, Any]) -> Symbols | Gaussians | None:
-    """None while one of its tables is lacking."""
+    """The emission model of the tables that were set, or None while one of them is lacking."""
     if "symbols_" in tables and ("means_" in tables or "variances_" in tables):
         raise InputError("an HMM has either emission_ and symbols_, or means_ and variances_")
     if "emission_" in tables:

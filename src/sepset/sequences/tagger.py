@@ -33,7 +33,7 @@ class NotFitted(InputError, NotFittedError):  # type: ignore[misc]
 
 
 class ImpossibleSequence(ImpossibleEvidence):
-    """`row` is the sequence's position in X."""
+    """No path through a sequence is possible. `row` is the sequence's position in X."""
 
     def __str__(self) -> str:
         return f"sequence {self.row} is impossible: the model gives every path through it zero probability"
@@ -148,7 +148,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     classes_: Any
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
-        """For all the sequences in order, some at a time."""
+        """Yields chain engines for all the sequences in order, some sequences at a time."""
         raise NotImplementedError
 
     def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:

@@ -34,7 +34,7 @@ class WeightLayout(NamedTuple):
         return parts_of(offsets, 1 + _CELLS_AT_ONCE // self.k ** (2 if len(self.paired.cells) else 1) * 2)
 
     def scores(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> tuple[Floats, Floats]:
-        """Of these tokens: padded emissions, and transitions for all or into each."""
+        """The scores of these tokens: padded emissions, and one table of transitions for all or one into each."""
         emissions = np.empty((end - first, padded_width(self.k)))
         transitions = weights[2].reshape(self.k, -1) + self.allowed
         emissions[:] = padded(np.zeros(self.k), self.k)

@@ -147,7 +147,7 @@ def positions_in(array: Any) -> Any:
 
 
 def encode_positions(model: ModelData, array: Any, variables: list[int]) -> Cells:
-    """For an array with a column of state positions for every variable."""
+    """Checks and encodes an array that has a column of state positions for every variable."""
     if array.ndim != 2 or array.shape[1] != len(model.variables) or array.dtype.kind not in "iu":
         raise InputError(
             f"an array of cases must hold integers, with a column for each of the {len(model.variables)} variables"

@@ -63,7 +63,7 @@ class Frame:
         return _forgetting_dtypes(table, {self.names[column] for column in columns})
 
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
-        """NaN and -1 become the kind's own empty cell."""
+        """A new table of the same kind with these columns. NaN and -1 become that kind's empty cell."""
         import pyarrow as pa
 
         table = pa.table({str(name): _to_arrow(column) for name, column in columns.items()})

@@ -23,7 +23,7 @@ def _letters(name: Any) -> str:
 
 
 def _words(name: Any) -> list[str]:
-    """Parted by punctuation, or by a change of case."""
+    """The words of a name, which punctuation or a change of case may part."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold())
 
 

@@ -72,7 +72,7 @@ class _Tree:
         return listed(self._recorder.in_order(clique))
 
     def home(self, variables: Any) -> Clique:
-        """The smallest clique that has these."""
+        """The smallest clique that has all these variables."""
         clique: Clique = min((clique for clique in self.tree if clique >= set(variables)), key=self._recorder.rows_of)
         return clique
 

@@ -27,13 +27,13 @@ class MaxMarginal(Distribution):
 
 
 def _best(factor: Factor) -> dict[Label, Label]:
-    """The states at its largest entry."""
+    """The states at a factor's largest entry."""
     entry = np.unravel_index(factor.log_table.argmax(), factor.log_table.shape)
     return {v: labels[i] for (v, labels), i in zip(factor.states.items(), entry)}
 
 
 class FactorMessages:
-    """A node is a variable, or `("factor", i)`."""
+    """Sum-product or max-product on the factor graph. A node is a variable, or `("factor", i)`."""
 
     def __init__(self, recorder: Recorder, maximising: bool) -> None:
         self._recorder = recorder
@@ -70,7 +70,7 @@ class FactorMessages:
         return [*filter(None, [own]), *(self._messages[other, node] for other in self._graph[node] if other != but)]
 
     def _message(self, sender: Any, receiver: Any) -> tuple[Table, Factor]:
-        """Also the product that it was summed from."""
+        """A message, and the product that it was summed from."""
         a, b = (factor_name(node[1]) if isinstance(node, tuple) else node for node in (sender, receiver))
         variable = receiver if isinstance(sender, tuple) else sender
         product = self._recorder.product(self._incoming(sender, receiver), [variable])

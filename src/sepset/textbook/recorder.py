@@ -92,7 +92,7 @@ class Recorder:
         return Factor._of(variables, states, shape, np.broadcast_to(np.asarray(table, float), math.prod(shape)), False)
 
     def product(self, tables: Sequence[Table], over: Iterable[Label] = ()) -> Factor:
-        """Multiplying n entries is n - 1 multiplications. `over` adds variables that no table need have."""
+        """Multiplies tables, at n - 1 multiplications for n entries. `over` adds variables that none need have."""
         ones = self.factor(self.in_order([*over, *(v for table in tables for v in table.factor.variables)]))
         self._multiplications += max(len(tables) - 1, 0) * size_of(ones)
         return reduce(Factor.product, (table.factor for table in tables), ones)
@@ -102,7 +102,7 @@ class Recorder:
         return numerator / denominator
 
     def marginal(self, factor: Factor, kept: Iterable[Label], maximising: bool = False) -> Factor:
-        """Adding n terms is n - 1 additions."""
+        """Sums or maximises out all but the kept variables. Adding n terms counts as n - 1 additions."""
         kept = set(kept)
         others = [v for v in factor.variables if v not in kept]
         result = factor.max_out(others) if maximising else factor.sum_out(others)
@@ -139,7 +139,7 @@ class Recorder:
         return kind(belief.variables, states, self.normalised(belief).table.ravel(), Accuracy.of(self.exact))
 
     def conclude(self, total: Table, view: str) -> Distribution | float:
-        """From the weight of the evidence: for each state of the target, if there is one."""
+        """Writes the last step, from the weight of the evidence: for each state of the target, if there is one."""
         given, equals = " | e" * bool(self.evidence), "=" if self.exact else "≈"
         if self.target is not None:
             result = self.distribution(total.factor)

@@ -23,7 +23,7 @@ _TITLES = {
 
 
 def _formula(text: str) -> Markup:
-    """With subscripts where an operator or a message has one."""
+    """A formula as HTML, with subscripts where an operator or a message has one."""
     lines = (str(Markup.escape(printable(line))) for line in text.split("\n"))
     return Markup(
         "<br>".join(
@@ -99,7 +99,7 @@ def trace_page(trace: Trace, path: str | os.PathLike[str] | None) -> str:
 
 
 def framed(page: str) -> str:
-    """For a notebook, whose own styles and keys must not mix with the page's."""
+    """Puts a page in a frame, since a notebook's own styles and keys must not mix with the page's."""
     frame = Markup(
         '<iframe sandbox="allow-scripts" srcdoc="{}" style="width: 100%; height: 640px; border: 0"></iframe>'
     )

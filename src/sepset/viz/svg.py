@@ -64,7 +64,7 @@ def _size(node: Node) -> tuple[float, float]:
 
 
 def _percent(p: float) -> str:
-    """Only a certainty shows as 0% or 100%."""
+    """A probability as a percentage. Only a certainty shows as 0% or 100%."""
     return f"{p:.0%}" if p in (0, 1) else "<0.1%" if p < 0.0005 else ">99.9%" if p >= 0.9995 else f"{p:.1%}"
 
 

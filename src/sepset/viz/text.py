@@ -38,7 +38,7 @@ def count_text(count: int) -> str:
 
 
 def weight_text(log: float, digits: int = 6) -> str:
-    """From a logarithm, so that a weight beyond the range of float64 still shows."""
+    """Prints a weight from its logarithm, so that one beyond the range of float64 still shows."""
     if abs(log) < 700 or log == -math.inf:
         return f"{math.exp(log):.{digits}g}"
     exponent = math.floor(log / math.log(10))
@@ -53,7 +53,7 @@ def factor_rows(factor: Factor, most: int) -> tuple[list[tuple[Any, ...]], int]:
 
 
 def pointer_rows(step: Step) -> list[tuple[Any, ...]]:
-    """With a heading."""
+    """The back-pointers of a step as rows of text, under a heading."""
     best = [(state, *chosen.values()) for state, chosen in step.pointers.items()]
     return [
         (

@@ -29,7 +29,7 @@ def padded_width(k: int) -> int:
 
 
 def padded(logs: Floats, k: int) -> Floats:
-    """With its last axis filled out to whole vectors, unless it already is."""
+    """The array with its last axis filled out to whole vectors. It is not copied if it already is."""
     if logs.shape[-1] == padded_width(k):
         return np.ascontiguousarray(logs, np.float64)
     table = np.empty((*logs.shape[:-1], padded_width(k)))
@@ -210,7 +210,7 @@ class Chains:
         return scores, path
 
     def _best_from_both_ends(self, path: Ints) -> Floats:
-        """For one long sequence: two passes meet in the middle, and two tracebacks leave it."""
+        """Finds the best path of one long sequence: two passes meet in the middle, and two tracebacks leave it."""
         logs, middle, width = self._logs, len(path) // 2, self._width
         spans = np.array([[0, middle + 1], [middle, len(path)]])
         vectors = [np.empty((end - first) * width) for first, end in spans]

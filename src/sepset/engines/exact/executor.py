@@ -109,7 +109,7 @@ class Executor:
 
     @property
     def cost(self) -> float:
-        """Of all slices, in dense multiply-adds."""
+        """The cost of all the slices, in dense multiply-adds."""
         return self.slicing.cost(self.layout)
 
     @cached_property

@@ -153,7 +153,7 @@ class Propagation:
         return self._log_scale + self._total(lambda span: bethe(*given, *span, np.empty_like(self._work), *self._kind))
 
     def best_states(self) -> Ints:
-        """After max-product. It uses up the cavities."""
+        """Reads off an assignment after max-product. This overwrites the cavities."""
         topology = self._network.topology
         state = self.state._replace(renewed=self.state.cavities, damping=0.0)
         positions = np.arange(len(state.priors)) - np.repeat(topology.first_state[:-1], topology.graph.cards)

@@ -95,7 +95,7 @@ def _parity(topology: Topology, link: int, cavities: Floats, out: Floats, semiri
 
 @helper
 def _outer_product(topology: Topology, begin: int, end: int, cavities: Floats, out: Floats, semiring: Semiring) -> int:
-    """Of the cavities at these positions of a factor, the last fastest. Returns its size."""
+    """Writes the outer product of the cavities at these positions of a factor, the last fastest. Returns its size."""
     size, out[0] = 1, one(semiring)
     for position in range(end - 1, begin - 1, -1):
         k = topology.graph.cards[topology.graph.variables[position]]
@@ -112,7 +112,7 @@ def _outer_product(topology: Topology, begin: int, end: int, cavities: Floats, o
 def _dense(
     topology: Topology, link: int, k: int, tables: Floats, cavities: Floats, work: Floats, semiring: Semiring
 ) -> None:
-    """Into `work[:k]`."""
+    """Writes the message of a factor with a full table into `work[:k]`."""
     f, own = signed(topology.places[link, FACTOR]), signed(topology.places[link, POSITION])
     n_before = _outer_product(topology, topology.graph.start[f], own, cavities, work[k:], semiring)
     after, at = work[k + n_before :], signed(topology.links[link, TABLE])

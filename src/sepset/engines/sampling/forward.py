@@ -25,7 +25,7 @@ _CELLS_AT_ONCE = 1 << 19
 
 
 def samples_at_once(n_variables: int) -> int:
-    """Few enough for the cache, and for Ctrl-C."""
+    """How many samples to draw in one call: few enough to fit the cache, and for Ctrl-C to be seen soon."""
     return min(max(_CELLS_AT_ONCE // max(1, n_variables), 8), 4096)
 
 
@@ -33,7 +33,7 @@ class Forward:
     """Completes samples of the `core` variables. In a network, the others are those that no finding descends from."""
 
     def __init__(self, plans: PlanCache, evidence: Evidence, everything: bool = False) -> None:
-        """With `everything`, there is no core, and the findings weigh the samples."""
+        """With `everything`, every variable is drawn forward, and the findings weigh the samples."""
         builder, self._packed, self._evidence = plans.builder, plans.builder.packed, evidence
         self.first_state, self.core, self._order = builder.first_state, builder.everything, builder.everything[:0]
         graph, n = self._packed.graph, len(builder.cards)
@@ -48,7 +48,7 @@ class Forward:
         self.size = samples_at_once(n)
 
     def most_log_weight(self) -> float:
-        """With `everything`: the most that the findings can weigh a sample."""
+        """The largest log weight that the findings can give a sample, when `everything` is drawn forward."""
         packed, evidence = self._packed, self._evidence
         best = [packed.table(v)[state :: packed.graph.cards[v]].max() for v, state in evidence.hard.items()]
         return float(log_of(np.array(best)).sum()) + evidence.log_most

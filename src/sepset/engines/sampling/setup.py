@@ -39,7 +39,7 @@ class RelevantPart:
         return tables + (_BYTES_A_FACTOR * len(logs.at) + 16 * logs.values.nbytes if logs else 0)
 
     def bound(self, memory: float, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
-        """By weighted mini-buckets, which then serve as the proposal."""
+        """Bounds log Z by weighted mini-buckets, which then serve as the proposal."""
         if self.reduced is None:
             return IMPOSSIBLE
         buckets = MiniBuckets(self.reduced, memory, self._threads)
@@ -54,7 +54,7 @@ class RelevantPart:
 
     @cached_property
     def _proposal(self) -> Proposal | None:
-        """Made once the bounds are done, since it reads the tables that they overwrite."""
+        """The mini-buckets as a proposal. It is made after the bounds, since it reads tables that they overwrite."""
         return None if self._buckets is None else Proposal(self._buckets)
 
     def importance(self, seed: int | None) -> ImportanceSampler:
@@ -62,7 +62,7 @@ class RelevantPart:
         return ImportanceSampler(self.forward, self._proposal, seed, self._threads)
 
     def gibbs(self, chains: int, seed: int | None, most_entries: float | None = None) -> GibbsSampler | None:
-        """None if no assignment of positive weight was found to start from."""
+        """A Gibbs sampler, or None if no assignment of positive weight was found to start from."""
         if self.reduced is None:
             return None
         rng = np.random.default_rng(seed)

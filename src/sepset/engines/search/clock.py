@@ -31,7 +31,7 @@ class Clock:
         return (time.monotonic() - seconds_compiling() - self._began) / self.seconds
 
     def planning(self, n_factors: int) -> float:
-        """What planning a model would take."""
+        """An estimate of the time that planning a model would take."""
         return _FACTOR_COST * n_factors / COST_PER_SECOND / self.seconds
 
     def within(self, until: float, n_factors: int, work: Callable[[Options], None]) -> bool:

@@ -40,7 +40,7 @@ class Neighbourhoods:
         self._shares = [0.2] * 5  # of the variables to hold, which each kind adapts to the entries allowed
 
     def _ranking(self, kind: int, states: Ints, other: Ints) -> Any:
-        """The higher, the sooner a variable is held."""
+        """Ranks the variables. The higher its rank, the sooner a variable is held fixed."""
         rng, n = self._rng, len(states)
         if kind == HUBS:
             return self._degrees * np.exp(rng.normal(0, rng.choice([0.2, 0.5]), n))

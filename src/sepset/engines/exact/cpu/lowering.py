@@ -72,7 +72,7 @@ class Layout(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """Entries in a workspace."""
+        """The number of entries that a workspace must hold."""
         return self.schedule.extent + SCRATCH * bool(self.tree.terms.max() * self.rows >= SHARED_TERMS)
 
     @property

@@ -32,7 +32,7 @@ def matrix_steps(tree: Tree) -> Ints:
 
 
 def multiply(tree: Tree, values: Floats, op: Ints, threads: int, stopped: Callable[[], bool]) -> None:
-    """Runs one operation of such a step."""
+    """Runs the forward product of a matrix step, or one of its two derivatives."""
     cards = tree.scopes.cards
     out, x, y = (tree.scopes.scope(op[table] % len(tree.left)) for table in (RESULT, X, Y))
     batch, summed = [v for v in x if v in y and v in out], [v for v in x if v not in out]

@@ -47,7 +47,7 @@ class Reduced:
         return self._places[self._indicator_at + states[..., self._leaders]]
 
     def marginals_of(self, marginals: Floats) -> Floats:
-        """With an entry for every state of the model; zero for variables that were not asked about."""
+        """The marginals with an entry for every state of the model. Variables that were not asked about get zeros."""
         sizes = self.logs.graph.cards[self._leaders]
         answer = np.zeros(self._model_first_state[-1])
         entries = np.arange(len(self._places)) + np.repeat(self.first_state[self._leaders] - self._indicator_at, sizes)

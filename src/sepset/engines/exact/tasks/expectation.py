@@ -44,7 +44,7 @@ class Expectation:
     def plan(
         cls, plans: PlanCache, codes: Codes, weights: Floats, options: Options, most_entries: float
     ) -> Expectation | None:
-        """None if a tree for all rows would be wider than that, or not fit in memory."""
+        """Plans one program for all rows. Gives None if its tree would be wider than that, or not fit in memory."""
         most_entries = min(most_entries, options.limits.memory / (32 * LEAST_ROWS * options.strategy.threads))
         found = plan_families(plans, len(weights), options, most_entries)
         memory = options.limits.memory // options.threads
