@@ -197,3 +197,8 @@ def test_messages_name_the_options_of_whoever_asked(cli, write):
     said = cli("query", "asia", "--max-seconds", 1e-9).err
     assert "--" not in str(raised.value) and "--seconds" in said and "max_" not in said and "Anytime" not in said
     assert "'max_iter'" in cli("query", "asia", "max_iter").err and "max_iter.bif" in cli("query", "max_iter.bif").err
+
+
+def test_a_finding_is_read_as_a_cell_of_a_file_is(cli):
+    assert cli("query", "asia", "lung", "-e", "smoke=TRUE").out == cli("query", "asia", "lung", "-e", "smoke=yes").out
+    assert "0.1" in cli("query", "asia", "lung", "-e", "smoke=TRUE").out

@@ -1,6 +1,7 @@
 """What sepset asks of the machine and of Numba, and what it leaves alone."""
 
 import gc
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import numba
 import pytest
 
 from sepset.runtime import jit
+from tests import tour
+from tests.data import ROOT
 
 SCRIPT = """
 import numpy as np
@@ -72,3 +75,16 @@ each(work, range(99), thread_count(None))
 print(len(names))
 """
     assert output_of(script, LOKY_MAX_CPU_COUNT="1") == "1"
+
+
+def test_kernels_give_the_same_numbers_as_plain_python():
+    plain = subprocess.run(
+        [sys.executable, "-W", "error::RuntimeWarning", "-m", "tests.tour"],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert plain.returncode == 0, plain.stderr
+    for found, compiled in zip(json.loads(plain.stdout), tour.as_lists(), strict=True):
+        assert found == pytest.approx(compiled, rel=1e-8, abs=1e-9)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from sepset.errors import InputError
@@ -128,16 +128,17 @@ def _votes(row: Record, below: list[Record], least: int = 2) -> tuple[int, int]:
 
     A name stands out from a column of numbers, or of values that each come at least `least` times.
     """
-    seen = Counter(cell for each in below for cell in each.cells if cell)
+    seen = Counter(chain.from_iterable(each.cells for each in below))
+    columns = map(Counter, zip_longest(*(each.cells for each in below), fillvalue=""))
     alike = apart = 0
-    for i, cell in enumerate(row.cells):
-        column = [each.cells[i] for each in below if i < len(each.cells) and not is_missing(each.cells[i])]
+    for cell in row.cells:
+        column = {each: count for each, count in next(columns, Counter()).items() if not is_missing(each)}
         numbers = bool(column) and all(is_number(each.replace(",", ".")) for each in column)
         if cell and (cell in seen or row.cells.count(cell) > 1 or (numbers and is_number(cell.replace(",", ".")))):
             alike += 1
         elif not is_missing(cell) and column:
-            common = sum(seen[each] >= least for each in column)
-            apart += numbers or (common == len(column) if least > 2 else 2 * common > len(column))
+            common, total = sum(count for each, count in column.items() if seen[each] >= least), sum(column.values())
+            apart += numbers or (common == total if least > 2 else 2 * common > total)
     return alike, apart
 
 

@@ -81,8 +81,8 @@ def log_prior(table: Floats, counts: Floats | float) -> float:
 
 
 def least_first(values: Floats, count: int) -> Ints:
-    """The positions of the `count` least, in order; of equals, the first. It sorts no others."""
-    near = np.arange(len(values))
-    if count < len(values):
-        near = near[values <= np.partition(values, count)[count]]
+    """The positions of the `count` least, in order; of equals, the first. A long array is not sorted whole."""
+    if len(values) < max(count + 1, 500):
+        return values.argsort(kind="stable")[:count]
+    near = np.flatnonzero(values <= np.partition(values, count)[count])
     return near[np.argsort(values[near], kind="stable")[:count]]

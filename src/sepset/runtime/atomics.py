@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
+
+from sepset.runtime.jit import instruction
 
 
 def _entry(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -19,17 +20,17 @@ def _read(_: Any, array: Any, index: Any) -> Any:
     return types.int64(array, types.int64), emit
 
 
-def _update(operation: str) -> Any:
+def _update(operation: str, name: str) -> Any:
     def typing(_: Any, array: Any, index: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.atomic_rmw(operation, _entry(context, builder, signature, args), args[2], "acq_rel")
 
         return types.int64(array, types.int64, types.int64), emit
 
-    return intrinsic(typing)
+    return instruction(typing, name)
 
 
-atomic_read = intrinsic(_read)
+atomic_read = instruction(_read, "atomic_read")
 # Both return the entry's former value.
-atomic_add = _update("add")
-atomic_swap = _update("xchg")
+atomic_add = _update("add", "atomic_add")
+atomic_swap = _update("xchg", "atomic_swap")

@@ -12,15 +12,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
-from sepset.runtime.jit import allocating_helper
+from sepset.runtime.jit import DISABLED, allocating_helper, instruction
 
 T = TypeVar("T", bound=np.generic)
 
-_LINUX = sys.platform == "linux"
+_LINUX = sys.platform == "linux" and not DISABLED
 _HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
 # Elsewhere it is never called, but its symbol must exist.
 _madvise = types.ExternalFunction("madvise" if _LINUX else "abs", types.intc(types.intp, types.intp, types.intc))
@@ -75,4 +74,4 @@ def _vector_of(_: Any, spare: Any, width: Any) -> Any:
 
 # `vector_of(spare, width)` is `spare` if `width` is None. If it is a tuple, it is that many floats on the
 # stack, which no other array can overlap, so that the compiler keeps them in registers.
-vector_of = intrinsic(_vector_of)
+vector_of = instruction(_vector_of, "vector_of")

@@ -14,14 +14,18 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import intrinsic
 
+from sepset.runtime import plain
 from sepset.runtime.numba_internals import attach_cache, ignore_literals, supported
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+DISABLED = bool(numba.config.DISABLE_JIT)
+
 # Casts for kernels. An unsigned index skips the test for Python's negative ones, in the hottest loops.
-signed = cast(Callable[[Any], int], np.int64)
-unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], int if DISABLED else np.int64)
+unsigned = cast(Callable[[Any], int], int if DISABLED else np.uint64)
 
 
 class _PausedCollector(event.Listener):  # type: ignore[misc]
@@ -58,6 +62,8 @@ def seconds_compiling() -> float:
 def kernel(function: F, *, allocates: bool = True) -> F:
     """Compiles a function for Python to call: on first use, cached on disk, and without the GIL."""
     compiled = _compiled(function, _nrt=allocates)
+    if DISABLED:
+        return cast(F, np.errstate(all="ignore")(compiled))
     attach_cache(compiled, partial(_digest, function.__module__), _announce)
     return cast(F, compiled)
 
@@ -85,6 +91,11 @@ def allocating_helper(function: F) -> F:
     return cast(F, _inner(function, allocates=True))
 
 
+def instruction(typing: Callable[..., Any], name: str = "") -> Any:
+    """Makes a Numba intrinsic. If nothing is compiled, the function of that name in `plain` stands in for it."""
+    return getattr(plain, name or typing.__name__, None) if DISABLED else intrinsic(typing)
+
+
 def _inner(function: Callable[..., Any], allocates: bool, **options: bool) -> Any:
     compiled = _compiled(function, no_cpython_wrapper=True, _nrt=allocates, **options)
     ignore_literals(compiled)
@@ -93,6 +104,8 @@ def _inner(function: Callable[..., Any], allocates: bool, **options: bool) -> An
 
 def _compiled(function: Callable[..., Any], **hints: bool) -> Any:
     """The hints only save time, so any that this Numba lacks are left out."""
+    if DISABLED and "math" in function.__globals__:
+        function.__globals__["math"] = plain.ieee_math
     hints["no_cfunc_wrapper"] = True
     taken = {name: hints[name] for name in supported(*hints)}
     return numba.njit(nogil=True, error_model="numpy", **taken)(function)

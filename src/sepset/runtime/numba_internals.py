@@ -11,9 +11,11 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _CHANGED = (ImportError, AttributeError, TypeError, KeyError)
 
@@ -33,6 +35,16 @@ def ignore_literals(dispatcher: Any) -> None:
     with suppress(*_CHANGED):
         template, unliteral = dispatcher.get_call_template, numba.types.unliteral
         dispatcher.get_call_template = lambda args, keywords: template([unliteral(kind) for kind in args], keywords)
+
+
+def specialised(dispatcher: F, *arguments: Any) -> F:
+    """A kernel's machine code for arguments of exactly these types, which it then no longer checks.
+
+    Finding the types of a record's arrays takes longer than running a small model.
+    """
+    with suppress(*_CHANGED):
+        return cast(F, cast(Any, dispatcher).get_overload(tuple(map(numba.typeof, arguments))))
+    return dispatcher
 
 
 def attach_cache(dispatcher: Any, sources: Callable[[], str], on_miss: Callable[[], None]) -> None:

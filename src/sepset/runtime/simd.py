@@ -9,19 +9,20 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+from sepset.runtime import plain
+from sepset.runtime.jit import DISABLED, instruction
 from sepset.runtime.semiring import MaxSum
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx2" in _FEATURES else 2
+LANES = plain.LANES if DISABLED else 8 if "+avx512f" in _FEATURES else 4 if "+avx2" in _FEATURES else 2
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
@@ -105,17 +106,13 @@ def _softplus(builder: Any, x: Any) -> Any:
     return builder.fmul(s, _series(builder, builder.fmul(s, s), [2 / (2 * k + 1) for k in range(16)]))
 
 
-def _instruction(typing: Callable[..., Any]) -> Any:
-    return intrinsic(typing)
-
-
-@_instruction
+@instruction
 def splat(_: Any, value: Any) -> Any:
     """The value in every lane."""
     return _VECTOR(types.float64), lambda context, builder, signature, args: _splat(builder, args[0], _DOUBLES)
 
 
-@_instruction
+@instruction
 def load(_: Any, values: Any, at: Any) -> Any:
     """`values[at:at + LANES]`."""
 
@@ -126,7 +123,7 @@ def load(_: Any, values: Any, at: Any) -> Any:
     return _VECTOR(values, types.int64), emit
 
 
-@_instruction
+@instruction
 def store(_: Any, values: Any, at: Any, count: Any, vector: Any) -> Any:
     """`values[at:at + count] = vector[:count]`."""
 
@@ -138,7 +135,7 @@ def store(_: Any, values: Any, at: Any, count: Any, vector: Any) -> Any:
     return types.void(values, types.int64, types.int64, _VECTOR), emit
 
 
-@_instruction
+@instruction
 def load_pattern(_: Any, code: Any, at: Any) -> Any:
     """For `shuffle`: the lanes named by the uint32 entries `code[at:at + LANES]`."""
 
@@ -150,7 +147,7 @@ def load_pattern(_: Any, code: Any, at: Any) -> Any:
     return _PATTERN(code, types.int64), emit
 
 
-@_instruction
+@instruction
 def shuffle(_: Any, vector: Any, pattern: Any) -> Any:
     """`vector[pattern]`. LLVM has no portable instruction for a pattern that is known only at run time."""
 
@@ -169,7 +166,7 @@ def shuffle(_: Any, vector: Any, pattern: Any) -> Any:
     return _VECTOR(_VECTOR, _PATTERN), emit
 
 
-@_instruction
+@instruction
 def blend(_: Any, count: Any, first: Any, rest: Any) -> Any:
     """`first` in the first `count` lanes, and `rest` in the others."""
 
@@ -179,13 +176,13 @@ def blend(_: Any, count: Any, first: Any, rest: Any) -> Any:
     return _VECTOR(types.int64, _VECTOR, _VECTOR), emit
 
 
-@_instruction
+@instruction
 def add(_: Any, a: Any, b: Any, semiring: Any) -> Any:
     """`a + b`, for numbers or vectors."""
     return a(a, a, semiring), lambda context, builder, signature, args: _add(builder, args[0], args[1], semiring)
 
 
-@_instruction
+@instruction
 def multiply_add(_: Any, total: Any, x: Any, y: Any, semiring: Any) -> Any:
     """`total + x * y`, for numbers or vectors."""
 
@@ -196,7 +193,7 @@ def multiply_add(_: Any, total: Any, x: Any, y: Any, semiring: Any) -> Any:
     return x(x, x, x, semiring), emit
 
 
-@_instruction
+@instruction
 def add_lanes(_: Any, vector: Any, semiring: Any) -> Any:
     """The sum of all lanes, in every lane."""
 
@@ -211,7 +208,7 @@ def add_lanes(_: Any, vector: Any, semiring: Any) -> Any:
     return _VECTOR(_VECTOR, semiring), emit
 
 
-@_instruction
+@instruction
 def exp(_: Any, x: Any) -> Any:
     """e^x for a number or a vector, up to 709. Below -708, where results would lose digits, it is 0."""
 
@@ -222,12 +219,12 @@ def exp(_: Any, x: Any) -> Any:
     return x(x), emit
 
 
-@_instruction
+@instruction
 def first_lane(_: Any, vector: Any) -> Any:
     return types.float64(_VECTOR), lambda context, builder, signature, args: builder.extract_element(args[0], _I32(0))
 
 
-@_instruction
+@instruction
 def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where `a > b`."""
 
@@ -238,7 +235,7 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _arithmetic(symbol: Any, name: str) -> None:
-    @_instruction
+    @instruction
     def operation(_: Any, a: Any, b: Any) -> Any:
         return a(a, b), lambda context, builder, signature, args: getattr(builder, name)(*args, flags=("contract",))
 

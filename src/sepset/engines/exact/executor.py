@@ -66,10 +66,10 @@ class Executor:
 
     def __init__(self, layout: Layout, tables: Problem, slicing: Slicing = _UNSLICED, *, reused: bool = False) -> None:
         self.layout, self.tables, self.slicing, self._reused = layout, tables, slicing, reused
-        self.program, self.peak_bytes = layout.program, layout.peak_bytes
+        self.program = layout.program
         self.cluster: Cluster | None = None  # over which to spread the slices
         self.gathered_columns: Mapping[int, int] = {}  # for rows: of each variable that they gather
-        maximising, raising = self.program.reductions[-1] == Reduction.MAX, self.program.powers is not None
+        maximising, raising = self.program.reductions[-1] == Reduction.MAX.value, self.program.powers is not None
         self._semirings: tuple[Semiring, ...] = (MAXIMA,) if maximising else (LOGS,) if raising else (WEIGHTS, LOGS)
         self._idle: dict[Semiring, list[Workspace]] = {semiring: [] for semiring in self._semirings}
         self._gathered: dict[Semiring, Gathered] = {}
@@ -111,6 +111,10 @@ class Executor:
     def cost(self) -> float:
         """The cost of all the slices, in dense multiply-adds."""
         return self.slicing.cost(self.layout)
+
+    @cached_property
+    def peak_bytes(self) -> int:
+        return self.layout.peak_bytes
 
     @cached_property
     def _code(self) -> Instructions:

@@ -42,7 +42,7 @@ def draw(tree: Tree, code: Instructions, values: Floats, log: bool, key: int, st
         # Samples through the same entry share one running sum over the step's terms.
         first = np.zeros(int(tree.sizes[node]), np.uint32)
         for sample in range(n_samples):
-            following[sample], first[entry[sample]] = first[entry[sample]] - 1, sample + 1
+            following[sample], first[entry[sample]] = signed(first[entry[sample]]) - 1, sample + 1
         leaders = [sample for sample in range(n_samples) if first[entry[sample]] == sample + 1]
         running = floats(len(outer) * len(inner), 0.0)
         for sample in leaders:

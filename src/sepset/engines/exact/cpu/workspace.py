@@ -30,7 +30,7 @@ from sepset.engines.exact.cpu.sampling import draw
 from sepset.engines.exact.cpu.scaling import HIGH, LOW, UNKNOWN
 from sepset.engines.exact.cpu.traceback import NO_RANKS, BackPointers, back_pointers, best_first, descend
 from sepset.engines.exact.cpu.work_queue import POSITION, QUEUE_SIZE, ROUND, STOP, assist
-from sepset.engines.exact.problem.build import Problem
+from sepset.engines.exact.problem.build import NO_WEIGHTS, Problem
 from sepset.engines.exact.program.program import Reduction
 from sepset.engines.exact.program.schedule import OP_WIDTH, STEP
 from sepset.model.arrays import Flags, Floats, Ints
@@ -38,6 +38,7 @@ from sepset.model.labels import MISSING
 from sepset.model.packed import LINEAR, LOG
 from sepset.runtime.buffers import floats
 from sepset.runtime.jit import kernel
+from sepset.runtime.numba_internals import specialised
 from sepset.runtime.progress import report
 from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
 from sepset.runtime.threads import in_background, pool, usable, wait_for
@@ -46,6 +47,7 @@ from sepset.runtime.threads import in_background, pool, usable, wait_for
 _WORTH_A_HELPER = 3e6
 _LONG = 1e9
 _LOG_SLOWDOWN = 12
+_OFTEN = 16  # runs of one load, after which it pays to specialise the kernels
 
 
 class _Job(NamedTuple):
@@ -74,17 +76,17 @@ class Workspace:
         findings = np.empty(len(code.result_at) * rows, np.int32)
         self.registers = Registers(values, *scales, np.empty(n, np.uint8), findings, np.empty(rows))
         self._findings, self._cells = findings, findings.data  # A memoryview is quicker to write one at a time.
-        self._mixed = semiring is MAXIMA and layout.program.reductions.min() == Reduction.SUM
+        self._mixed = semiring is MAXIMA and layout.program.reductions.min() == Reduction.SUM.value
         self._cost = layout.cost * (_LOG_SLOWDOWN if semiring is LOGS else 1)
         self._brief = self._cost < _WORTH_A_HELPER and not layout.copies and not self._mixed
         # The work that helpers could share, up to each operation. BLAS brings its own threads.
         kinds = layout.nodes[layout.schedule.ops[STEP::OP_WIDTH], KIND]
         widest = kinds.max()
         self._shared = self._pauses = kinds[:0]
-        if widest >= Kind.SHARED:
-            self._shared = np.append(0, np.cumsum(layout.costs * (kinds == Kind.SHARED)))
-            self._pauses = np.append(np.flatnonzero(kinds == Kind.MATRIX), len(kinds))
-        self._queue = None if widest == Kind.LISTED else np.zeros(QUEUE_SIZE, np.int64)
+        if widest >= Kind.SHARED.value:
+            self._shared = np.append(0, np.cumsum(layout.costs * (kinds == Kind.SHARED.value)))
+            self._pauses = np.append(np.flatnonzero(kinds == Kind.MATRIX.value), len(kinds))
+        self._queue = None if widest == Kind.LISTED.value else np.zeros(QUEUE_SIZE, np.int64)
 
     def load(self, tables: Problem, states: Ints | None) -> None:
         """Fills in a problem's tables, or their slice at these states."""
@@ -101,6 +103,7 @@ class Workspace:
         sizes = leaves[:, ENTRIES] // leaves[:, ROWS]
         places = values[sizes[:first_indicator].sum() : sizes.sum()].astype(np.int64)
         self.code = self.code._replace(places=places, states=places)
+        self._run, self._descend, self._n_runs = run, descend, 0
         self._phases = in_phases(layout, self.code) if self._mixed else [(self.semiring, self.code)]
         bounds[:n_leaves, LOW], bounds[:n_leaves, HIGH] = -UNKNOWN, UNKNOWN
         exponents.fill(0)
@@ -116,7 +119,13 @@ class Workspace:
         for indicator, state in findings.items():
             cells[indicator] = state
         if self._brief:
-            return run(self.code, self.registers, weights, output, result, self._queue, self.semiring, None, 0) == DONE
+            arguments = self.code, self.registers, weights, output, result, self._queue, self.semiring, None, 0
+            if weights is not NO_WEIGHTS:  # Other weights may be another kind of array each time.
+                return run(*arguments) == DONE
+            done, self._n_runs = self._run(*arguments) == DONE, self._n_runs + 1
+            if self._n_runs == _OFTEN:
+                self._run = specialised(run, *arguments)
+            return done
         for semiring, code in self._phases:
             if self._mixed:
                 self.registers.flags.fill(STALE)
@@ -172,7 +181,9 @@ class Workspace:
         if count > 1:
             return best_first(*tables, count)
         states = np.empty(len(self._findings), np.int32)
-        descend(*tables, 0, NO_RANKS, states)
+        self._descend(*tables, 0, NO_RANKS, states)
+        if self._n_runs == _OFTEN:
+            self._descend = specialised(descend, *tables, 0, NO_RANKS, states)
         return ((0.0, states),)
 
     def sample(self, count: int, key: int) -> NDArray[np.int32]:
