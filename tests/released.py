@@ -1,4 +1,4 @@
-"""Models of each kind. Run with version 0.1.0, this file saved them in `released.pickle`."""
+"""Models and estimators of each kind. Run with version 0.1.0, this file saved them in `released.pickle`."""
 
 import pickle
 from pathlib import Path
@@ -24,5 +24,17 @@ def models():
     ]
 
 
+TOKENS = [[{"word": "dogs"}, {"word": "bark"}]]
+
+
+def estimators():
+    """Each with something to predict."""
+    return [
+        (sepset.HMM(prior=1).fit([["a", "b", "b"]], [["x", "y", "x"]]), [["a", "b"]]),
+        (sepset.CRF().fit(TOKENS, [["noun", "verb"]]), TOKENS),
+        (sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"]), [["grey"]]),
+    ]
+
+
 if __name__ == "__main__":
-    PATH.write_bytes(pickle.dumps(models(), 4))
+    PATH.write_bytes(pickle.dumps((models(), estimators()), 4))

@@ -105,3 +105,21 @@ def test_a_new_method_needs_only_its_estimate():
     assert sepset.predict_proba(net, np.full((1, 8), -1), "lung", Uniform()).tolist() == [[0.5, 0.5]]
     with pytest.raises(sepset.InputError, match="Uniform gives probabilities only"):
         posterior.most_probable()
+
+
+def test_an_exact_log_z_outlasts_a_later_estimate():
+    @dataclass(frozen=True)
+    class ExactForLittle(Approximate):
+        def _estimate(self, model, evidence, asked):
+            if asked == []:
+                return sepset.Exact().marginals(model, evidence, asked)
+            return Estimate(np.repeat(1 / model.cards, model.cards), -7.0)
+
+    posterior = sepset.infer(sepset.example("asia"), {"smoke": "yes"}, ExactForLittle())
+    assert posterior.log_z == pytest.approx(math.log(0.5))
+    assert not posterior.marginals().exact and posterior.log_z == pytest.approx(math.log(0.5))
+
+
+def test_anytime_never_refuses_a_chain_for_its_own_limits():
+    posterior = sepset.infer(sepset.Chain(np.zeros((3000, 20)), np.eye(20)), method=sepset.Anytime(1, max_memory="1MB"))
+    assert len(posterior.top_k(2)) == 2 and posterior.sample(seed=0).shape == (1, 3000) and posterior.info.exact

@@ -1,5 +1,6 @@
 import math
 import pickle
+import warnings
 
 import networkx as nx
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from pytest import approx
+from sklearn.exceptions import InconsistentVersionWarning
 
 import sepset
 from sepset import CPT, BayesNet, Factor, FactorGraph, InputError, Likelihood, infer
@@ -204,7 +206,12 @@ def test_marginals_are_padded_with_zeros():
 
 
 def test_models_that_the_first_release_pickled_open_whole(tmp_path):
-    for old, new in zip(pickle.loads(released.PATH.read_bytes()), released.models(), strict=True):
+    # scikit-learn warns of any estimator that another version of it pickled.
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        models, estimators = pickle.loads(released.PATH.read_bytes())
+    for (old, X), (new, _) in zip(estimators, released.estimators(), strict=True):
+        assert np.allclose(old.predict_proba(X), new.predict_proba(X), atol=1e-4)
+    for old, new in zip(models, released.models(), strict=True):
         assert type(old) is type(new) and old.data.is_chain == new.data.is_chain
         assert repr(sepset.infer(old).marginals()) == repr(sepset.infer(new).marginals())
         sepset.write(pickle.loads(pickle.dumps(old)), tmp_path / "old.json")

@@ -11,7 +11,7 @@ from typing import Any
 
 
 class SepsetError(Exception):
-    """The base of every error that sepset raises.
+    """The base of sepset's own errors. The classifier also raises scikit-learn's.
 
     Examples
     --------
@@ -49,10 +49,11 @@ class ImpossibleEvidence(SepsetError):
     Parameters
     ----------
     findings : mapping
-        Observed variables and their evidence. Together they contradict the model, and none can be left out. It is empty
-        when the model's own total weight is zero.
+        Observed variables and their evidence. Together they contradict the model, and none can be left out, unless the
+        method is not exact and narrowing them down would take long. It is empty for a tagger, and when the model's own
+        total weight is zero.
     row : label, optional
-        The row of a table of cases, if they came from one.
+        The row of a table of cases, or the position of a tagger's sequence.
 
     Examples
     --------

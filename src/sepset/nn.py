@@ -15,8 +15,8 @@ from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.labelled import is_labelled, read_by_state
 from sepset.model.labels import Labels, as_labels, numbered
 from sepset.options import check_choice, check_count, thread_count
+from sepset.sequences.field import constraints_on
 from sepset.sequences.tagger import ImpossibleSequence, split
-from sepset.sequences.weights import constraints_on
 
 with needs_library("sepset.nn", "torch"):
     import torch
@@ -260,12 +260,12 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         Returns
         -------
         Tensor
-            A number, or with "none" one for each sequence.
+            A number, or with "none" one for each sequence. Tags that break a constraint give -inf.
 
         Raises
         ------
         InputError
-            If the shapes disagree, or the tags are not allowed.
+            If the shapes disagree.
 
         Examples
         --------

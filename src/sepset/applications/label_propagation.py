@@ -44,7 +44,7 @@ def propagate_labels(
     >>> sepset.propagate_labels([("a", "b", 2), ("b", "c", 1)], {"a": "red", "c": "blue"})
     {'a': 'red', 'b': 'red', 'c': 'blue'}
     """
-    from sepset.engines.propagation.votes import spread_labels
+    from sepset.engines.propagation.votes import Adjacency, spread_labels
 
     if not hasattr(labels, "items"):
         raise InputError(f"labels must map some nodes to their labels, not {labels!r:.80}")
@@ -70,8 +70,7 @@ def propagate_labels(
     targets = sources.reshape(-1, 2)[:, ::-1].ravel()
     arcs = np.flatnonzero((sources != targets) & (weights[: len(sources)] > 0))
     arcs = arcs[np.argsort(sources[arcs], kind="stable")]
-    spread_labels(
-        starts(np.bincount(sources[arcs], minlength=len(nodes))), targets[arcs], weights[arcs], found, len(kinds)
-    )
+    first = starts(np.bincount(sources[arcs], minlength=len(nodes)))
+    spread_labels(Adjacency(first, targets[arcs], weights[arcs]), found, len(kinds))
     named = [*kinds, None]
     return {node: named[label] for node, label in zip(nodes, found.tolist())}

@@ -96,6 +96,8 @@ def explain(
 
     Raises
     ------
+    InputError
+        If the variable or the state is unknown, or the method allows no exact work.
     ImpossibleEvidence
         If the evidence has probability zero.
 
@@ -184,6 +186,8 @@ def conflict(posterior: Posterior) -> Conflict:
 
     Raises
     ------
+    InputError
+        If the method allows no exact work.
     ImpossibleEvidence
         If the evidence has probability zero.
 

@@ -46,6 +46,8 @@ def next_tests(
 
     Raises
     ------
+    ImpossibleEvidence
+        If the evidence has probability zero.
     TooExpensive
         If the model is too wide to compare so many candidates.
 

@@ -14,7 +14,6 @@ from sepset.engines.exact.limits import Options
 from sepset.engines.exact.tasks.gradients import one_case, over_families, plan_families
 from sepset.errors import InputError
 from sepset.methods.engines import plan_cache
-from sepset.methods.exact import Exact, engine_options
 from sepset.model.arrays import Floats, starts
 from sepset.model.data import NetworkData, per_model
 from sepset.model.evidence import Evidence, soft_weights
@@ -112,8 +111,9 @@ class _Entries:
 
 
 @per_model
-def _entries(net: NetworkData, memory: int) -> _Entries:
-    return _Entries(net, engine_options(Exact(max_memory=memory), net))
+def _kept(net: NetworkData) -> dict[int, _Entries]:
+    """The network's entries, for each limit on memory that they were planned under."""
+    return {}
 
 
 def sensitivity(posterior: Posterior, variable: Label, state: Label) -> pd.DataFrame:
@@ -139,8 +139,10 @@ def sensitivity(posterior: Posterior, variable: Label, state: Label) -> pd.DataF
 
     Raises
     ------
+    ImpossibleEvidence
+        If the evidence has probability zero.
     InputError
-        If the model is not a BayesNet.
+        If the model is not a BayesNet, or the method allows no exact work.
 
     Examples
     --------
@@ -154,7 +156,8 @@ def sensitivity(posterior: Posterior, variable: Label, state: Label) -> pd.DataF
     target, chosen = target_of(net, variable, state)
     if not isinstance(net, NetworkData):
         raise InputError("sensitivity needs a BayesNet, since it is about the entries of CPTs")
-    entries = _entries(net, options.limits.memory)
+    kept, memory = _kept(net), options.limits.memory
+    entries = kept.get(memory) or kept.setdefault(memory, _Entries(net, options))
     marginal = posterior.marginal(net.variables[target]).to_numpy()
     event = np.arange(len(marginal)) == chosen
     p, rest, sign = marginal[chosen], marginal[~event].sum(), 1

@@ -41,7 +41,7 @@ def read(path: str | os.PathLike[str], format: str | None = None) -> Model:
     Raises
     ------
     InputError
-        If the file is not valid. The message names the line.
+        If the file is not valid. The message names the line, where one is at fault.
 
     Examples
     --------
@@ -68,6 +68,8 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
 
     Raises
     ------
+    TooExpensive
+        If the format needs a noisy node's full table, and that is too large.
     InputError
         If the format cannot hold the model.
 

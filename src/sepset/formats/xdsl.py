@@ -15,7 +15,6 @@ from sepset.formats.spelling import IDENTIFIER, as_network, numbers, spell
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.model.dag import parents_first
 from sepset.model.labels import Labels
 from sepset.model.nodes.noisy import Influences, NoisyMax
 
@@ -109,9 +108,7 @@ def write(model: Model) -> Iterator[str]:
     net = as_network(model, "xdsl")
     spelt = spell(model, "xdsl", IDENTIFIER, r"\w+")
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown" numsamples="10000">\n<nodes>\n'
-    for v in parents_first(
-        [net.data.packed.graph.scope(v) for v in range(len(net.variables))], net.data.names
-    ):  # GeNIe reads a node only after its parents.
+    for v in net.data.parents_first():  # GeNIe reads a node only after its parents.
         parents = " ".join(spelt.names[parent] for parent in net.data.parents(v))
         kind, body = _body(net, v)
         yield f'  <{kind} id="{spelt.names[v]}">\n'

@@ -110,7 +110,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
-        InputError
+        ValueError
             If the lengths disagree, or an option is not valid.
 
         Examples
@@ -191,7 +191,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
-        InputError
+        ValueError
             If the features are not those of training.
 
         Examples
@@ -227,7 +227,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
-        InputError
+        ValueError
             If the features are not those of training.
 
         Examples

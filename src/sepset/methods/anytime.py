@@ -13,7 +13,7 @@ from sepset.errors import InputError, TooExpensive
 from sepset.methods.approximate import Approximate
 from sepset.methods.base import Asked, Codes, Scores, SearchStopped, is_prior
 from sepset.methods.engines import message_graph, plan_cache
-from sepset.methods.exact import EXACT, Exact, engine_options
+from sepset.methods.exact import EXACT, SURELY_FEW, Exact, engine_options
 from sepset.methods.fields import MAX_MEMORY, THREADS, Option
 from sepset.model.data import ModelData
 from sepset.model.evidence import Cases, Evidence
@@ -71,13 +71,13 @@ class Anytime(Approximate, name="anytime"):
     def _shared(self, runs: int) -> Self:
         return replace(self, seconds=self.seconds / runs)
 
-    def _on_chains(self) -> Exact:
-        """No approximation of a chain is cheaper than its exact answer, so that is never refused."""
-        return Exact(max_memory=2**62, max_seconds=math.inf, threads=self.threads)
+    def _exact_for(self, model: ModelData) -> Exact:
+        """No approximation of a chain is cheaper than its exact answer, so only the machine limits that."""
+        return Exact(max_seconds=math.inf, threads=self.threads) if model.is_chain else self.as_exact()
 
     def _estimate(self, model: ModelData, evidence: Evidence, asked: Asked) -> Estimate:
         if model.is_chain:
-            return self._on_chains().marginals(model, evidence, asked)
+            return self._exact_for(model).marginals(model, evidence, asked)
         from sepset.engines.search.sums import TimedSums
 
         options = engine_options(Exact(max_memory=self.max_memory, threads=self.threads), model)
@@ -96,13 +96,13 @@ class Anytime(Approximate, name="anytime"):
         return super().score_cases(model, cases, targets)
 
     def sample(self, model: ModelData, evidence: Evidence, count: int, seed: Seed) -> tuple[Codes, Estimate]:
-        return (EXACT if is_prior(model, evidence) else self.as_exact()).sample(model, evidence, count, seed)
+        return (EXACT if is_prior(model, evidence) else self._exact_for(model)).sample(model, evidence, count, seed)
 
     def best(self, model: ModelData, evidence: Evidence, asked: Asked, count: int) -> list[Best]:
+        if model.is_chain and asked is None and count <= SURELY_FEW:
+            return self._exact_for(model).best(model, evidence, asked, count)
         if count > 1:
             return self.as_exact().best(model, evidence, asked, count)
-        if model.is_chain and asked is None:
-            return self._on_chains().best(model, evidence, asked, count)
         from sepset.engines.search.anytime import Search, proves
 
         def judged(found: Best) -> Best:

@@ -116,10 +116,10 @@ def nothing_found(model: ModelData, evidence: Evidence, method: Method, impossib
     raise TooExpensive(f"{type(method).__name__} found no assignment of positive weight; use LoopyBP or Anytime")
 
 
-def relevant_part(model: ModelData, evidence: Evidence, threads: int | None, whole: bool = False) -> RelevantPart:
+def relevant_part(model: ModelData, evidence: Evidence, threads: int | None, keep_barren: bool = False) -> RelevantPart:
     from sepset.engines.sampling.setup import RelevantPart
 
-    return RelevantPart(plan_cache(model), evidence, engine_options(Exact(threads=threads)), whole)
+    return RelevantPart(plan_cache(model), evidence, engine_options(Exact(threads=threads)), keep_barren)
 
 
 def bucket_memory(part: RelevantPart, max_memory: int | str | None, default: float) -> float:

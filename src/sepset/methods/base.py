@@ -48,8 +48,8 @@ class SearchStopped(KeyboardInterrupt):
 class Method:
     """A way to answer questions about a model, with its options: what `infer` takes as its `method`.
 
-    `Exact` is the default, and the others give up exactness for speed. Users only construct them. The functions below
-    are how the rest of sepset puts questions to them, with variables and states given by position.
+    `Exact` is the default, and the others may give up exactness for speed. Users only construct them. The functions
+    below are how the rest of sepset puts questions to them, with variables and states given by position.
 
     Attributes
     ----------
@@ -67,7 +67,7 @@ class Method:
     'marginals and samples'
     """
 
-    answers: ClassVar[str]
+    answers: ClassVar[str] = "samples of a network with no evidence"
     always_exact: ClassVar[bool] = False
     _advice: ClassVar[str] = "raise max_iter"  # for when it has not converged
 

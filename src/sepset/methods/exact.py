@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 EFFORTS = ("auto", "quick", "thorough")
 
-_SURELY_FEW = 16  # assignments
+SURELY_FEW = 16  # assignments, which need no check against the limits
 # Of each further assignment: for itself and its rivals that wait, and for each factor that is traced back through.
 _BYTES_EACH, _SECONDS_EACH, _SECONDS_A_FACTOR = 2000, 3e-5, 7e-7
 
@@ -140,7 +140,7 @@ class Exact(Method, name="exact"):
         return NO_SAMPLES if states is None else (states, proven(NOTHING, math.nan))
 
     def best(self, model: ModelData, evidence: Evidence, asked: Asked, count: int) -> list[Best]:
-        if count > _SURELY_FEW:
+        if count > SURELY_FEW:
             count = _within_limits(model, evidence, asked, count, engine_options(self, model))
         if asked is None and model.is_chain and (chain := self._chain(model, evidence)):
             return [Best(score, path, score) for score, path in chain.n_best(count)]

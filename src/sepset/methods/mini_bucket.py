@@ -55,7 +55,7 @@ class MiniBucket(Approximate, name="mini-bucket"):
     answers = "probabilities"
 
     def _estimate(self, model: ModelData, evidence: Evidence, asked: Asked) -> Estimate:
-        part = relevant_part(model, evidence, self.threads, whole=True)
+        part = relevant_part(model, evidence, self.threads, keep_barren=True)
         found = self._bound(part)
         if found.exact:
             return found

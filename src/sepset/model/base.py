@@ -78,7 +78,7 @@ class Model(Displayed):
 
     @property
     def n_parameters(self) -> int:
-        """The number of table entries. A table that factors share counts once."""
+        """The number of table entries. A table that factors share counts once, and a parity check has none."""
         return len(self.data.packed.values)
 
     def _labels_at(self, variable: int) -> tuple[Label, ...]:

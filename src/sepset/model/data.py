@@ -11,6 +11,7 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.dag import parents_first
 from sepset.model.labels import Labels, numbered
 from sepset.model.nodes.base import Compact
 from sepset.model.packed import Links, Packed
@@ -36,7 +37,7 @@ class ModelData:
         self.cache: dict[Any, Any] = {}  # for `per_model`
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
+        return {name: value for name, value in vars(self).items() if name != "variables"} | {"cache": {}}
 
     @cached_property
     def variables(self) -> tuple[Label, ...]:
@@ -104,6 +105,10 @@ class NetworkData(ModelData):
 
     def parents(self, variable: int) -> list[int]:
         return self.packed.graph.scope(variable)[:-1]
+
+    def parents_first(self) -> list[int]:
+        """The variables, with each after its parents."""
+        return parents_first([self.packed.graph.scope(v) for v in range(len(self.names))], self.names)
 
     def family(self, variable: int) -> list[Labels]:
         """The states of each of its parents, and then its own."""

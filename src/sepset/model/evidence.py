@@ -23,7 +23,7 @@ class Likelihood:
     ----------
     weights : mapping or list
         A weight for every state: by label, or in the order of the states. Only their ratios affect a posterior, but
-        `log_z` includes their scale.
+        `log_z` and `log_probability` include their scale.
 
     Raises
     ------

@@ -49,7 +49,8 @@ def predict_proba(
     Returns
     -------
     table
-        Of the same kind as `frame`, with columns such as "lung=yes". A Dask frame gives a lazy one.
+        Of the same kind as `frame`, with columns such as "lung=yes". A Dask frame gives a lazy one. An
+        array gives an array of those columns.
 
     Raises
     ------
@@ -100,7 +101,8 @@ def predict(
     Returns
     -------
     table
-        Of the same kind as `frame`, with a column for each target.
+        Of the same kind as `frame`, with a column for each target. An array gives state positions, with -1 for a row
+        that has no result.
 
     Raises
     ------
@@ -140,8 +142,7 @@ def score_samples(
     method : Method, default Exact()
         How to compute the answers.
     errors : {"raise", "null"}, default "raise"
-        What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
-        the number of such rows.
+        What to do with a row that has an unknown label. "null" gives it NaN, and warns with the number of such rows.
     ignore : str or list, optional
         Columns to pass over, even if they are variables or look like misspellings of one.
 

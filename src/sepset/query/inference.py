@@ -21,17 +21,20 @@ if TYPE_CHECKING:
 
 
 class Inference:
-    """What stands behind a Posterior. Its questions raise ImpossibleEvidence, but for `log_z`."""
+    """What stands behind a Posterior. Its questions raise ImpossibleEvidence, but for `log_z`.
 
-    __slots__ = ("_others", "_told_exact", "estimate", "evidence", "known_log_z", "method", "model", "whole")
+    An answer, once given, never changes. `summary` is marked exact only if every answer so far was.
+    """
+
+    __slots__ = ("_others", "_told_exact", "all_marginals", "estimate", "evidence", "known_log_z", "method", "model")
 
     def __init__(self, model: ModelData, evidence: Evidence, method: Method) -> None:
         self.model, self.evidence, self.method = model, evidence, method
         self.estimate: Estimate | None = None  # the run that the marginals rest on
-        self.whole: Floats | None = None  # every variable's marginal, once a run has given that
-        self.known_log_z: float | None = None  # It keeps its first value, which later runs would match to rounding.
+        self.all_marginals: Floats | None = None  # once a run has given every variable's
+        self.known_log_z: float | None = None  # from the first run, even if a later one estimates it again
         self._others: tuple[Estimate, ...] = ()  # approximate runs with other evidence, on which some answer rests
-        self._told_exact = False
+        self._told_exact = False  # If `summary` has said "exact", a later answer that is not must warn.
 
     @property
     def accuracy(self) -> Accuracy:
@@ -40,8 +43,8 @@ class Inference:
 
     def marginals(self, asked: Asked) -> Floats:
         """An entry for every state of every variable, and then a zero. Only the asked variables' need be set."""
-        if self.whole is not None:
-            return self.whole
+        if self.all_marginals is not None:
+            return self.all_marginals
         found = self._run(asked)
         if found.log_z == -math.inf:
             raise self.impossible()
@@ -49,10 +52,10 @@ class Inference:
 
     def _run(self, asked: Asked) -> Estimate:
         found = self.estimate = self.method.marginals(self.model, self.evidence, asked)
-        if self.known_log_z is None or not found.exact:
+        if self.known_log_z is None:
             self.known_log_z = found.log_z
         if found.whole and found.log_z != -math.inf:
-            self.whole = found.marginals
+            self.all_marginals = found.marginals
         if not found.converged:
             check_converged(self.method, found)
         return found

@@ -106,6 +106,8 @@ class Posterior(Displayed):
 
         Raises
         ------
+        InputError
+            If a variable is unknown, or the method does not answer this question.
         ImpossibleEvidence
             If the evidence has probability zero.
         TooExpensive
@@ -127,7 +129,11 @@ class Posterior(Displayed):
             variable = model.names.variable(variables[0])
             self._n_single += 1
             # Someone who asks for one marginal after another will probably go on.
-            eager = self._n_single > 1 and inference.whole is None and plan_cache(model).all_are_cheap(self._n_single)
+            eager = (
+                self._n_single > 1
+                and inference.all_marginals is None
+                and plan_cache(model).all_are_cheap(self._n_single)
+            )
             return marginal_of(model, inference.marginals(None if eager else [variable]), variable, inference.accuracy)
         if not variables:
             raise InputError("name at least one variable; marginals() gives every variable's own")
@@ -151,6 +157,8 @@ class Posterior(Displayed):
 
         Raises
         ------
+        InputError
+            If a variable is unknown, or the method does not answer this question.
         ImpossibleEvidence
             If the evidence has probability zero.
         TooExpensive
@@ -184,6 +192,8 @@ class Posterior(Displayed):
 
         Raises
         ------
+        InputError
+            If a variable is unknown, or the method does not answer this question.
         ImpossibleEvidence
             If the evidence has probability zero.
         TooExpensive
@@ -218,6 +228,8 @@ class Posterior(Displayed):
 
         Raises
         ------
+        InputError
+            If a variable is unknown, or the method does not answer this question.
         ImpossibleEvidence
             If the evidence has probability zero.
         TooExpensive
@@ -247,7 +259,7 @@ class Posterior(Displayed):
 
     @property
     def log_probability(self) -> float:
-        """The log of the probability of the evidence, in any kind of model."""
+        """The log of the probability of the evidence, in any kind of model. It includes the scale of a Likelihood."""
         return self._inference.log_probability()
 
     @property
@@ -261,7 +273,8 @@ class Posterior(Displayed):
     def sample(self, n: int = 1, seed: Seed = None) -> pd.DataFrame:
         """Draw samples of every variable.
 
-        They are exact and independent, unless the method is a sampler. `frame.attrs["exact"]` is then False.
+        They are exact and independent, unless `frame.attrs["exact"]` is False, as it is for a sampler. A network with
+        no evidence is sampled exactly by every method.
 
         Parameters
         ----------
@@ -277,6 +290,10 @@ class Posterior(Displayed):
 
         Raises
         ------
+        InputError
+            If the method draws no samples.
+        TooExpensive
+            If the work would pass the method's limits.
         ImpossibleEvidence
             If the evidence has probability zero.
 

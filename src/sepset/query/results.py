@@ -348,7 +348,7 @@ class Assignment(Mapping[Label, Label], Displayed):
 
     @property
     def optimal(self) -> bool:
-        """Whether it is proven that no assignment is better."""
+        """Whether it is proven that no assignment is better, but for those before it in `top_k`."""
         return self._best.optimal
 
     @property

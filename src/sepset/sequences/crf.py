@@ -15,9 +15,9 @@ from sepset.options import check_amount, check_choice, check_count, thread_count
 from sepset.runtime.progress import progress
 from sepset.runtime.threads import blas_threads
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
+from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
 from sepset.sequences.tagger import Tagger, check_pairing, encode_labels, label_array, sequences_of, where
-from sepset.sequences.weights import WeightLayout, constraints_on
 from sepset.typing import Sequences
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class CRF(Tagger):
         It stops early once ten rounds gain less than this share of the objective.
     threads : int, optional
         By default, every core that the process may use.
+
+    Attributes
+    ----------
+    classes_ : numpy.ndarray
+        The labels, in the order of the columns of `predict_proba`.
 
     Examples
     --------
@@ -150,7 +155,7 @@ class CRF(Tagger):
 
     def _lay_out(
         self, tokens: Tokens, offsets: Ints, truth: Ints, labels: Sequence[Any], index: dict[str, int]
-    ) -> tuple[WeightLayout, Floats, Floats, Floats]:
+    ) -> tuple[Field, Floats, Floats, Floats]:
         """The field; each weight's observed total, and total of squares; and whether it may move."""
         k = len(labels)
         start, allowed = self._rules(labels)
@@ -190,7 +195,7 @@ class CRF(Tagger):
         transitions = np.bincount(steps[later], minlength=k * k).astype(float)
         moving = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
         observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
-        return WeightLayout(k, single[0], paired[0], start, allowed), observed, sizes, free
+        return Field(k, single[0], paired[0], start, allowed), observed, sizes, free
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
         tokens = encode_tokens(sequences, offsets, self._index)
@@ -280,5 +285,5 @@ class CRF(Tagger):
             support_of(features[each], cells[each], len(index), n) for each, n in ((single, k), (paired, k * k))
         ]
         rules = constraints_on(self.classes_.tolist(), bio=document["bio"])
-        self._index, self._field = index, WeightLayout(k, supports[0], supports[1], *rules)
+        self._index, self._field = index, Field(k, supports[0], supports[1], *rules)
         self._weights = np.concatenate((weights[single], weights[paired], transitions.ravel()))

@@ -61,6 +61,17 @@ class HMM(Tagger):
     threads : int, optional
         By default, every core that the process may use.
 
+    Attributes
+    ----------
+    classes_ : numpy.ndarray
+        The states' labels, in the order of every table.
+    start_, transition_ : numpy.ndarray
+        The distribution of the first state, and a row for each earlier state. They can be assigned.
+    emission_, symbols_ : numpy.ndarray
+        For symbols: each state's distribution over them, and their labels.
+    means_, variances_ : numpy.ndarray
+        For Gaussians: those of each state.
+
     Examples
     --------
     >>> import sepset

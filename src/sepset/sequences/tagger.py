@@ -195,6 +195,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
+        InputError
+            If an HMM meets a symbol that training never showed.
         ImpossibleEvidence
             If no path is possible for a sequence.
 
@@ -226,6 +228,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
+        InputError
+            If an HMM meets a symbol that training never showed.
         ImpossibleEvidence
             If no path is possible for a sequence.
 

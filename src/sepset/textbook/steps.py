@@ -83,8 +83,8 @@ class Trace(Displayed):
 
     Attributes
     ----------
-    model, evidence, algorithm, target : as given
-        The question.
+    model, evidence, algorithm, target : Model, dict, str, label
+        The question, with names and labels as the model spells them.
     steps : tuple of Step
         In order.
     result : Distribution, float or Assignment

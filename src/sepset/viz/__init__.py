@@ -39,6 +39,8 @@ def draw(
 
     Raises
     ------
+    InputError
+        If the subject has no such view, or the path has another ending.
     TooExpensive
         If the graph is too large to read.
 

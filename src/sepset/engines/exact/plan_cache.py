@@ -28,12 +28,12 @@ class PlanCache:
         self.builder, self.planner = builder, Planner(builder)
         self.for_rows = Recent[Any](4)  # plans for tables of cases
         self.for_maxima = Recent[Executor | None](2)
-        self.general: Executor | None = None  # with an indicator on every variable
-        self._general_costs = math.inf, math.inf  # of its forward pass, and of both passes
+        self.general: Executor | None = None  # Its indicator v is on variable v, for every variable.
+        self._forward_cost = self._full_cost = math.inf  # of the general plan: its forward pass, and both passes
         self._overhead = overhead(len(builder.table_sizes) + len(builder.cards), float(builder.table_sizes.sum()))
         self._thorough = False
         self._spent, self._next_upgrade = 0.0, 1.5 * self._overhead
-        self._one_off_costs: dict[bool, float] = {}  # recent ones: for all marginals, and for fewer
+        self._one_off_costs: dict[str, float] = {}  # a running mean for "all" marginals, and for "some"
         self._lock = threading.Lock()
 
     def general_for(self, asked: list[int] | None, options: Options) -> Executor | None:
@@ -42,9 +42,10 @@ class PlanCache:
             self._upgrade(options)
         general, limits = self.general, options.limits
         if general and options.strategy.free and general.peak_bytes <= limits.memory:
-            cost = self._general_costs[asked is None or len(asked) > 1]
+            cost = self._full_cost if asked is None or len(asked) > 1 else self._forward_cost
             # Until a one-off's cost is known, only one for every variable is assumed to be as dear.
-            one_off = self._one_off_costs.get(asked is None, SLOW if asked is None else self._overhead)
+            costs = self._one_off_costs
+            one_off = costs.get("all", SLOW) if asked is None else costs.get("some", self._overhead)
             if cost <= one_off and cost <= limits.seconds * COST_PER_SECOND:
                 self._spent += cost
                 return general
@@ -52,12 +53,13 @@ class PlanCache:
 
     def record_one_off(self, asked: list[int] | None, cost: float) -> None:
         self._spent += cost
-        self._one_off_costs[asked is None] = (3 * self._one_off_costs.get(asked is None, cost) + cost) / 4
+        kind = "all" if asked is None else "some"
+        self._one_off_costs[kind] = (3 * self._one_off_costs.get(kind, cost) + cost) / 4
 
     def all_are_cheap(self, n_asked: int) -> bool:
         """Whether every marginal costs no more than this many single ones."""
-        forward, both = self._general_costs
-        return self.general is not None and both <= 2 * n_asked * min(forward, self._one_off_costs.get(False, math.inf))
+        single = min(self._forward_cost, self._one_off_costs.get("some", math.inf))
+        return self.general is not None and self._full_cost <= 2 * n_asked * single
 
     def _upgrade(self, options: Options) -> None:
         """Prepares a general plan, or a better one, if one fits."""
@@ -68,8 +70,8 @@ class PlanCache:
             self._thorough |= options.effort == "thorough"
             memory = min(options.limits.memory, MOST_KEPT_BYTES)
             found = self._plan_general(options, memory) if 16 * self.builder.table_sizes.sum() <= memory else None
-            if found and found.layout.cost < self._general_costs[1] and found.peak_bytes <= memory:
-                self._general_costs, self.general = (found.layout.forward_cost, found.layout.cost), found
+            if found and found.layout.cost < self._full_cost and found.peak_bytes <= memory:
+                self._forward_cost, self._full_cost, self.general = found.layout.forward_cost, found.layout.cost, found
         finally:
             self._lock.release()
 

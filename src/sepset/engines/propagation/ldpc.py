@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,15 @@ Bits = NDArray[np.uint8]
 _LINKS_AT_ONCE = 100_000
 
 
+class _Frames(NamedTuple):
+    """Some frames' log-likelihood ratios, and where their results go."""
+
+    llr: Floats
+    bits: Bits
+    met: Flags
+    rounds: Ints
+
+
 def decode_frames(network: MessageGraph, llr: Floats, max_iter: int, threads: int) -> tuple[Bits, Flags, Ints]:
     """For (frames, bits) log-likelihood ratios: the bits, whether they meet every check, and the rounds taken."""
     n_frames, n = llr.shape
@@ -33,8 +43,9 @@ def decode_frames(network: MessageGraph, llr: Floats, max_iter: int, threads: in
         part = slice(first, first + step)
         for semiring in (WEIGHTS, LOGS):
             if rounds[part].min() < 0:
-                machine = new_state(network, semiring), np.arange(n), np.empty(2 * n), np.empty(network.scratch_size)
-                _decode(network.topology, *machine, llr[part], max_iter, bits[part], met[part], rounds[part], semiring)
+                frames = _Frames(llr[part], bits[part], met[part], rounds[part])
+                scratch = np.arange(n), np.empty(2 * n), np.empty(network.scratch_size)
+                _decode(network.topology, new_state(network, semiring), scratch, frames, max_iter, semiring)
         report("decoding", first / n_frames)
 
     each(decode, range(0, n_frames, step), threads)
@@ -57,17 +68,14 @@ def _meets_checks(topology: Topology, bits: Bits) -> bool:
 def _decode(
     topology: Topology,
     state: State,
-    order: Ints,
-    priors: Floats,
-    work: Floats,
-    llr: Floats,
+    scratch: tuple[Ints, Floats, Floats],
+    frames: _Frames,
     max_iter: int,
-    bits: Bits,
-    met: Flags,
-    rounds: Ints,
     semiring: Semiring,
 ) -> None:
     """Decodes the frames whose rounds are -1. They stay so if the frame needs logarithms."""
+    order, priors, work = scratch
+    llr, bits, met, rounds = frames
     width = (0, 1)
     for frame in range(len(llr)):
         if rounds[frame] >= 0:

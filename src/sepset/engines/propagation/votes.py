@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.buffers import floats, integers
 from sepset.runtime.jit import helper, kernel
 
 
+class Adjacency(NamedTuple):
+    """Node v's neighbours, and the weights of its edges to them, are those from `start[v]` up to `start[v + 1]`."""
+
+    start: Ints
+    neighbours: Ints
+    weights: Floats
+
+
 @helper
-def _vote(
-    start: Ints, neighbours: Ints, weights: Floats, labels: Ints, depth: Ints, v: int, below: int, votes: Floats
-) -> int:
-    """Among the neighbours less deep than `below`. A tie keeps the node's own label, or else takes the first."""
+def _vote(graph: Adjacency, labels: Ints, depth: Ints, v: int, below: int, votes: Floats) -> int:
+    """The heaviest label among the neighbours less deep than `below`. A tie keeps v's own, or takes the first."""
+    start, neighbours, weights = graph
     for i in range(start[v], start[v + 1]):
         if depth[neighbours[i]] < below:
             votes[labels[neighbours[i]]] += weights[i]
@@ -29,13 +38,13 @@ def _vote(
 
 
 @kernel
-def spread_labels(start: Ints, neighbours: Ints, weights: Floats, labels: Ints, n_labels: int) -> None:
+def spread_labels(graph: Adjacency, labels: Ints, n_labels: int) -> None:
     """Fills in the labels that are -1, as far as the given ones reach.
 
     They spread a layer at a time, and then nodes vote again until none changes. Each change adds weight
     to the edges that agree, so that ends.
     """
-    n = len(labels)
+    n, start, neighbours = len(labels), graph.start, graph.neighbours
     depth = integers(n, n)
     queue = integers(n, 0)
     votes = floats(n_labels, 0.0)
@@ -47,7 +56,7 @@ def spread_labels(start: Ints, neighbours: Ints, weights: Floats, labels: Ints, 
     while head < count:
         v, head = queue[head], head + 1
         if depth[v]:
-            labels[v] = _vote(start, neighbours, weights, labels, depth, v, depth[v], votes)
+            labels[v] = _vote(graph, labels, depth, v, depth[v], votes)
         for u in neighbours[start[v] : start[v + 1]]:
             if depth[u] == n:
                 depth[u], queue[count], count = depth[v] + 1, u, count + 1
@@ -56,7 +65,7 @@ def spread_labels(start: Ints, neighbours: Ints, weights: Floats, labels: Ints, 
     while count:
         v, head, count = queue[head], (head + 1) % n, count - 1
         waiting[v] = 0
-        label = _vote(start, neighbours, weights, labels, depth, v, n, votes) if depth[v] else labels[v]
+        label = _vote(graph, labels, depth, v, n, votes) if depth[v] else labels[v]
         if label != labels[v]:
             labels[v] = label
             for u in neighbours[start[v] : start[v + 1]]:

@@ -25,11 +25,11 @@ _FOR_SEARCH, _MOST_FOR_SEARCH = 2e5, 200_000  # bytes, and factors
 class RelevantPart:
     """The part of a model that the evidence bears on. `reduced` is None if nothing is possible."""
 
-    def __init__(self, plans: PlanCache, evidence: Evidence, options: Options, whole: bool = False) -> None:
+    def __init__(self, plans: PlanCache, evidence: Evidence, options: Options, keep_barren: bool = False) -> None:
         self.forward = Forward(plans, evidence)
         self._threads = options.strategy.threads
         self.reduced = reduced_model(
-            plans.builder, evidence, plans.builder.everything if whole else self.forward.core, options.limits
+            plans.builder, evidence, plans.builder.everything if keep_barren else self.forward.core, options.limits
         )
         self._buckets: MiniBuckets | None = None
 

@@ -76,8 +76,10 @@ class Workspace:
         findings = np.empty(len(code.result_at) * rows, np.int32)
         self.registers = Registers(values, *scales, np.empty(n, np.uint8), findings, np.empty(rows))
         self._findings, self._cells = findings, findings.data  # A memoryview is quicker to write one at a time.
+        # Marginal MAP runs in two phases: the steps that sum, and then those that maximise.
         self._mixed = semiring is MAXIMA and layout.program.reductions.min() == Reduction.SUM.value
         self._cost = layout.cost * (_LOG_SLOWDOWN if semiring is LOGS else 1)
+        # A brief run is one call of the kernel, with no helper thread, matrix product or progress report.
         self._brief = self._cost < _WORTH_A_HELPER and not layout.copies and not self._mixed
         # The work that helpers could share, up to each operation. BLAS brings its own threads.
         kinds = layout.nodes[layout.schedule.ops[STEP::OP_WIDTH], KIND]

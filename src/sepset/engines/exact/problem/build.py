@@ -85,7 +85,8 @@ class ProblemBuilder:
         )
         # A tree needs two leaves, so two factors that weigh 1 stand by.
         self._units = np.arange(2) + self._n_factors + len(n)
-        self._packed = join(packed, indicators, pack(cards, [[], []], [np.ones(1)] * 2))
+        # A problem chooses its factors from these: the model's, then an indicator for each variable, then the units.
+        self._stock = join(packed, indicators, pack(cards, [[], []], [np.ones(1)] * 2))
 
     @cached_property
     def table_sizes(self) -> Ints:
@@ -114,14 +115,15 @@ class ProblemBuilder:
         if self.directed and prune and len(asked) < len(self.cards):
             # Barren nodes, the ancestors of nothing asked or observed, sum to 1.
             seeds = np.concatenate((asked, observed, np.fromiter(evidence.soft, np.int64)))
-            factors, cards = ancestors(self._packed.graph, seeds)
+            factors, cards = ancestors(self._stock.graph, seeds)
         else:
             factors, cards = np.arange(self._n_factors), self.cards.copy()
+        # An observed variable is left with one state, and its axis in each table is read at the observed one.
         cards[observed] = 1
         at = self._identity.at.copy()
         at[observed] += np.fromiter(evidence.hard.values(), np.int64, len(observed))
 
-        packed, indicators = self._packed, asked + self._n_factors
+        packed, indicators = self._stock, asked + self._n_factors
         if evidence.soft or joint:
             scopes, tables = [[v] for v in evidence.soft], list(evidence.soft.values())
             factors = np.concatenate((factors, len(packed.at) + np.arange(len(scopes))))
@@ -132,7 +134,8 @@ class ProblemBuilder:
                 tables.append(np.arange(self.cards[asked].prod(), dtype=float))
                 kinds.append(INDICATOR)
             packed = join(packed, pack(self.cards, scopes, tables, kinds))
-        factors = np.concatenate((factors, self._units[len(factors) :], indicators))
+        padding = self._units[len(factors) :]  # It is empty unless there are fewer than two factors.
+        factors = np.concatenate((factors, padding, indicators))
         fixed = Substitution(self._identity.leader, at, self._identity.states)
         return Problem(packed, factors, select(packed.graph, factors, cards), fixed, len(indicators))
 

@@ -18,7 +18,7 @@ from sepset.sequences.features import Support, Tokens, add_counts, add_scores
 _CELLS_AT_ONCE, _SHARES = 60_000, 8
 
 
-class WeightLayout(NamedTuple):
+class Field(NamedTuple):
     """The weights lie in one vector: of features on a label, then on a pair of labels, then the k x k transitions."""
 
     k: int
