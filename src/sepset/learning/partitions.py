@@ -81,7 +81,7 @@ class SpreadRows:
         self._client = method.client
         broadcast = Broadcast((skeleton, for_worker(method))).delayed()
         rows = [dask.delayed(_rows)(part, broadcast, hidden, weights) for part in parts]
-        self._parcel, *self._rows = dask.persist(broadcast, *rows, scheduler=method.client, optimize_graph=False)
+        self._broadcast, *self._rows = dask.persist(broadcast, *rows, scheduler=method.client, optimize_graph=False)
 
     def observed(self, skeleton: BayesNet, method: Exact) -> Counts:
         return self._total("observed")
@@ -94,7 +94,7 @@ class SpreadRows:
 
     def _total(self, question: str, *arguments: Any) -> Counts:
         """The sum over the parts of what that method of Rows gives."""
-        sums = [dask.delayed(_count)(rows, self._parcel, question, *arguments) for rows in self._rows]
+        sums = [dask.delayed(_count)(rows, self._broadcast, question, *arguments) for rows in self._rows]
         while len(sums) > 1:
             sums = [dask.delayed(_added)(*sums[i : i + 16]) for i in range(0, len(sums), 16)]
         counts: Counts = sums[0].compute(scheduler=self._client)

@@ -111,6 +111,4 @@ class ImportanceSampling(Sampler, name="importance-sampling"):
                 with suppress(TooExpensive):
                     upper = min(upper, self._mini_buckets(model, evidence)[1].log_z)
         unseen = unseen_share(found.log_z, found.iterations, most, upper)
-        return allowing_for(found._replace(log_z_bounds=bounds), unseen)._replace(
-            log_z_bounds=(min(lower, upper), upper)
-        )
+        return allowing_for(found, unseen)._replace(log_z_bounds=(min(lower, upper), upper))

@@ -11,11 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
-from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from sepset.runtime.jit import DISABLED, allocating_helper, instruction
+from sepset.runtime.numba_internals import stack_array
 
 T = TypeVar("T", bound=np.generic)
 
@@ -61,13 +60,8 @@ def grown(array: NDArray[T], needed: int) -> NDArray[T]:
 
 def _vector_of(_: Any, spare: Any, width: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if isinstance(width, types.NoneType):
-            return args[0]
-        array = context.make_array(spare)(context, builder)
-        word = context.get_value_type(types.intp)
-        data = cgutils.alloca_once(builder, context.get_value_type(types.float64), size=word(len(width)))
-        populate_array(array, data, shape=[word(len(width))], strides=[word(8)], itemsize=word(8), meminfo=None)
-        return array._getvalue()
+        on_stack = None if isinstance(width, types.NoneType) else stack_array(context, builder, spare, len(width))
+        return args[0] if on_stack is None else on_stack
 
     return spare(spare, width), emit
 

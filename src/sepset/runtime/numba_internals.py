@@ -47,6 +47,29 @@ def specialised(dispatcher: F, *arguments: Any) -> F:
     return dispatcher
 
 
+def cpu_features() -> list[str]:
+    """The instruction sets that Numba compiles for, such as "+avx2". With none known, vectors are the narrowest."""
+    with suppress(*_CHANGED):
+        from numba.core.codegen import get_host_cpu_features
+
+        chosen = numba.config.CPU_FEATURES
+        return str(get_host_cpu_features() if chosen is None else chosen).split(",")
+    return []
+
+
+def stack_array(context: Any, builder: Any, kind: Any, length: int) -> Any:
+    """Emits an array of floats on the stack, or gives None if it cannot."""
+    with suppress(*_CHANGED):
+        from numba.core import cgutils
+        from numba.np.arrayobj import populate_array
+
+        array, word = context.make_array(kind)(context, builder), context.get_value_type(numba.types.intp)
+        data = cgutils.alloca_once(builder, context.get_value_type(numba.types.float64), size=word(length))
+        populate_array(array, data, shape=[word(length)], strides=[word(8)], itemsize=word(8), meminfo=None)
+        return array._getvalue()
+    return None
+
+
 def attach_cache(dispatcher: Any, sources: Callable[[], str], on_miss: Callable[[], None]) -> None:
     """Caches a function's machine code on disk, under a key that includes `sources()`.
 

@@ -14,14 +14,14 @@ from typing import Any
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 from sepset.runtime import plain
 from sepset.runtime.jit import DISABLED, instruction
+from sepset.runtime.numba_internals import cpu_features
 from sepset.runtime.semiring import MaxSum
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_FEATURES = cpu_features()
 LANES = plain.LANES if DISABLED else 8 if "+avx512f" in _FEATURES else 4 if "+avx2" in _FEATURES else 2
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

@@ -11,6 +11,8 @@ from sepset.model.arrays import Floats
 from sepset.model.labelled import Labelled, read_by_state, read_table
 from sepset.model.labels import Labels, numbered
 from sepset.model.nodes.cpt import CPT
+from sepset.sequences.baum_welch import Tables
+from sepset.sequences.emissions import Gaussians, Symbols
 
 # hmmlearn's names for them, which would otherwise be set and never read.
 FOREIGN = {"startprob_": "start_", "transmat_": "transition_", "emissionprob_": "emission_", "covars_": "variances_"}
@@ -44,3 +46,24 @@ def by_state(name: str, table: Any, states: Labels, columns: Labels | None) -> t
     if not np.isfinite(values).all() or (name == "variances_" and values.min() <= 0):
         raise InputError("means and variances must be finite, and the variances positive")
     return values, columns
+
+
+def emitter_of(tables: dict[str, Any]) -> Symbols | Gaussians | None:
+    """The emission model of the tables that were set, or None while one of them is lacking."""
+    if "symbols_" in tables and ("means_" in tables or "variances_" in tables):
+        raise InputError("an HMM has either emission_ and symbols_, or means_ and variances_")
+    if "emission_" in tables:
+        if len(tables["symbols_"]) != (width := tables["emission_"].shape[1]):
+            raise InputError(f"there are {len(tables['symbols_'])} symbols, but the emission table has {width} columns")
+        return Symbols(Labels(tables["symbols_"]), tables["emission_"])
+    if "means_" in tables and "variances_" in tables:
+        if tables["means_"].shape != tables["variances_"].shape:
+            raise InputError("means and variances must both be (states, dimensions)")
+        return Gaussians(tables["means_"], tables["variances_"])
+    return None
+
+
+def check_zeros(tables: Tables, given: dict[str, Any]) -> None:
+    for name, table in (("start_", tables.start), ("transition_", tables.transition), ("emission_", tables.emitter[1])):
+        if name in given and table[given[name] == 0].any():
+            raise InputError(f"the labels show something that is zero in {name}, and warm_start keeps zeros")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -18,7 +16,8 @@ from sepset.options import check_amount, check_choice, check_count, generator, t
 from sepset.runtime.progress import progress
 from sepset.sequences.baum_welch import Prior, Tables, Trained, Training
 from sepset.sequences.emissions import Gaussians, Symbols, looks_continuous
-from sepset.sequences.given import FOREIGN, by_state, probabilities, states_in
+from sepset.sequences.given import FOREIGN, by_state, check_zeros, emitter_of, probabilities, states_in
+from sepset.sequences.observations import by_columns, refuse_one_sequence, refuse_symbols
 from sepset.sequences.tagger import (
     NotFitted,
     Tagger,
@@ -28,7 +27,6 @@ from sepset.sequences.tagger import (
     sequences_of,
     sorted_labels,
 )
-from sepset.tables.frames import as_frame
 from sepset.typing import Label, Numbers, Sequences
 
 MOST_STATES = 5000
@@ -239,7 +237,7 @@ class HMM(Tagger):
         else:
             tables[name], found = by_state(name, value, states, columns and Labels(tuple(columns)))
             columns = found and list(found.labels)
-        emitter = _emitter_of(tables)
+        emitter = emitter_of(tables)
         if emitter and "start_" in tables and "transition_" in tables:
             self._tables = Tables(tables["start_"], tables["transition_"], emitter)
         self._given = {key: tables[key] for key in tables if key in vars(self).get("_given", ()) or key == name}
@@ -285,11 +283,11 @@ class HMM(Tagger):
         if not offsets[-1]:
             raise InputError("the sequences hold no observation")
         if y is None and "symbols_" not in present:
-            _refuse_one_sequence(sequences)
-        sequences, columns = _by_columns(sequences, vars(self).get("_columns") if warm else None)
+            refuse_one_sequence(sequences)
+        sequences, columns = by_columns(sequences, vars(self).get("_columns") if warm else None)
         check_pairing(X, y)
         known, labels = self._labels_in(y, offsets, warm)
-        emitter = _emitter_of(present) or self._emitter_for(sequences, offsets, present)
+        emitter = emitter_of(present) or self._emitter_for(sequences, offsets, present)
         complete = known is not None and known.min() >= 0
         # Zeros that counting left are only rare events, which more labels may show.
         fixed = given if complete and warm else present
@@ -300,7 +298,7 @@ class HMM(Tagger):
         training = Training(observed, offsets, known, len(labels), n_symbols, prior, thread_count(self.threads))
         if complete:
             best = training.counted(present.get("start_"), present.get("transition_"), emitter)
-            _check_zeros(best.tables, fixed)
+            check_zeros(best.tables, fixed)
         else:
             best = self._baum_welch(training, emitter, present)
         self._tables, self.history_, self.converged_ = best.tables, best.history, best.converged
@@ -349,7 +347,7 @@ class HMM(Tagger):
                     )
                     if guessed.means.shape != guessed.variances.shape:
                         raise InputError("the means or variances that were given do not have the data's dimensions")
-                guessed = _emitter_of(present) or guessed
+                guessed = emitter_of(present) or guessed
                 tables = Tables(present.get("start_", start), present.get("transition_", transition), guessed)
                 runs.append(training.climb(tables, max_iter, tol))
         return max(runs, key=lambda run: run.history[-1])
@@ -367,8 +365,8 @@ class HMM(Tagger):
         check_choice(self.unknown, "unknown", ("raise", "missing"))
         emitter = self._tables.emitter
         if isinstance(emitter, Symbols) and len(sequences) and isinstance(sequences[0], str):
-            _refuse_symbols(sequences, emitter.labels)
-        sequences = _by_columns(sequences, vars(self).get("_columns"))[0]
+            refuse_symbols(sequences, emitter.labels)
+        sequences = by_columns(sequences, vars(self).get("_columns"))[0]
         return emitter.encode(sequences, offsets, strict=self.unknown == "raise")
 
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
@@ -468,67 +466,3 @@ class HMM(Tagger):
         self._tables = build(**shared, **{name: document[name] for name in names})._tables
         self._columns = list(as_labels(document.get("columns", ()), "the columns")) or None
         self._given = {name: table for name, table in self._named().items() if name in document.get("given", ())}
-
-
-def _emitter_of(tables: dict[str, Any]) -> Symbols | Gaussians | None:
-    """The emission model of the tables that were set, or None while one of them is lacking."""
-    if "symbols_" in tables and ("means_" in tables or "variances_" in tables):
-        raise InputError("an HMM has either emission_ and symbols_, or means_ and variances_")
-    if "emission_" in tables:
-        if len(tables["symbols_"]) != (width := tables["emission_"].shape[1]):
-            raise InputError(f"there are {len(tables['symbols_'])} symbols, but the emission table has {width} columns")
-        return Symbols(Labels(tables["symbols_"]), tables["emission_"])
-    if "means_" in tables and "variances_" in tables:
-        if tables["means_"].shape != tables["variances_"].shape:
-            raise InputError("means and variances must both be (states, dimensions)")
-        return Gaussians(tables["means_"], tables["variances_"])
-    return None
-
-
-def _check_zeros(tables: Tables, given: dict[str, Any]) -> None:
-    for name, table in (("start_", tables.start), ("transition_", tables.transition), ("emission_", tables.emitter[1])):
-        if name in given and table[given[name] == 0].any():
-            raise InputError(f"the labels show something that is zero in {name}, and warm_start keeps zeros")
-
-
-def _by_columns(sequences: Sequence[Any], columns: list[Any] | None) -> tuple[Sequence[Any], list[Any] | None]:
-    """Frames as arrays, with their columns in this order; by default, that of the first."""
-    if len(sequences) and isinstance(sequences[0], list) and sequences[0] and hasattr(sequences[0][0], "iloc"):
-        sequences = [sys.modules["pandas"].DataFrame(rows) for rows in sequences]  # Each observation is a series.
-    if not any(hasattr(kind, "columns") for kind in set(map(type, sequences))):
-        return sequences, columns
-    arrays = []
-    for i, sequence in enumerate(sequences):
-        if hasattr(sequence, "columns"):
-            frame = as_frame(sequence).to_pandas()
-            names = list(as_labels([n if isinstance(n, str | int) else str(n) for n in frame], "the columns"))
-            columns = columns or names
-            if set(names) != set(columns):
-                raise InputError(f"sequence {i} has the columns {names}, but the model has {columns}")
-            sequence = frame.iloc[:, [names.index(name) for name in columns]]
-            sequence = sequence.to_numpy(na_value=np.nan) if sequence.isna().any(axis=None) else sequence.to_numpy()
-            sequence = sequence[:, 0] if len(names) == 1 else sequence
-        arrays.append(sequence)
-    return arrays, columns
-
-
-def _refuse_one_sequence(sequences: Sequence[Any]) -> None:
-    """With no labels and no symbols to check against, one sequence can pass for many short ones."""
-    if len(sequences) > 1 and all(len(sequence) == 1 for sequence in sequences):
-        raise _two_readings(f"{len(sequences):,} items of length 1, which could each be an observation or a sequence")
-    if isinstance(sequences[0], str):
-        counts = Counter(sequence for sequence in sequences if isinstance(sequence, str))
-        if 2 * sum(count for count in counts.values() if count > 1) > len(sequences):
-            raise _two_readings("texts that recur, which could each be one symbol or a sequence of letters")
-
-
-def _refuse_symbols(sequences: Sequence[Any], symbols: Labels) -> None:
-    if len(sequences) > 1 and all(isinstance(text, str) and len(text) == 1 for text in sequences):
-        raise _two_readings("single letters, which could each be a symbol or a sequence")
-    for text in sequences:
-        if isinstance(text, str) and len(text) > 1 and text in symbols.exact:
-            raise _two_readings(f"the text {text!r}, which could be one symbol or a sequence of letters")
-
-
-def _two_readings(what: str) -> InputError:
-    return InputError(f"X holds {what}. For one sequence pass [X]; for sequences of letters, make each a list")
