@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import sepset
 from sepset.cli import main
+from sepset.runtime.jit import calling_through
+from tests import tiers
 
 settings.register_profile(
     "seeded",
@@ -18,6 +20,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _tier():
+    """Tests run machine code. With SEPSET_BOTH_TIERS=SECONDS, each also spends that long comparing it with Python."""
+    seconds = os.environ.get("SEPSET_BOTH_TIERS")
+    tiers.precompiled()
+    with calling_through(tiers.BothTiers(float(seconds), 0.2) if seconds else tiers.COMPILED):
+        yield
 
 
 class Outcome(NamedTuple):

@@ -9,41 +9,45 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from importlib import import_module
 
-import typer
+import click
 
 from sepset import __version__
-from sepset.cli import convert, explain, fit, info, predict, query, show, solve
 from sepset.cli.output import say
 from sepset.cli.wording import for_command
 from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, SepsetWarning, TooExpensive
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    query.query,
-    info.info,
-    solve.solve,
-    predict.predict,
-    convert.convert,
-    explain.explain,
-    fit.fit,
-    show.trace,
-    show.draw,
-):
-    app.command()(command)
+# Each has a module of its name, which is imported only if it is asked for.
+_COMMANDS = ["query", "info", "solve", "predict", "convert", "explain", "fit", "trace", "draw", "compile"]
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"sepset {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(f"No such command {cmd_name!r}; the commands are {', '.join(_COMMANDS)}.")
+        command: click.Command = import_module(f"sepset.cli.{cmd_name}").command
+        return command
 
 
-@app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version and exit."),
-) -> None:
+@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})
+@click.version_option(__version__, message="sepset %(version)s")
+def _sepset() -> None:
     """Probabilities and explanations from Bayesian networks and other discrete graphical models."""
+
+
+def _run(arguments: list[str] | None) -> None:
+    try:
+        _sepset.main(arguments, "sepset", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:  # Ctrl-C
+        sys.exit(130)
+    sys.exit(0)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -53,7 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings(record=True, action="always", category=SepsetWarning) as caught:
             try:
-                app(arguments, prog_name="sepset")
+                _run(arguments)
             except SystemExit as stop:
                 sys.stdout.flush()
                 for warning in caught:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
@@ -16,6 +17,8 @@ from sepset.model.evidence import decode, encode
 from sepset.model.examples import EXAMPLES, example
 from sepset.typing import Label
 
+Decorator = Callable[[Any], Any]
+
 
 class Format(StrEnum):
     table = "table"
@@ -23,15 +26,41 @@ class Format(StrEnum):
     json = "json"
 
 
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=f"A file, or an example: {', '.join(EXAMPLES)}.")]
-Findings = Annotated[
-    list[str] | None, typer.Option("-e", "--observe", metavar="NAME=STATE", help="A finding. Repeat for more.")
-]
-EvidenceFile = Annotated[str | None, typer.Option("--evidence", metavar="FILE", help="A UAI evidence file.")]
-Header = Annotated[int | None, typer.Option(metavar="LINE", min=1, help="The header's line. By default it is found.")]
-Separator = Annotated[str | None, typer.Option(metavar="CHARACTER", help="Between cells. By default it is found.")]
-Multiline = Annotated[bool, typer.Option("--multiline", help="Trust quoted cells whose lines look like rows.")]
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
+class OneOf(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """A member of an enumeration, by its value in any letter case."""
+
+    def __init__(self, kind: type[StrEnum]) -> None:
+        self._members, self.name = {member.lower(): member for member in kind}, "|".join(kind)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> StrEnum:
+        if value.lower() not in self._members:
+            self.fail(f"{value!r} is not one of {', '.join(self._members.values())}.", param, ctx)
+        return self._members[value.lower()]
+
+
+def model_command(name: str) -> Decorator:
+    """Makes a command whose first argument is a model."""
+    command = click.command(name, epilog=f"MODEL is a file, or an example: {', '.join(EXAMPLES)}.")
+    return lambda function: command(click.argument("model_name", metavar="MODEL")(function))
+
+
+def repeated(*names: str, metavar: str, help: str, required: bool = False) -> Decorator:
+    return click.option(*names, metavar=metavar, multiple=True, required=required, help=f"{help} Repeat for more.")
+
+
+def output(metavar: str, help: str, required: bool = False) -> Decorator:
+    return click.option("-o", "--output", metavar=metavar, required=required, help=help)
+
+
+findings = repeated("-e", "--observe", "findings", metavar="NAME=STATE", help="A finding.")
+evidence_file = click.option("--evidence", "evidence_file", metavar="FILE", help="A UAI evidence file.")
+header = click.option("--header", type=click.IntRange(1), metavar="LINE", help="Its line. By default it is found.")
+separator = click.option("--separator", metavar="CHARACTER", help="Between cells. By default it is found.")
+multiline = click.option("--multiline", is_flag=True, help="Trust quoted cells whose lines look like rows.")
+format = click.option("--format", type=OneOf(Format), default="table", help="How to print the result.")
 
 
 def open_model(name: str) -> Model:
@@ -52,7 +81,7 @@ def split_finding(model: Model, text: str) -> tuple[str, str]:
     return next((split for split in splits if model.data.names.matches(split[0])), splits[0])
 
 
-def gather_evidence(model: Model, findings: list[str] | None, file: str | None = None) -> dict[Label, Any]:
+def gather_evidence(model: Model, findings: Sequence[str], file: str | None = None) -> dict[Label, Any]:
     evidence: dict[Label, Any] = {}
     if file is not None:
         # The file counts variables and states from 0, whatever the model calls them.
@@ -60,7 +89,7 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
             if variable >= len(model.variables) or state >= len(model.data.states[variable]):
                 raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
             evidence[model.variables[variable]] = model.data.states[variable].labels[state]
-    for text in findings or ():
+    for text in findings:
         name, value = split_finding(model, text)
         states = model.data.states[model.data.names.variable(name)]
         state = states.cell(value)  # The command's text is read as a cell of a file would be.
@@ -73,7 +102,7 @@ def gather_evidence(model: Model, findings: list[str] | None, file: str | None =
     return evidence
 
 
-def names_in(model: Model, texts: list[str]) -> list[str]:
+def names_in(model: Model, texts: Sequence[str]) -> list[str]:
     """Each text is a variable's name, or several parted by commas."""
     return [name for text in texts for name in ([text] if model.data.names.matches(text) else text.split(","))]
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Annotated
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.output import say
@@ -14,13 +13,16 @@ from sepset.formats.notes import notes_in
 from sepset.formats.source import load
 
 
-def convert(
-    source: Annotated[str, typer.Argument(metavar="IN", help="A model file, or an example's name.")],
-    target: Annotated[str, typer.Argument(metavar="OUT", help="Its ending gives the format; add .gz to compress.")],
-    read_as: Annotated[str | None, typer.Option("--from", metavar="FORMAT", help="In place of IN's ending.")] = None,
-    write_as: Annotated[str | None, typer.Option("--to", metavar="FORMAT", help="In place of OUT's ending.")] = None,
-) -> None:
-    """Save a model in another format."""
+@click.command("convert")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option("--from", "read_as", metavar="FORMAT", help="In place of IN's ending.")
+@click.option("--to", "write_as", metavar="FORMAT", help="In place of OUT's ending.")
+def command(source: str, target: str, read_as: str | None, write_as: str | None) -> None:
+    """Save a model in another format.
+
+    IN is a model file, or an example's name. OUT's ending gives the format; add .gz to compress.
+    """
     format = format_of(target, write_as)
     args.refuse_overwriting(target, source)
     model = args.open_model(source) if read_as is None else read(source, read_as)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, cast
+from collections.abc import Sequence
+from typing import Any, cast
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import as_json, print_csv, print_json, print_table, say
 from sepset.errors import InputError, TooExpensive
 from sepset.methods.base import Method
-from sepset.methods.exact import EXACT
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.query.posterior import infer
@@ -21,16 +21,23 @@ from sepset.viz.text import printable
 _NEGLIGIBLE = 1e-14
 
 
+@args.model_command("explain")
+@click.argument("target", metavar="NAME=STATE")
+@args.findings
+@args.repeated("--cost", metavar="NAME=COST", help="Of a test; otherwise 1.")
+@args.repeated("--candidates", metavar="A,B,...", help="What can be tested.")
+@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many tests and table entries to list.")
+@args.format
 @with_method("max_memory", "max_seconds", "threads")
-def explain(
-    model_name: args.ModelName,
-    target: Annotated[str, typer.Argument(metavar="NAME=STATE", help="The hypothesis.")],
-    findings: args.Findings = None,
-    cost: Annotated[list[str] | None, typer.Option(metavar="NAME=COST", help="Of a test; otherwise 1.")] = None,
-    candidates: Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="What can be tested.")] = None,
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tests and table entries to list.")] = 5,
-    format: args.FormatOption = args.Format.table,
-    method: Method = EXACT,
+def command(
+    model_name: str,
+    target: str,
+    findings: Sequence[str],
+    cost: Sequence[str],
+    candidates: Sequence[str],
+    top: int,
+    format: args.Format,
+    method: Method,
 ) -> None:
     """Say why a state is as likely as it is, what to test next, and what the answer hangs on."""
     import sepset
@@ -39,7 +46,7 @@ def explain(
     posterior = infer(model, args.gather_evidence(model, findings), method)
     name, state = args.split_finding(model, target)
     try:
-        costs = {test: float(price) for test, price in (args.split_finding(model, text) for text in cost or ())}
+        costs = {test: float(price) for test, price in (args.split_finding(model, text) for text in cost)}
     except ValueError as error:
         raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
     with progress():
@@ -47,9 +54,7 @@ def explain(
         clash = sepset.conflict(posterior)
         frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
         try:
-            tests = sepset.next_tests(
-                posterior, name, costs, candidates=candidates and args.names_in(model, candidates)
-            )
+            tests = sepset.next_tests(posterior, name, costs, candidates=args.names_in(model, candidates) or None)
             frames["next_tests"] = tests[tests["bits"] > _NEGLIGIBLE].head(top).reset_index()
         except TooExpensive:
             say("the model is too wide to compare every test; name some with --candidates")

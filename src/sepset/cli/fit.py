@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
 from sepset.formats import format_of, read_cases, write
-from sepset.methods.exact import EXACT, Exact
+from sepset.methods.exact import Exact
 from sepset.model.base import Model
 from sepset.model.labels import MISSING, Labels
 from sepset.runtime.progress import progress
@@ -22,30 +22,48 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_DOUBTS = 5
-Edges = Annotated[list[str] | None, typer.Option(metavar="PARENT,CHILD", help="An edge. Repeat for more.")]
 
 
+@click.command("fit", epilog="CASES is a CSV, TSV or Parquet file.")
+@click.argument("cases")
+@args.output("MODEL", "Its ending gives the format.", required=True)
+@click.option("--structure", metavar="MODEL", help="Keep its arcs and states.")
+@click.option("--prior", default=1.0, metavar="X", help="A count added to every table entry.")
+@args.repeated("--hidden", metavar="NAME", help="A variable with no column.")
+@args.repeated("--ignore", metavar="COLUMN", help="Leave it out.")
+@click.option("--weights", metavar="COLUMN", help="It holds each row's count.")
+@args.repeated("--states", metavar="NAME=A,B,...", help="A variable's states.")
+@click.option("--score", metavar="bic|bdeu", help="Of a structure; by default bic.")
+@click.option("--search", metavar="NAME", help="hill-climbing, the default, or chow-liu.")
+@click.option("--max-parents", type=int, metavar="N", help="Of any variable.")
+@args.repeated("--require", metavar="PARENT,CHILD", help="An arc that must be there.")
+@args.repeated("--forbid", metavar="PARENT,CHILD", help="An arc that must not.")
+@click.option("--max-iter", default=100, metavar="N", help="The most rounds of EM.")
+@click.option("--seed", default=0, metavar="N", help="For restarts.")
+@args.header
+@args.separator
+@args.multiline
 @with_method("max_memory", "max_seconds", "threads", "scheduler")
-def fit(
-    cases: Annotated[str, typer.Argument(metavar="CASES", help="A CSV, TSV or Parquet file.")],
-    output: Annotated[str, typer.Option("-o", "--output", metavar="MODEL", help="Its ending gives the format.")],
-    structure: Annotated[str | None, typer.Option(metavar="MODEL", help="Keep its arcs and states.")] = None,
-    prior: Annotated[float, typer.Option(metavar="X", help="A count added to every table entry.")] = 1.0,
-    hidden: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A variable with no column.")] = None,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave it out.")] = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="It holds each row's count.")] = None,
-    states: Annotated[list[str] | None, typer.Option(metavar="NAME=A,B,...", help="A variable's states.")] = None,
-    score: Annotated[str | None, typer.Option(metavar="bic|bdeu", help="Of a structure; by default bic.")] = None,
-    search: Annotated[str | None, typer.Option(metavar="NAME", help="hill-climbing, the default, or chow-liu.")] = None,
-    max_parents: Annotated[int | None, typer.Option(metavar="N", help="Of any variable.")] = None,
-    require: Edges = None,
-    forbid: Edges = None,
-    max_iter: Annotated[int, typer.Option(metavar="N", help="The most rounds of EM.")] = 100,
-    seed: Annotated[int, typer.Option(metavar="N", help="For restarts.")] = 0,
-    header: args.Header = None,
-    separator: args.Separator = None,
-    multiline: args.Multiline = False,
-    method: Exact = EXACT,
+def command(
+    cases: str,
+    output: str,
+    structure: str | None,
+    prior: float,
+    hidden: Sequence[str],
+    ignore: Sequence[str],
+    weights: str | None,
+    states: Sequence[str],
+    score: str | None,
+    search: str | None,
+    max_parents: int | None,
+    require: Sequence[str],
+    forbid: Sequence[str],
+    max_iter: int,
+    seed: int,
+    header: int | None,
+    separator: str | None,
+    multiline: bool,
+    method: Exact,
 ) -> None:
     """Learn a network from a table of cases."""
     import sepset
@@ -61,7 +79,7 @@ def fit(
     graph = None if structure is None else args.open_model(structure)
     frame = read_cases(cases, graph, header=header, separator=separator, multiline=multiline)
     args.report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"])
-    unused = [*(ignore or ()), *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
+    unused = [*ignore, *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
     shared: dict[str, Any] = {"states": _states(states), "weights": weights, "ignore": unused, "seed": seed}
     with progress():
         if graph is None:
@@ -69,12 +87,12 @@ def fit(
             graph = sepset.learn_structure(
                 frame, score or "bic", *rules, search=search or "hill-climbing", threads=method.threads, **shared
             )
-        found = sepset.fit(frame, graph, prior, hidden=hidden or (), max_iter=max_iter, method=method, **shared)
+        found = sepset.fit(frame, graph, prior, hidden=hidden, max_iter=max_iter, method=method, **shared)
     write(net := found.model, output)
     n_arcs = sum(map(len, net.parents.values()))
     size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
     say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
-    for remark in _passed_over(frame, net, [*(ignore or ()), *filter(None, [weights])]):
+    for remark in _passed_over(frame, net, [*ignore, *filter(None, [weights])]):
         say(remark)
     rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
     say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")
@@ -86,9 +104,9 @@ def fit(
         say("learned arcs need not point from cause to effect; `info --variables` shows them, and --require sets them")
 
 
-def _states(texts: list[str] | None) -> dict[str, list[str]]:
+def _states(texts: Sequence[str]) -> dict[str, list[str]]:
     declared = {}
-    for text in texts or ():
+    for text in texts:
         name, equals, listed = text.partition("=")
         if not equals or name in declared:
             raise InputError(f"--states takes NAME=A,B,... once for each variable, not {text!r}")
@@ -112,11 +130,11 @@ def _passed_over(frame: pd.DataFrame, net: Model, named: list[str]) -> Iterator[
         yield f"{cell!r}, as in {name!r}, was taken for an empty cell; if it is a state, declare it with --states"
 
 
-def _edges(texts: list[str] | None) -> list[list[str]]:
-    for text in texts or ():
+def _edges(texts: Sequence[str]) -> list[list[str]]:
+    for text in texts:
         if text.count(",") != 1:
             raise InputError(f"expected PARENT,CHILD, not {text!r}")
-    return [text.split(",") for text in texts or ()]
+    return [text.split(",") for text in texts]
 
 
 def _doubts(frame: pd.DataFrame) -> Iterator[str]:

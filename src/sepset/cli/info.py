@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import print_csv, print_json, print_table, say
 from sepset.cli.wording import for_command
 from sepset.errors import InputError, TooExpensive
-from sepset.methods.exact import EXACT, Exact
+from sepset.methods.exact import Exact
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.query.plans import plan
@@ -19,14 +20,19 @@ from sepset.runtime.memory import format_bytes
 from sepset.runtime.progress import progress
 
 
+@args.model_command("info")
+@args.findings
+@args.evidence_file
+@click.option("--variables", is_flag=True, help="List each one's states and parents instead.")
+@args.format
 @with_method("max_memory", "effort", "order")
-def info(
-    model_name: args.ModelName,
-    findings: args.Findings = None,
-    evidence_file: args.EvidenceFile = None,
-    variables: Annotated[bool, typer.Option("--variables", help="List each one's states and parents instead.")] = False,
-    format: args.FormatOption = args.Format.table,
-    method: Exact = EXACT,
+def command(
+    model_name: str,
+    findings: Sequence[str],
+    evidence_file: str | None,
+    variables: bool,
+    format: args.Format,
+    method: Exact,
 ) -> None:
     """Print a model's size, and what all its marginals would cost."""
     model = args.open_model(model_name)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from sepset.errors import InputError
 from sepset.methods import all_methods
@@ -62,16 +61,10 @@ def chosen_method(method: str | None = None, **options: Any) -> Method:
 
 
 def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command these options, by default all, in place of its last parameter, `method`."""
+    """Gives a command these options, by default all, and calls it with the `method` that they choose."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        signature = inspect.signature(command, eval_str=True)
         options = names or ("method", *_OPTIONS, "scheduler")
-        parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "method"]
-        for name in options:
-            kind, metavar, text = _described(name, "method" in options)
-            option = Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)]  # type: ignore[valid-type]
-            parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option))
 
         @wraps(command)
         def run(**arguments: Any) -> None:
@@ -83,8 +76,9 @@ def with_method(*names: str) -> Callable[[Callable[..., None]], Callable[..., No
             with connected(address) as client:
                 return command(**arguments, method=dataclasses.replace(exact, client=client))
 
-        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        for name in reversed(options):
+            kind, metavar, text = _described(name, "method" in options)
+            click.option(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)(run)
         return run
 
     return decorate

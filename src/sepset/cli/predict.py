@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted, warn_unconverged
 from sepset.methods.base import Method
-from sepset.methods.exact import EXACT
 from sepset.model.base import Model
 from sepset.query.lazy import cluster_of, for_worker
 from sepset.query.scored import Scored, describe_failures, describe_unconverged_rows
@@ -62,28 +61,40 @@ def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
     return frame.build(labels | scored.probabilities()), tally
 
 
+@args.model_command("predict")
+@click.argument("cases")
+@args.repeated("-t", "--target", metavar="NAME", required=True, help="A variable to predict.")
+@args.output("FILE", "Ending in .csv, .tsv, .parquet, .json or .jsonl.")
+@click.option("--format", type=args.OneOf(args.Format), help="By default a table on a terminal, or else CSV.")
+@click.option("--labels", is_flag=True, help="Add each target's most probable label.")
+@click.option("--keep", is_flag=True, help="Carry along the variables' columns too.")
+@click.option(
+    "--errors", type=args.OneOf(Errors), default="raise", help="With null, bad and impossible rows get empty results."
+)
+@args.repeated("--ignore", metavar="COLUMN", help="Carry it along, unread.")
+@args.header
+@args.separator
+@args.multiline
 @with_method()
-def predict(
-    model_name: args.ModelName,
-    cases: Annotated[str, typer.Argument(metavar="CASES", help="A CSV, TSV or Parquet file.")],
-    target: Annotated[list[str], typer.Option("-t", "--target", metavar="NAME", help="Repeat for more.")],
-    output: Annotated[
-        str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Ending in .csv, .tsv, .parquet, .json or .jsonl."),
-    ] = None,
-    format: Annotated[
-        args.Format | None, typer.Option(case_sensitive=False, help="By default a table on a terminal, or else CSV.")
-    ] = None,
-    labels: Annotated[bool, typer.Option("--labels", help="Add each target's most probable label.")] = False,
-    keep: Annotated[bool, typer.Option("--keep", help="Carry along the variables' columns too.")] = False,
-    errors: Annotated[Errors, typer.Option(help="With null, bad and impossible rows get empty results.")] = Errors.stop,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Carry it along, unread.")] = None,
-    header: args.Header = None,
-    separator: args.Separator = None,
-    multiline: args.Multiline = False,
-    method: Method = EXACT,
+def command(
+    model_name: str,
+    cases: str,
+    target: Sequence[str],
+    output: str | None,
+    format: args.Format | None,
+    labels: bool,
+    keep: bool,
+    errors: Errors,
+    ignore: Sequence[str],
+    header: int | None,
+    separator: str | None,
+    multiline: bool,
+    method: Method,
 ) -> None:
-    """Give the targets' probabilities for each row of a table."""
+    """Give the targets' probabilities for each row of a table.
+
+    CASES is a CSV, TSV or Parquet file.
+    """
     from sepset.cli.writers import table_writer
     from sepset.formats.cases import CaseFile, decoded_text
     from sepset.runtime.progress import report
@@ -94,7 +105,7 @@ def predict(
     source = CaseFile(cases, model.data.names, header, separator, multiline)
     cluster = cluster_of(method)
     targets = model.data.positions(args.names_in(model, target), "the targets")
-    job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, ignore or [], labels)
+    job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, list(ignore), labels)
     carried, tally = deque[Any](), _Tally()
 
     def frames() -> Iterator[Frame]:

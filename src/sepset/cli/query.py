@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import typer
+import click
 
 from sepset.causal.intervention import do
 from sepset.cli import arguments as args
@@ -15,26 +15,33 @@ from sepset.cli.output import bar, print_csv, print_json, print_table, probabili
 from sepset.cli.verdicts import describe_approximation, explaining
 from sepset.errors import InputError
 from sepset.methods.base import Method
-from sepset.methods.exact import EXACT
 from sepset.query.posterior import infer, inference_of
 from sepset.query.results import Assignment, Distribution
 from sepset.runtime.progress import progress
 
 
+@args.model_command("query")
+@click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
+@args.findings
+@args.evidence_file
+@args.repeated("--do", "interventions", metavar="NAME=STATE", help="Set it by force.")
+@click.option("--most-probable", is_flag=True, help="Print the best explanation.")
+@args.format
 @with_method()
-def query(
-    model_name: args.ModelName,
-    variables: Annotated[list[str] | None, typer.Argument(metavar="[VARIABLE]...", help="By default, all.")] = None,
-    findings: args.Findings = None,
-    evidence_file: args.EvidenceFile = None,
-    interventions: Annotated[
-        list[str] | None, typer.Option("--do", metavar="NAME=STATE", help="Set it by force.")
-    ] = None,
-    most_probable: Annotated[bool, typer.Option("--most-probable", help="Print the best explanation.")] = False,
-    format: args.FormatOption = args.Format.table,
-    method: Method = EXACT,
+def command(
+    model_name: str,
+    variables: Sequence[str],
+    findings: Sequence[str],
+    evidence_file: str | None,
+    interventions: Sequence[str],
+    most_probable: bool,
+    format: args.Format,
+    method: Method,
 ) -> None:
-    """Print probabilities, or the best explanation, given the findings."""
+    """Print probabilities, or the best explanation, given the findings.
+
+    By default it is about every variable.
+    """
     model = args.open_model(model_name)
     evidence = args.gather_evidence(model, findings, evidence_file)
     if interventions:
@@ -43,10 +50,10 @@ def query(
             if evidence.get(name, label) != label:
                 raise InputError(f"{name!r} is set to {label!r} by --do, but observed as {evidence[name]!r}")
         model = do(model, forced)  # type: ignore[arg-type]
-    for text in variables or ():
+    for text in variables:
         if "=" in text and not model.data.names.matches(text):
             raise InputError(f"{text!r} is not a variable; each finding needs its own -e")
-    variables = args.names_in(model, variables or [])
+    variables = args.names_in(model, variables)
     posterior = infer(model, evidence, method)
     if most_probable:
         with explaining(posterior, variables or None) as best:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import sys
 from contextlib import ExitStack, nullcontext
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
@@ -17,7 +16,6 @@ from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
 from sepset.methods.base import Method
-from sepset.methods.exact import EXACT
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
 from sepset.runtime.progress import progress
@@ -30,21 +28,24 @@ class Task(StrEnum):
     MMAP = "MMAP"
 
 
+@args.model_command("solve")
+@click.option(
+    "--task",
+    type=args.OneOf(Task),
+    required=True,
+    help="log10 Z, all marginals, the best explanation, or marginal MAP.",
+)
+@args.evidence_file
+@click.option("--query", "query_file", metavar="FILE", help="The variables for MMAP.")
+@args.output("FILE", "For the result.")
 @with_method()
-def solve(
-    model_name: args.ModelName,
-    task: Annotated[
-        Task, typer.Option(case_sensitive=False, help="log10 Z, all marginals, the best explanation, or marginal MAP.")
-    ],
-    evidence_file: args.EvidenceFile = None,
-    query_file: Annotated[str | None, typer.Option("--query", metavar="FILE", help="The variables for MMAP.")] = None,
-    output: Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="For the result.")] = None,
-    method: Method = EXACT,
+def command(
+    model_name: str, task: Task, evidence_file: str | None, query_file: str | None, output: str | None, method: Method
 ) -> None:
     """Solve a task of the UAI competitions, and print the result in their format."""
     args.refuse_overwriting(output, model_name, evidence_file, query_file)
     model = args.open_model(model_name)
-    posterior = infer(model, args.gather_evidence(model, None, evidence_file), method)
+    posterior = infer(model, args.gather_evidence(model, (), evidence_file), method)
 
     if (task == Task.MMAP) != (query_file is not None):
         raise InputError("--task MMAP needs --query, and no other task takes it")

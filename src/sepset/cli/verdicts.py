@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import typer
 
 from sepset.cli.output import say
 from sepset.engines.estimate import Accuracy
@@ -33,7 +32,7 @@ def explaining(posterior: Posterior, variables: Any, base10: bool = False) -> It
         say(f"not proven the best: {log} score {score:.6f}{estimate}; none can exceed {bound:.6f}")
     if interrupted:
         say("interrupted; this is the best so far")
-        raise typer.Exit(130)
+        sys.exit(130)
 
 
 def describe_approximation(info: Info, base10: bool = False) -> str:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from sepset.cli.methods import METHODS
-
 _TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
 _REWORDINGS = {
     rf"(ignore|hidden)=\[({_TEXT})\]": r"--\1 \2",
@@ -17,18 +15,20 @@ _REWORDINGS = {
     r"Anytime\(seconds=\.\.\.\)": "--seconds",
     r"Exact\(max_seconds=math\.inf\)": "--max-seconds inf",
     r"max_(memory|seconds|iter|parents)": r"--max-\1",
-    **{f"(?<=use ){kind.__name__}": f"--method {name}" for name, kind in METHODS.items()},
-    **{kind.__name__: name for name, kind in METHODS.items()},
 }
 
 
 def for_command(message: str) -> str:
     """What is in quotes is the user's own text, and stays as it is; so does part of a path."""
+    from sepset.cli.methods import METHODS
+
+    rewordings = _REWORDINGS | {f"(?<=use ){kind.__name__}": f"--method {name}" for name, kind in METHODS.items()}
+    rewordings |= {kind.__name__: name for name, kind in METHODS.items()}
 
     def reworded(found: re.Match[str]) -> str:
-        for pattern, option in _REWORDINGS.items():
+        for pattern, option in rewordings.items():
             if own := re.compile(pattern).match(message, found.start(), found.end()):
                 return own.expand(option)
         return found[0]
 
-    return re.sub(rf"(?<![\w/\\.-])(?:{_TEXT}|(?:{'|'.join(_REWORDINGS)})(?![\w/\\-]|\.\w))", reworded, message)
+    return re.sub(rf"(?<![\w/\\.-])(?:{_TEXT}|(?:{'|'.join(rewordings)})(?![\w/\\-]|\.\w))", reworded, message)

@@ -15,6 +15,7 @@ from sepset.runtime.threads import each
 from sepset.tables.training import Data
 
 BIC, BDEU, LIKELIHOOD = range(3)
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 MOST_ENTRIES = 1_000_000  # in a table that the search may form
 _WORTH_THREADS, _CALL_WORK = 200_000, 30_000  # in rows counted
 
@@ -89,25 +90,32 @@ def _rows_by_state(codes: NDArray[np.int32], first: Ints) -> tuple[Ints, Ints, N
 
 
 @helper
+def _log_gamma(x: float) -> float:
+    """Stirling's series, once x is large enough. Python's own `lgamma` does not round as machine code's does."""
+    skipped = 1.0
+    while x < 12:
+        skipped, x = skipped * x, x + 1
+    r = 1 / (x * x)
+    series = (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))) / x
+    return (x - 0.5) * math.log(x) - x + series + math.log(_ROOT_TWO_PI / skipped)
+
+
+@helper
 def _score(table: _Table, k: int, counts: Floats) -> float:
     """The score of a family, from a table with a row of k counts for each combination of the parents."""
     n_rows, score = len(counts) // k, 0.0
-    prior = table.strength / len(counts)
+    prior, bdeu = table.strength / len(counts), table.kind == BDEU
+    of_prior, of_row = (_log_gamma(prior), _log_gamma(k * prior)) if bdeu else (0.0, 0.0)
     for row in range(n_rows):
         total = 0.0
-        for count in counts[row * k : (row + 1) * k]:
+        for cell in range(row * k, (row + 1) * k):
+            count = counts[unsigned(cell)]
             if count > 0:
                 total += count
-                score += (
-                    math.lgamma(count + prior) - math.lgamma(prior) if table.kind == BDEU else count * math.log(count)
-                )
+                score += _log_gamma(count + prior) - of_prior if bdeu else count * math.log(count)
         if total > 0:
-            score -= (
-                math.lgamma(total + k * prior) - math.lgamma(k * prior)
-                if table.kind == BDEU
-                else total * math.log(total)
-            )
-    return score if table.kind == BDEU else score - table.strength * n_rows * (k - 1)
+            score -= _log_gamma(total + k * prior) - of_row if bdeu else total * math.log(total)
+    return score if bdeu else score - table.strength * n_rows * (k - 1)
 
 
 @kernel

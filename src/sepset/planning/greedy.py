@@ -13,6 +13,7 @@ from sepset.planning.heap import pop, settle
 from sepset.runtime.buffers import floats, integers
 from sepset.runtime.jit import helper, kernel
 from sepset.runtime.random import uniform
+from sepset.runtime.simd import exp2
 
 MIN_FILL, WEIGHTED_MIN_FILL, MIN_DEGREE, MIN_WEIGHT = range(4)
 HEURISTICS = {
@@ -185,7 +186,7 @@ def _eliminate(
             done += 1
             width = _neighbours(vertex, arcs, v, clique)
             if width != last_width - 1 or changed_at[v] != round_ - 1:  # Not inside the last clique.
-                entries += 2.0 ** bits[v]
+                entries += exp2(bits[v])
             last_width = width
             if work > most_work:
                 entries = math.inf

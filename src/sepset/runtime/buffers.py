@@ -6,46 +6,43 @@ ask for huge pages, without which a large array costs more to touch than to comp
 
 from __future__ import annotations
 
-import sys
 from typing import Any, TypeVar
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from sepset.runtime.jit import DISABLED, allocating_helper, instruction
-from sepset.runtime.numba_internals import stack_array
+from sepset.runtime.jit import allocating_helper, instruction
 
 T = TypeVar("T", bound=np.generic)
 
-_LINUX = sys.platform == "linux" and not DISABLED
-_HUGE_PAGE, _MADV_HUGEPAGE = 1 << 21, 14
-# Elsewhere it is never called, but its symbol must exist.
-_madvise = types.ExternalFunction("madvise" if _LINUX else "abs", types.intc(types.intp, types.intp, types.intc))
+_HUGE_PAGE = 1 << 21
+
+
+@instruction
+def ask_for_huge_pages(address: int, length: int) -> None:
+    """In plain Python, NumPy has asked already."""
 
 
 @allocating_helper
 def empty(count: int, dtype: Any) -> NDArray[Any]:
     array = np.empty(count, dtype)
-    if _LINUX and array.nbytes >= 2 * _HUGE_PAGE:
+    if array.nbytes >= 2 * _HUGE_PAGE:
         skipped = -np.intp(array.ctypes.data) % _HUGE_PAGE
-        _madvise(np.intp(array.ctypes.data) + skipped, array.nbytes - skipped, _MADV_HUGEPAGE)
+        ask_for_huge_pages(np.intp(array.ctypes.data) + skipped, array.nbytes - skipped)
     return array
 
 
 @allocating_helper
 def integers(count: int, value: int) -> NDArray[np.int64]:
     array = empty(count, np.int64)
-    for i in range(count):
-        array[i] = value
+    array.fill(value)
     return array
 
 
 @allocating_helper
 def floats(count: int, value: float) -> NDArray[np.float64]:
     array = empty(count, np.float64)
-    for i in range(count):
-        array[i] = value
+    array.fill(value)
     return array
 
 
@@ -58,14 +55,10 @@ def grown(array: NDArray[T], needed: int) -> NDArray[T]:
     return larger
 
 
-def _vector_of(_: Any, spare: Any, width: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        on_stack = None if isinstance(width, types.NoneType) else stack_array(context, builder, spare, len(width))
-        return args[0] if on_stack is None else on_stack
+@instruction
+def vector_of(spare: NDArray[np.float64], width: Any) -> NDArray[np.float64]:
+    """Scratch space. If `width` is a tuple, compiled code has that many floats on the stack in place of `spare`.
 
-    return spare(spare, width), emit
-
-
-# `vector_of(spare, width)` is `spare` if `width` is None. If it is a tuple, it is that many floats on the
-# stack, which no other array can overlap, so that the compiler keeps them in registers.
-vector_of = instruction(_vector_of, "vector_of")
+    No other array can overlap those, so the compiler keeps them in registers.
+    """
+    return spare

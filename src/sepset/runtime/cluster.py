@@ -9,7 +9,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
@@ -122,6 +121,8 @@ class Cluster(NamedTuple):
 
     def map(self, work: Callable[[Any, Any], T], shared: Any, items: Iterable[Any], ahead: int) -> Generator[T]:
         """`work(shared, item)` for each item, in order, with at most `ahead` under way. Closing it cancels the rest."""
+        from concurrent.futures import CancelledError
+
         import distributed
 
         broadcast, pending, finished = Broadcast(shared), deque[Any](), False
@@ -142,6 +143,8 @@ class Cluster(NamedTuple):
                     stop.set()
 
     def _result(self, pending: deque[Any]) -> Any:
+        from concurrent.futures import CancelledError
+
         import distributed
 
         seen = time.monotonic()
@@ -160,6 +163,8 @@ class Cluster(NamedTuple):
 
 def _task(work: Callable[[Any, Any], T], broadcast: Broadcast, item: Any) -> T:
     """Dask cannot stop a running task, so this one asks now and then whether it is still wanted."""
+    from concurrent.futures import CancelledError
+
     import distributed
 
     asked = time.monotonic()

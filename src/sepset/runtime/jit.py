@@ -1,129 +1,220 @@
-"""The decorators through which all compiled code passes."""
+"""The decorators through which all kernels pass, and the choice between running one as Python and compiling it.
+
+Python starts at once and is some hundreds of times slower. So a kernel runs as Python until the time that this has
+cost, or is about to, nears the price of its machine code. Both tiers give the same bits.
+"""
 
 from __future__ import annotations
 
-import gc
-import hashlib
-import re
-import sys
-from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
-from typing import Any, TypeVar, cast
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, update_wrapper
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
-import numba
-import numpy as np
-from numba.core import event
-from numba.extending import intrinsic
-
+from sepset.errors import InputError
 from sepset.runtime import plain
-from sepset.runtime.numba_internals import attach_cache, ignore_literals, supported
+from sepset.runtime.sources import Source, Translation, code_size
+from sepset.runtime.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from sepset.runtime.compiler.dispatchers import MachineCode
 
 F = TypeVar("F", bound=Callable[..., Any])
+Caller = Callable[["Kernel", tuple[Any, ...]], Any]
 
-DISABLED = bool(numba.config.DISABLE_JIT)
+_LOADING_SECONDS = 0.2  # Python may take this long in all before Numba is imported, which takes about twice that.
+_COMPILING_SECONDS, _SECONDS_A_BYTE = 0.15, 1.3e-4  # for any kernel, and for each byte of its code
+# Of that time, what a kernel may spend as Python. A process that has needed Numba once has shown that its work is
+# heavy, and is likely to be run again, so it is quicker to compile.
+_FIRST_SHARE, _LATER_SHARE = 0.6, 0.15
 
-# Casts for kernels. An unsigned index skips the test for Python's negative ones, in the hottest loops.
-signed = cast(Callable[[Any], int], int if DISABLED else np.int64)
-unsigned = cast(Callable[[Any], int], int if DISABLED else np.uint64)
-
-
-class _PausedCollector(event.Listener):  # type: ignore[misc]
-    """Compiling makes millions of objects, and searching them for cycles takes a tenth of its time."""
-
-    def __init__(self) -> None:
-        self._was_enabled: list[bool] = []
-
-    def on_start(self, compiling: Any) -> None:
-        if _is_ours(compiling):
-            self._was_enabled.append(gc.isenabled())
-            gc.disable()
-
-    def on_end(self, compiling: Any) -> None:
-        if _is_ours(compiling) and self._was_enabled and self._was_enabled.pop():
-            gc.enable()
+_as_python = Translation(plain.NAMES, lambda source, function: function)
+_warming = Stopwatch()
 
 
-def _is_ours(compiling: Any) -> bool:
-    """Numba tells every listener of every library's functions."""
-    return str(getattr(compiling.data["dispatcher"], "__module__", "")).startswith("sepset.")
+def seconds_warming() -> float:
+    """The time so far that machine code would have saved, had it all been at hand."""
+    return _warming.seconds()
 
 
-_compiling = event.TimingListener()
-event.register("numba:compile", _compiling)
-event.register("numba:compile", _PausedCollector())
+class Kernel:
+    """A function that Python calls, and that runs as plain Python or as machine code."""
+
+    # A call goes straight to what this slot holds, so the choice costs nothing once it has been made.
+    __slots__ = "__call__", "__dict__"
+    __call__: Callable[..., Any]
+
+    every: ClassVar[list[Kernel]] = []  # in the modules imported so far
+    caller: ClassVar[Caller]  # of any that has no machine code for its arguments
+    _has_numba: ClassVar[bool] = False
+    _spent_by_all: ClassVar[float] = 0.0
+
+    def __init__(self, source: Source) -> None:
+        update_wrapper(self, source.function)
+        self.source, self.__call__ = source, self._choose
+        self._spent = 0.0  # as Python, since it was last compiled
+        Kernel.every.append(self)
+
+    def __reduce__(self) -> str:
+        return self.source.function.__name__
+
+    def _choose(self, *arguments: Any) -> Any:
+        return Kernel.caller(self, arguments)
+
+    @cached_property
+    def machine_code(self) -> MachineCode:
+        from sepset.runtime.compiler.dispatchers import MachineCode
+
+        Kernel._has_numba = True
+        return MachineCode(self.source, self._choose)
+
+    @cached_property
+    def seconds_to_compile(self) -> float:
+        """A rough estimate."""
+        return _COMPILING_SECONDS + _SECONDS_A_BYTE * code_size(self.source)
+
+    @cached_property
+    def _is_cached(self) -> bool:
+        from sepset.runtime.cache import holds_any
+
+        return holds_any(self.source)
+
+    def run_plain(self, arguments: tuple[Any, ...]) -> Any:
+        return plain.run(_as_python(self.source), arguments)
+
+    def attempt_plain(self, arguments: tuple[Any, ...], may_take: Callable[[float], bool]) -> Any:
+        return plain.attempt(_as_python(self.source), arguments, may_take)
+
+    def run_compiled(self, arguments: tuple[Any, ...]) -> Any:
+        with _warming:
+            function = self.machine_code.for_arguments(arguments)
+        self.__call__, self._spent = self.machine_code.dispatcher, 0.0
+        return function(*arguments)
+
+    def run_cheaper(self, arguments: tuple[Any, ...]) -> Any:
+        with _warming:
+            if not Kernel._has_numba:
+                with suppress(plain.GivenUp):
+                    return self._attempt(arguments)
+            if not self.machine_code.is_ready(self.machine_code.signature(arguments)):
+                with suppress(plain.GivenUp):
+                    return self._attempt(arguments)
+        return self.run_compiled(arguments)
+
+    def _attempt(self, arguments: tuple[Any, ...]) -> Any:
+        began = time.thread_time()
+        try:
+            return self.attempt_plain(arguments, self._may_take)
+        finally:
+            taken = time.thread_time() - began
+            self._spent += taken
+            Kernel._spent_by_all += taken
+
+    def _may_take(self, seconds: float) -> bool:
+        """Whether a call that takes this long as Python is still the cheaper way."""
+        if Kernel._has_numba:
+            return self._spent + seconds < _LATER_SHARE * self.seconds_to_compile
+        if Kernel._spent_by_all + seconds < _LOADING_SECONDS:
+            return True
+        return not self._is_cached and self._spent + seconds < _LOADING_SECONDS + _FIRST_SHARE * self.seconds_to_compile
 
 
-def seconds_compiling() -> float:
-    """The time spent compiling so far in this process. Loading from the cache does not count."""
-    return float(_compiling.duration) if _compiling.done else 0.0
+_CALLERS: dict[str, Caller] = {"auto": Kernel.run_cheaper, "always": Kernel.run_compiled, "never": Kernel.run_plain}
 
 
-def kernel(function: F, *, allocates: bool = True) -> F:
-    """Compiles a function for Python to call: on first use, cached on disk, and without the GIL."""
-    compiled = _compiled(function, _nrt=allocates)
-    if DISABLED:
-        return cast(F, np.errstate(all="ignore")(compiled))
-    attach_cache(compiled, partial(_digest, function.__module__), _announce)
-    return cast(F, compiled)
+def _caller_from_environment() -> Caller:
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+        return Kernel.run_plain
+    if (choice := os.environ.get("SEPSET_COMPILE", "").lower() or "auto") in _CALLERS:
+        return _CALLERS[choice]
+
+    def refuse(kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
+        raise InputError(f"the environment's SEPSET_COMPILE must be auto, always or never, not {choice!r}")
+
+    return refuse
+
+
+Kernel.caller = _caller_from_environment()
+
+
+@contextmanager
+def calling_through(caller: Caller) -> Iterator[None]:
+    """Has every thread call the kernels through this function, such as `Kernel.run_plain`."""
+    outer = Kernel.caller
+    try:
+        _reset(caller)
+        yield
+    finally:
+        _reset(outer)
+
+
+def _reset(caller: Caller) -> None:
+    Kernel.caller = caller
+    for each in Kernel.every:
+        each.__call__ = each._choose
+
+
+def specialised(function: F, *arguments: Any) -> F:
+    """A kernel's machine code for arguments of exactly these types, if it has any yet; it no longer checks them.
+
+    Finding the types of a record's arrays takes longer than running a small model.
+    """
+    own = cast(Kernel, function)
+    return function if own.__call__ == own._choose else cast(F, own.machine_code.specialised(arguments) or function)
+
+
+def _source(function: Callable[..., Any], options: dict[str, bool] | None) -> Source:
+    return Source(cast(FunctionType, function), options)
+
+
+def _marked(function: F, options: dict[str, bool] | None) -> F:
+    vars(function)["source"] = _source(function, options)
+    return function
+
+
+def kernel(function: F) -> F:
+    """Marks a function for Python to call. As machine code it releases the GIL."""
+    return cast(F, Kernel(_source(function, {"_nrt": True})))
 
 
 def lean_kernel(function: F) -> F:
     """As `kernel`, for a function that allocates no array, and so needs no reference counts."""
-    return kernel(function, allocates=False)
+    return cast(F, Kernel(_source(function, {"_nrt": False})))
 
 
 def helper(function: F) -> F:
-    """Compiles a function that only kernels call, and that allocates no array.
+    """Marks a function that only kernels call, and that allocates no array.
 
     Reference counts cost an atomic operation for each array passed, and much of the time to compile.
     """
-    return cast(F, _inner(function, allocates=False))
+    return _marked(function, {"no_cpython_wrapper": True, "_nrt": False})
 
 
 def inlined(function: F) -> F:
     """As `helper`, for a function so short that a call, with its arrays passed by value, would outweigh it."""
-    return cast(F, _inner(function, allocates=False, forceinline=True))
+    return _marked(function, {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True})
 
 
 def allocating_helper(function: F) -> F:
     """As `helper`, for a function that allocates or returns arrays."""
-    return cast(F, _inner(function, allocates=True))
+    return _marked(function, {"no_cpython_wrapper": True, "_nrt": True})
 
 
-def instruction(typing: Callable[..., Any], name: str = "") -> Any:
-    """Makes a Numba intrinsic. If nothing is compiled, the function of that name in `plain` stands in for it."""
-    return getattr(plain, name or typing.__name__, None) if DISABLED else intrinsic(typing)
+def instruction(function: F) -> F:
+    """Marks what an instruction means in Python. Its machine code has the same name, in `compiler/intrinsics.py`."""
+    return _marked(function, None)
 
 
-def _inner(function: Callable[..., Any], allocates: bool, **options: bool) -> Any:
-    compiled = _compiled(function, no_cpython_wrapper=True, _nrt=allocates, **options)
-    ignore_literals(compiled)
-    return compiled
+@instruction
+def signed(number: Any) -> int:
+    """Widens to int64. In Python a narrow integer does not do so by itself, so cast one before it could wrap."""
+    return int(number)
 
 
-def _compiled(function: Callable[..., Any], **hints: bool) -> Any:
-    """The hints only save time, so any that this Numba lacks are left out."""
-    if DISABLED and "math" in function.__globals__:
-        function.__globals__["math"] = plain.ieee_math
-    hints["no_cfunc_wrapper"] = True
-    taken = {name: hints[name] for name in supported(*hints)}
-    return numba.njit(nogil=True, error_model="numpy", **taken)(function)
-
-
-@cache
-def _digest(module: str) -> str:
-    """A hash of a module's source, and of every sepset module that it imports from."""
-    texts: dict[str, bytes] = {}
-    pending = [module]
-    while pending:
-        if (name := pending.pop()) not in texts:
-            texts[name] = Path(str(sys.modules[name].__file__)).read_bytes()
-            pending += re.findall(r"\nfrom (sepset[\w.]+) import", texts[name].decode())
-    return hashlib.sha256(b"".join(texts[name] for name in sorted(texts))).hexdigest()
-
-
-@cache
-def _announce() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("sepset: compiling for this processor; later runs skip this", file=sys.stderr, flush=True)
+@instruction
+def unsigned(number: Any) -> int:
+    """An unsigned index skips the test for Python's negative ones, in the hottest loops."""
+    return int(number)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from contextlib import suppress
@@ -41,15 +42,15 @@ def default_budget() -> int:
 
     Free memory is not consulted, since plans, and with them samples, must not depend on the moment.
     """
-    import psutil
+    if sys.platform == "win32":
+        import psutil
 
-    limits = [psutil.virtual_memory().total, *_container_limits()]
-    if sys.platform != "win32":
-        import resource
+        return int(psutil.virtual_memory().total) // 2
+    import resource
 
-        soft = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-        limits += [limit for limit in soft if limit != resource.RLIM_INFINITY]
-    return int(min(limits)) // 2
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()]
+    soft = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min(limits + [limit for limit in soft if limit != resource.RLIM_INFINITY]) // 2
 
 
 def _container_limits() -> list[int]:

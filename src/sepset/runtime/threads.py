@@ -6,11 +6,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -38,6 +40,8 @@ def usable(threads: int) -> int:
 @cache
 def pool() -> ThreadPoolExecutor:
     """Tasks here must never wait for other tasks here."""
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(available_cores(), thread_name_prefix="sepset")
 
 
@@ -45,25 +49,58 @@ if hasattr(os, "register_at_fork"):  # Threads do not survive a fork.
     os.register_at_fork(after_in_child=pool.cache_clear)
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Starts work on a thread of its own, which does not hold up the interpreter's exit."""
-    future: Future[T] = Future()
+class Abandoned(BaseException):
+    """Ends work that no one waits for any more. As with Ctrl-C, nothing on the way should catch it."""
+
+
+class _Owner(threading.local):
+    gone: threading.Event | None = None  # Set once the thread that this one works for has stopped waiting.
+
+
+_owner = _Owner()
+
+
+def stop_if_abandoned() -> None:
+    if _owner.gone is not None and _owner.gone.is_set():
+        raise Abandoned
+
+
+def _on_behalf(gone: threading.Event, work: Callable[[], T]) -> T:
+    try:
+        _owner.gone = gone
+        return work()
+    finally:
+        _owner.gone = None
+
+
+def watched(work: Callable[[], T], tick: Callable[[], None] = lambda: None, *, daemon: bool = True) -> T:
+    """Does work on a thread of its own, since Python cannot see Ctrl-C inside machine code. This thread ticks.
+
+    After Ctrl-C the interpreter's exit waits for that thread, unless it is a daemon.
+    """
+    gone, done = threading.Event(), threading.Event()
+    results, errors = list[T](), list[BaseException]()
 
     def run() -> None:
         try:
-            future.set_result(work())
+            results.append(_on_behalf(gone, work))
         except BaseException as error:
-            future.set_exception(error)
+            errors.append(error)
+        done.set()
 
-    threading.Thread(target=run, daemon=True).start()
-    return future
-
-
-def wait_for(future: Future[T], tick: Callable[[], None]) -> T:
-    """Python sees Ctrl-C only between kernels, so long ones run elsewhere while this thread waits."""
-    while not wait([future], timeout=0.1).done:
-        tick()
-    return future.result()
+    try:
+        try:
+            threading.Thread(target=run, daemon=daemon).start()
+        except RuntimeError:  # No thread can start, as when the interpreter is closing.
+            return work()
+        while not done.wait(0.1):
+            stop_if_abandoned()
+            tick()
+    finally:
+        gone.set()
+    if errors:
+        raise errors.pop()
+    return results[0]
 
 
 def each(work: Callable[[T], object], items: Sequence[T], threads: int, failed: threading.Event | None = None) -> None:
@@ -71,27 +108,42 @@ def each(work: Callable[[T], object], items: Sequence[T], threads: int, failed: 
 
     After an error or Ctrl-C no other item starts, and `failed` tells those under way to stop.
     """
-    pending = deque(items)
+    if (threads := usable(min(threads, len(items)))) <= 1:
+        for item in items:
+            work(item)
+        return
+    pending, stop, errors = deque(items), failed or threading.Event(), list[BaseException]()
 
     def drain() -> None:
-        try:
-            while pending:
-                try:
-                    item = pending.popleft()
-                except IndexError:
-                    return
-                work(item)
-        except BaseException:
-            pending.clear()
-            if failed is not None:
-                failed.set()
-            raise
+        while pending:
+            try:
+                item = pending.popleft()
+            except IndexError:
+                return
+            work(item)
 
-    helpers = [pool().submit(drain) for _ in range(usable(min(threads, len(items))) - 1)]
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    def fail(error: BaseException) -> None:
+        errors.append(error)
+        pending.clear()
+        stop.set()
+
+    def assist() -> None:
+        try:
+            _on_behalf(stop, drain)
+        except BaseException as error:
+            fail(error)
+
+    try:
+        helpers = [pool().submit(assist) for _ in range(threads - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as error:
+        fail(error)
+        raise
+    if errors:
+        raise errors[0]
 
 
 def mapped(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:

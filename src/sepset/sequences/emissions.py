@@ -188,7 +188,8 @@ def _log_densities(points: Floats, means: Floats, precisions: Floats, constants:
             scores[t, s] = 0.0 if s < k else -math.inf
         for d in range(len(means)):
             for s in range(k if points[t, d] == points[t, d] else 0):
-                scores[t, s] += constants[d, s] - precisions[d, s] * (points[t, d] - means[d, s]) ** 2
+                gap = points[t, d] - means[d, s]
+                scores[t, s] += constants[d, s] - precisions[d, s] * (gap * gap)
 
 
 @lean_kernel

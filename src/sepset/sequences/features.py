@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
-from sepset.runtime.simd import LANES, load, splat, store
+from sepset.runtime.processor import LANES
+from sepset.runtime.simd import load, splat, store
 from sepset.sequences.tagger import factorised, where
 from sepset.tables.frames import as_frame
 

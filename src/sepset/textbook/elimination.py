@@ -57,6 +57,15 @@ def enumeration(recorder: Recorder) -> Any:
     return recorder.conclude(total, "model")
 
 
+def moral_neighbours(recorder: Recorder) -> dict[Label, set[Label]]:
+    """The variables that share a factor with each."""
+    neighbours = {v: set[Label]() for v in recorder.model.variables}
+    for table in recorder.factors:
+        for v in table.factor.variables:
+            neighbours[v] |= set(table.factor.variables) - {v}
+    return neighbours
+
+
 def fill_in(
     neighbours: dict[Label, set[Label]], variable: Label, recorder: Recorder
 ) -> tuple[tuple[Label, Label], ...]:
@@ -79,9 +88,8 @@ def elimination(recorder: Recorder, order: Any) -> Any:
         "start", "The sum to work out", formula, "model", (), tables, note=note, focus=tuple(recorder.observed)
     )
 
-    moral = recorder.graph.to_networkx("moral")
     gone = set(recorder.observed) - {recorder.target}
-    neighbours = {v: set(moral[v]) - gone for v in moral if v not in gone}
+    neighbours = {v: around - gone for v, around in moral_neighbours(recorder).items() if v not in gone}
     for number, variable in enumerate(order, 1):
         bucket = [table for table in tables if variable in table.factor.variables]
         product = recorder.product(bucket, [variable])

@@ -10,7 +10,7 @@ import numpy as np
 from sepset.methods.exact import Exact
 from sepset.model.bayesnet import BayesNet
 from sepset.query.plans import plan
-from sepset.textbook.elimination import fill_in
+from sepset.textbook.elimination import fill_in, moral_neighbours
 from sepset.textbook.recorder import Recorder, listed, names_of
 from sepset.textbook.steps import Table
 from sepset.typing import Label
@@ -42,8 +42,7 @@ class _Tree:
         )
         recorder.write("moralise", "Moralise", _edges(married), "moral", note=note, fill_edges=tuple(married))
 
-        moral = recorder.graph.to_networkx("moral")
-        neighbours = {v: set(moral[v]) for v in moral}
+        neighbours = moral_neighbours(recorder)
         fill = tuple(edge for v in found.order for edge in fill_in(neighbours, v, recorder))
         note = f"Eliminate in the order {listed(found.order)}, linking each variable's neighbours."
         recorder.write("triangulate", "Triangulate", _edges(fill), "moral", note=note, fill_edges=fill)

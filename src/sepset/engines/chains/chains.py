@@ -13,8 +13,8 @@ import numpy as np
 
 from sepset.engines.chains.kernels import Trellis, add_peaks, combine, exponentiate, propagate, trace
 from sepset.model.arrays import Floats, Ints, least_first
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
-from sepset.runtime.simd import LANES
 from sepset.runtime.threads import each
 
 # While no entry of a table, and no share of a vector, is below these, no product underflows at all.

@@ -14,9 +14,21 @@ from typing import Any, NamedTuple
 
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.random import uniform
 from sepset.runtime.semiring import MAXIMA, WEIGHTS, Semiring, accumulate, as_log, as_weight, inverse, one, times, zero
-from sepset.runtime.simd import LANES, add, add_lanes, exp, first_lane, load, multiply_add, splat, store, where_greater
+from sepset.runtime.simd import (
+    add,
+    add_lanes,
+    exp,
+    first_lane,
+    fused_multiply_add,
+    load,
+    multiply_add,
+    splat,
+    store,
+    where_greater,
+)
 
 # A total below this may have lost terms that matter.
 _LEAST_TOTAL = 1e-150
@@ -75,10 +87,10 @@ def _step(
         a = b = c = d = splat(zero(semiring))
         for i in range(k):
             weight, row = splat(x[i]), at + i * width + j
-            a = multiply_add(a, weight, load(matrix, row), semiring)
-            b = multiply_add(b, weight, load(matrix, row + LANES), semiring)
-            c = multiply_add(c, weight, load(matrix, row + 2 * LANES), semiring)
-            d = multiply_add(d, weight, load(matrix, row + 3 * LANES), semiring)
+            a = fused_multiply_add(a, weight, load(matrix, row), semiring)
+            b = fused_multiply_add(b, weight, load(matrix, row + LANES), semiring)
+            c = fused_multiply_add(c, weight, load(matrix, row + 2 * LANES), semiring)
+            d = fused_multiply_add(d, weight, load(matrix, row + 3 * LANES), semiring)
         store(out, to + j, LANES, times(a, by, semiring))
         store(out, to + j + LANES, LANES, times(b, by, semiring))
         store(out, to + j + 2 * LANES, LANES, times(c, by, semiring))

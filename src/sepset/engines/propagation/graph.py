@@ -62,7 +62,7 @@ class MessageGraph:
         positive = self.tables.min(initial=0) > -math.inf and not (packed.kinds == PARITY).any()
         self.least_message = self.least - math.log(graph.cards.max(initial=1)) if positive else -1000.0
         self.most_links, most_states = int(degrees.max(initial=0)), int(graph.cards.max(initial=1))
-        self.width = tuple(range(most_states)) if graph.cards.min(initial=9) == most_states <= 4 else None
+        self.width = tuple(range(most_states)) if 2 <= graph.cards.min(initial=9) == most_states <= 4 else None
         self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * most_states
         self.scratch_size += 2 * largest
 

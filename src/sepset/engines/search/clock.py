@@ -9,7 +9,7 @@ from contextlib import suppress
 from sepset.engines.exact.limits import Limits, Options
 from sepset.errors import TooExpensive
 from sepset.planning.search import COST_PER_SECOND
-from sepset.runtime.jit import seconds_compiling
+from sepset.runtime.jit import seconds_warming
 from sepset.runtime.progress import watching
 
 _FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
@@ -20,15 +20,15 @@ class _OutOfTime(Exception):
 
 
 class Clock:
-    """Times are shares of the whole. It stands still for compiling, which would otherwise leave a first run no time."""
+    """Times are shares of the whole. It stands still while kernels warm up, or a first run would have no time."""
 
     def __init__(self, seconds: float, options: Options) -> None:
-        self._began = time.monotonic() - seconds_compiling()
+        self._began = time.monotonic() - seconds_warming()
         self.seconds = seconds
         self._options = options
 
     def used(self) -> float:
-        return (time.monotonic() - seconds_compiling() - self._began) / self.seconds
+        return (time.monotonic() - seconds_warming() - self._began) / self.seconds
 
     def planning(self, n_factors: int) -> float:
         """An estimate of the time that planning a model would take."""

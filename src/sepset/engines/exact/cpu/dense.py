@@ -24,8 +24,9 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.tree import Tree
 from sepset.runtime.buffers import grown
 from sepset.runtime.jit import helper, inlined, kernel, signed, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, Semiring
-from sepset.runtime.simd import LANES, add, add_lanes, blend, load, load_pattern, multiply_add, shuffle, splat, store
+from sepset.runtime.simd import add, add_lanes, blend, fused_multiply_add, load, load_pattern, shuffle, splat, store
 
 Code = NDArray[np.uint32]
 
@@ -284,10 +285,10 @@ def run_block(values: Floats, code: Code, nest: int, addresses: Addresses, block
                 a1 = shuffle(load(values, x1 + i), x_lanes)
                 a2 = shuffle(load(values, x2 + i), x_lanes)
                 a3 = shuffle(load(values, x3 + i), x_lanes)
-            sum0 = blend(used, multiply_add(sum0, a0, shuffle(load(values, y0 + j), y_lanes), semiring), sum0)
-            sum1 = blend(used, multiply_add(sum1, a1, shuffle(load(values, y1 + j), y_lanes), semiring), sum1)
-            sum2 = blend(used, multiply_add(sum2, a2, shuffle(load(values, y2 + j), y_lanes), semiring), sum2)
-            sum3 = blend(used, multiply_add(sum3, a3, shuffle(load(values, y3 + j), y_lanes), semiring), sum3)
+            sum0 = blend(used, fused_multiply_add(sum0, a0, shuffle(load(values, y0 + j), y_lanes), semiring), sum0)
+            sum1 = blend(used, fused_multiply_add(sum1, a1, shuffle(load(values, y1 + j), y_lanes), semiring), sum1)
+            sum2 = blend(used, fused_multiply_add(sum2, a2, shuffle(load(values, y2 + j), y_lanes), semiring), sum2)
+            sum3 = blend(used, fused_multiply_add(sum3, a3, shuffle(load(values, y3 + j), y_lanes), semiring), sum3)
             term += 3
         _write_row(values, code, nest, row, out, sum0, more, semiring)
         _write_row(values, code, nest, row + 4, out, sum1, more, semiring)
@@ -302,7 +303,7 @@ def run_block(values: Floats, code: Code, nest: int, addresses: Addresses, block
         while term < outer:
             a0 = shuffle(load(values, x0 + _word(code, term)), x_lanes)
             b0 = shuffle(load(values, y0 + _word(code, term + 1)), y_lanes)
-            sum0 = blend(_word(code, term + 2), multiply_add(sum0, a0, b0, semiring), sum0)
+            sum0 = blend(_word(code, term + 2), fused_multiply_add(sum0, a0, b0, semiring), sum0)
             term += 3
         _write_row(values, code, nest, row, out, sum0, more, semiring)
         row += 4

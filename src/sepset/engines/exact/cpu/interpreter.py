@@ -19,8 +19,9 @@ from sepset.engines.exact.program.schedule import OP_WIDTH, RESULT, RESULT_AT, R
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.atomics import atomic_read
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, Semiring, one, zero
-from sepset.runtime.simd import LANES, load, multiply_add, splat, store
+from sepset.runtime.simd import load, multiply_add, splat, store
 
 # Columns of `Instructions.nodes`. CODE and GROWTH each begin three, one for each role.
 AT, ENTRIES, ROWS, PARENT, KIND, COUNT, CODE, GROWTH, NODE_WIDTH = 0, 1, 2, 3, 4, 5, 6, 9, 12

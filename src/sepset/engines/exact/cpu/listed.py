@@ -16,8 +16,9 @@ from sepset.engines.exact.cpu.dense import Code
 from sepset.model.arrays import Floats, Ints
 from sepset.planning.tree import Tree
 from sepset.runtime.jit import helper, inlined, kernel, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, Semiring
-from sepset.runtime.simd import LANES, load, multiply_add, splat, store
+from sepset.runtime.simd import load, multiply_add, splat, store
 
 
 class Terms(NamedTuple):

@@ -32,8 +32,8 @@ from sepset.engines.exact.program.schedule import OP_WIDTH, STEP, Schedule, sche
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.tree import ENTRY_COST, Tree
 from sepset.runtime.jit import lean_kernel
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import LOGS, MAXIMA, Semiring
-from sepset.runtime.simd import LANES
 
 _OP_COST = 60.0  # of starting any operation, in dense multiply-adds
 # Tiny steps are always listed. So are small ones if none is larger, since lowering is then quicker.

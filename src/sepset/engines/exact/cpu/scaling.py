@@ -35,7 +35,7 @@ def centre(entries: Floats, bounds: Ints, exponents: Floats, rows: int) -> None:
     bits = entries.view(np.uint64)  # Floats that are not negative sort as their bits do, and these vectorise.
     bounds[LOW] = bounds[HIGH] = 0
     for row in range(rows):
-        least, most = ~unsigned(0), unsigned(0)
+        least, most = ~np.uint64(0), np.uint64(0)
         if rows == 1:
             for i in range(size):
                 least, most = min(least, bits[i] - unsigned(1)), max(most, bits[i])

@@ -37,11 +37,10 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.labels import MISSING
 from sepset.model.packed import LINEAR, LOG
 from sepset.runtime.buffers import floats
-from sepset.runtime.jit import kernel
-from sepset.runtime.numba_internals import specialised
+from sepset.runtime.jit import kernel, specialised
 from sepset.runtime.progress import report
 from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
-from sepset.runtime.threads import in_background, pool, usable, wait_for
+from sepset.runtime.threads import pool, usable, watched
 
 # In dense multiply-adds, of which a core does about 10 a nanosecond.
 _WORTH_A_HELPER = 3e6
@@ -105,7 +104,7 @@ class Workspace:
         sizes = leaves[:, ENTRIES] // leaves[:, ROWS]
         places = values[sizes[:first_indicator].sum() : sizes.sum()].astype(np.int64)
         self.code = self.code._replace(places=places, states=places)
-        self._run, self._descend, self._n_runs = run, descend, 0
+        self._run, self._descend, self._n_runs, self._n_descents = run, descend, 0, 0
         self._phases = in_phases(layout, self.code) if self._mixed else [(self.semiring, self.code)]
         bounds[:n_leaves, LOW], bounds[:n_leaves, HIGH] = -UNKNOWN, UNKNOWN
         exponents.fill(0)
@@ -124,9 +123,10 @@ class Workspace:
             arguments = self.code, self.registers, weights, output, result, self._queue, self.semiring, None, 0
             if weights is not NO_WEIGHTS:  # Other weights may be another kind of array each time.
                 return run(*arguments) == DONE
-            done, self._n_runs = self._run(*arguments) == DONE, self._n_runs + 1
-            if self._n_runs == _OFTEN:
-                self._run = specialised(run, *arguments)
+            done: bool = self._run(*arguments) == DONE
+            if self._run is run:
+                self._n_runs += 1
+                self._run = run if self._n_runs % _OFTEN else specialised(run, *arguments)
             return done
         for semiring, code in self._phases:
             if self._mixed:
@@ -141,9 +141,7 @@ class Workspace:
             if self._cost < _LONG:
                 return self._lead(job)
             done = np.cumsum(self.layout.costs) / self.layout.cost
-            return wait_for(
-                in_background(lambda: self._lead(job)), lambda: report("computing", done[job.queue[POSITION]])
-            )
+            return watched(lambda: self._lead(job), lambda: report("computing", done[job.queue[POSITION]]))
         finally:
             job.queue[STOP] = 1
 
@@ -152,8 +150,11 @@ class Workspace:
         code, queue, values, first = job.code, job.queue, self.registers.values, 0
         while True:
             queue[ROUND] += 1  # Helpers of an earlier round leave.
+            if n_helpers := usable(min(job.threads, 1 + self._helpers_from(first))) - 1:
+                # For a past round it returns at once. Any compiling is thus done here, where Ctrl-C can end it.
+                assist(values, code.loops, queue, job.semiring, 0)
             with suppress(RuntimeError):  # No thread can start, as when the interpreter is closing.
-                for _ in range(usable(min(job.threads, 1 + self._helpers_from(first))) - 1):
+                for _ in range(n_helpers):
                     pool().submit(assist, values, code.loops, queue, job.semiring, queue.item(ROUND))
             paused = run(code, self.registers, job.weights, job.output, job.result, queue, job.semiring, None, first)
             queue[ROUND] += 1
@@ -184,8 +185,10 @@ class Workspace:
             return best_first(*tables, count)
         states = np.empty(len(self._findings), np.int32)
         self._descend(*tables, 0, NO_RANKS, states)
-        if self._n_runs == _OFTEN:
-            self._descend = specialised(descend, *tables, 0, NO_RANKS, states)
+        if self._descend is descend:
+            self._n_descents += 1
+            if not self._n_descents % _OFTEN:
+                self._descend = specialised(descend, *tables, 0, NO_RANKS, states)
         return ((0.0, states),)
 
     def sample(self, count: int, key: int) -> NDArray[np.int32]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -105,5 +104,7 @@ class Planner:
     def _remembered_search(self, graph: Hypergraph, strategy: Strategy, first: Ordering) -> Tree | None:
         if not strategy.free or strategy.summed is not None:
             return search(graph, strategy, first)
+        import hashlib
+
         parts = (*(array.tobytes() for array in graph), repr(strategy._replace(threads=1, hint=None)).encode())
         return self._trees.get(hashlib.blake2b(b"|".join(parts)).digest(), search, graph, strategy, first)

@@ -1,0 +1,40 @@
+"""`sepset draw`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from sepset.cli import arguments as args
+from sepset.cli.methods import with_method
+from sepset.cli.output import say
+from sepset.errors import InputError
+from sepset.methods.base import Method
+from sepset.query.posterior import infer
+from sepset.runtime.progress import progress
+
+
+@args.model_command("draw")
+@args.findings
+@args.output("FILE", "By default, standard output.")
+@click.option("--view", metavar="NAME", help="directed, moral, factor or junction.")
+@click.option("--bare", is_flag=True, help="Draw the structure alone, with no probabilities.")
+@with_method()
+def command(
+    model_name: str, findings: Sequence[str], output: str | None, view: str | None, bare: bool, method: Method
+) -> None:
+    """Draw a model, with each variable's probabilities, as SVG."""
+    from sepset import viz
+
+    args.refuse_overwriting(output, model_name)
+    if bare and findings:
+        raise InputError("--bare draws the structure alone, and takes no findings")
+    model = args.open_model(model_name)
+    posterior = infer(model, args.gather_evidence(model, findings), method)
+    with progress():
+        picture = viz.draw(model if bare else posterior, output, view)
+    if output is None:
+        print(picture.encode("ascii", "xmlcharrefreplace").decode())
+    else:
+        say(f"wrote {output}")

@@ -1,0 +1,107 @@
+"""Small jobs that between them call every kernel, with every signature that it can have.
+
+The tests fail if any of them calls a kernel with a signature that is not reached here.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+import sepset
+from sepset.engines.exact.cpu.work_queue import QUEUE_SIZE, assist
+from sepset.engines.exact.problem.reduced import reduced_model
+from sepset.engines.scoring import sum_of_maxima
+from sepset.engines.search import shifting
+from sepset.engines.search.annealing import Annealer
+from sepset.engines.search.field import field_of
+from sepset.methods.engines import plan_cache
+from sepset.methods.exact import EXACT, engine_options
+from sepset.model.evidence import NO_EVIDENCE
+from sepset.planning.sweep import sweep_stages
+from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS
+
+_ORDINARY, _EXTREME = 1.0, 2000.0  # Scores of the second size need logarithms.
+
+
+def tour() -> None:
+    with warnings.catch_warnings(action="ignore", category=sepset.ConvergenceWarning):
+        for part in (_exact, _tables, _propagation, _sampling, _search, _sequences):
+            part(np.random.default_rng(0))
+
+
+def _grid(rng: np.random.Generator, side: int, states: int, scale: float = _ORDINARY) -> sepset.FactorGraph:
+    return sepset.FactorGraph.grid(scale * rng.normal(size=(side, side, states)), scale * np.eye(states))
+
+
+def _exact(rng: np.random.Generator) -> None:
+    for scale in (_ORDINARY, _EXTREME):
+        for states in (2, 9):  # The larger has dense steps.
+            posterior = sepset.infer(_grid(rng, 2, states, scale))
+            posterior.marginal(0)
+            posterior.sample(2, seed=0)
+            posterior.most_probable()
+            posterior.most_probable([0])
+    sepset.infer(sepset.example("asia"), method=sepset.Exact(effort="thorough")).marginals()
+    causes = [sepset.CPT(cause, [0.5, 0.5]) for cause in range(9)]
+    sepset.infer(sepset.BayesNet([*causes, sepset.NoisyOr(9, dict.fromkeys(range(9), 0.5))]), {9: 1}).marginal(0)
+    for semiring in (WEIGHTS, LOGS, MAXIMA):  # A job that threads would share is far too long to run as Python.
+        assist(np.empty(1), np.empty(1, np.uint32), np.zeros(QUEUE_SIZE, np.int64), semiring, 1)
+
+
+def _tables(rng: np.random.Generator) -> None:
+    for rare in (0.1, 1e-300):
+        table = [[1 - rare, rare], [rare, 1 - rare]]
+        net = sepset.BayesNet([sepset.CPT(0, [0.5, 0.5]), *(sepset.CPT(v, table, [0]) for v in range(1, 9))])
+        rows = sepset.infer(net).sample(16, seed=0)
+        gaps = rows.mask(rng.random(rows.shape) < 0.3)
+        sepset.predict_proba(net, gaps.drop(columns=0), [0])
+        sepset.impute(net, gaps)
+        sepset.fit(gaps, net.to_networkx(), prior=rare, max_iter=1)
+    sepset.learn_structure(gaps.iloc[:4, :2], restarts=0)
+
+
+def _propagation(rng: np.random.Generator) -> None:
+    # A large model whose variables all have the same few states has kernels of its own.
+    grids = [_grid(rng, 2, 2), _grid(rng, 2, 2, _EXTREME), *(_grid(rng, 23, states) for states in (2, 3, 4))]
+    for schedule in ("sequential", "residual"):
+        method = sepset.LoopyBP(schedule=schedule, max_iter=1)
+        for grid in grids:
+            sepset.infer(grid, method=method).marginal(0)
+        sepset.infer(grids[0], method=method).most_probable()
+    sepset.infer(grids[0], method=sepset.MeanField()).marginals()
+    sepset.decode_ldpc([[1, 1, 0], [0, 1, 1]], [[-2.0, 0.5, -2.0], [-2000.0, 0.5, -2000.0]])
+    sepset.propagate_labels(grids[0].to_networkx(), {0: "a"})
+
+
+def _sampling(rng: np.random.Generator) -> None:
+    for method in (sepset.Gibbs(samples=16), sepset.ImportanceSampling(samples=16)):
+        sepset.infer(sepset.example("asia"), {"xray": "yes"}, method).marginals()
+
+
+def _search(rng: np.random.Generator) -> None:
+    grid = _grid(rng, 2, 3)
+    sepset.infer(grid, method=sepset.GraphCut()).most_probable()
+    # Which kernels a timed search reaches depends on the clock, so they are called here one by one.
+    builder = plan_cache(grid.data).builder
+    reduced = reduced_model(builder, NO_EVIDENCE, builder.everything, engine_options(EXACT).limits)
+    assert reduced is not None
+    field, states = field_of(reduced.logs, 1.0), np.zeros(len(builder.cards), np.int64)
+    shifting.shift(field, beliefs := np.zeros(field.first_state[-1]), 1)
+    shifting.margins(field, beliefs)
+    shifting.decode(field, beliefs, states)
+    sum_of_maxima(field.packed)
+    sweep_stages(field.packed.graph, 0, 1)
+    Annealer(field, 1e-4, rng).run(states)
+
+
+def _sequences(rng: np.random.Generator) -> None:
+    for scale in (_ORDINARY, _EXTREME):
+        posterior = sepset.infer(sepset.Chain(scale * rng.random((3, 2)), scale * rng.random((2, 2, 2))))
+        posterior.marginals()
+        posterior.sample(1, seed=0)
+        posterior.most_probable()
+    for observed in ([0, 1, 1], [0.5, 1.5, 1.25]):
+        sepset.HMM(2, max_iter=1, restarts=1).fit([observed])
+    sepset.CRF(max_iterations=1).fit([[{"word": "a"}, {"word": "b"}]], [["x", "y"]])

@@ -1,0 +1,1 @@
+"""Kernels as machine code. Only this folder imports Numba, and only once some work is worth that."""
