@@ -1,6 +1,8 @@
 """Runs the benchmarks and prints their tables as Markdown."""
 
 import argparse
+import subprocess
+import sys
 
 from benchmarks import (
     approximate,
@@ -14,6 +16,7 @@ from benchmarks import (
     reading,
     scale,
     sequences,
+    startup,
     tables,
 )
 from benchmarks.measure import DATA
@@ -47,7 +50,7 @@ BENCHMARKS = {
     "reading": reading.beside_pyagrum,
     "growth": scale.growth,
     "memory": scale.memory,
-    "startup": scale.startup,
+    "startup": startup.startup,
 }
 
 if __name__ == "__main__":
@@ -63,7 +66,7 @@ if __name__ == "__main__":
         parser.error(f"no benchmark is called {', '.join(unknown)}")
     if not DATA.is_dir():
         parser.error(f"the public data is not in {DATA}; set SEPSET_DATA")
-    exact.load_kernels()  # Compiles them once, outside any timing.
+    subprocess.run([sys.executable, "-m", "sepset", "compile"], check=True)
     ratios = {name: BENCHMARKS[name](options.models) for name in options.benchmarks or BENCHMARKS}
     if options.chart:
         chart.draw(ratios, options.chart)

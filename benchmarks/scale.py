@@ -1,17 +1,10 @@
 """Growth with size, the memory limit, and starting up."""
 
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
 import sepset
-from benchmarks import networks
 from benchmarks.exact import load_kernels
-from benchmarks.measure import Table, cell, duration, fastest, isolated, timed
+from benchmarks.measure import Table, cell, fastest, isolated, timed
 
 
 def tree_query(shape, n, builder):
@@ -61,27 +54,4 @@ def memory(_):
     for limit, result in results.items():
         error = f"{np.abs(result['answer'] - results[None]['answer']).max():.0e}" if "answer" in result else ""
         table.row(limit or "default", None, cell(result), cell(result, "memory"), error)
-    return table.close()
-
-
-def startup(_):
-    """Whole processes, beside importing NumPy and loading one cached Numba function."""
-    table = Table("Starting up", "process", "time", "yardstick", "its time")
-    query = ["-m", "sepset", "query", str(networks.path_of("alarm")), "-e", "BP=LOW"]
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "one.py")
-        script.write_text(
-            "import numba, numpy\n@numba.njit(cache=True)\ndef f(x):\n    return x[0]\nf(numpy.ones(1))\n"
-        )
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-
-        def process(arguments, repeats=7):
-            command = [sys.executable, *arguments]
-            work = lambda: subprocess.run(command, check=True, capture_output=True, env=environment)  # noqa: E731
-            return duration(fastest(work, repeats, 10)[1])
-
-        table.row("the first `sepset query` after installing", None, process(query, 1), "", "")
-        table.row("`sepset query` on alarm", None, process(query), "one cached Numba function", process([script]))
-        for name, arguments in (("import sepset", ["-c", "import sepset"]), ("sepset --help", [*query[:2], "--help"])):
-            table.row(f"`{name}`", None, process(arguments), "`import numpy`", process(["-c", "import numpy"]))
     return table.close()

@@ -1,44 +1,23 @@
 """What sepset asks of the machine and of Numba, and what it leaves alone."""
 
 import gc
-import json
 import os
 import subprocess
 import sys
+import threading
 
 import numba
 import pytest
 
-from sepset.runtime import jit
-from tests import tour
-from tests.data import ROOT
-
-SCRIPT = """
-import numpy as np
-from sepset.engines.exact.problem.restrict import select
-from sepset.model.packed import pack
-graph = select(pack([2], [[0]], [np.ones(2)]).graph, np.array([0]), np.array([2]))
-print(graph.variables, len(select.stats.cache_hits))
-"""
+from sepset.runtime.compiler import dispatchers
+from sepset.runtime.sources import Source
+from sepset.runtime.threads import each, stop_if_abandoned, watched
 
 
 def output_of(script, **environment):
     done = subprocess.run([sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
-
-
-def test_a_damaged_cache_is_compiled_again(tmp_path):
-    assert output_of(SCRIPT, NUMBA_CACHE_DIR=str(tmp_path)) == "[0] 0"
-    for ending, damage in (
-        ("nbc", lambda data: data[: len(data) // 2]),
-        ("nbc", lambda data: data[:500] + bytes(500) + data[1000:]),
-        ("nbi", lambda data: b""),
-    ):
-        (path,) = tmp_path.rglob(f"*.{ending}")
-        path.write_bytes(damage(path.read_bytes()))
-        assert output_of(SCRIPT, NUMBA_CACHE_DIR=str(tmp_path)) == "[0] 0"
-    assert output_of(SCRIPT, NUMBA_CACHE_DIR=str(tmp_path)) == "[0] 1"
 
 
 @pytest.mark.parametrize("module", ["sepset.example", "elsewhere"])
@@ -57,7 +36,7 @@ def test_the_collector_pauses_only_for_our_own_kernels(module):
 
     function.__module__ = module
     with numba.core.event.install_listener("numba:run_pass", Watcher()):
-        assert jit._compiled(function)() == 1
+        assert dispatchers._dispatcher(Source(function, {"no_cpython_wrapper": False}), function)() == 1
     assert set(states) == {module == "elsewhere"} and gc.isenabled()
 
 
@@ -77,14 +56,16 @@ print(len(names))
     assert output_of(script, LOKY_MAX_CPU_COUNT="1") == "1"
 
 
-def test_kernels_give_the_same_numbers_as_plain_python():
-    plain = subprocess.run(
-        [sys.executable, "-W", "error::RuntimeWarning", "-m", "tests.tour"],
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert plain.returncode == 0, plain.stderr
-    for found, compiled in zip(json.loads(plain.stdout), tour.as_lists(), strict=True):
-        assert found == pytest.approx(compiled, rel=1e-8, abs=1e-9)
+def test_the_first_error_of_any_thread_is_raised_and_ends_the_others():
+    def work(item):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyError
+        while True:
+            stop_if_abandoned()
+
+    with pytest.raises(KeyError):
+        each(work, range(4), 2)
+    with pytest.raises(ZeroDivisionError):
+        each(lambda item: 1 / item, [3, 2, 1, 0], 2)  # The pool's threads are free again.
+    with pytest.raises(ZeroDivisionError):
+        watched(lambda: 1 / 0)

@@ -20,6 +20,7 @@ from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, S
 
 # Each has a module of its name, which is imported only if it is asked for.
 _COMMANDS = ["query", "info", "solve", "predict", "convert", "explain", "fit", "trace", "draw", "compile"]
+_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -46,7 +47,7 @@ def _run(arguments: list[str] | None) -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:  # Ctrl-C
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
     sys.exit(0)
 
 
@@ -62,6 +63,8 @@ def main(arguments: list[str] | None = None) -> None:
                 sys.stdout.flush()
                 for warning in caught:
                     say(for_command(str(warning.message)))
+                if stop.code == _INTERRUPTED and arguments is None:
+                    os._exit(_INTERRUPTED)  # Python's own exit would wait for LLVM, which may be compiling.
                 sys.exit(stop.code or 5 * any(warning.category is ConvergenceWarning for warning in caught))
     except SepsetError as error:
         say(for_command(str(error)))

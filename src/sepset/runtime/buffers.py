@@ -19,7 +19,7 @@ _HUGE_PAGE = 1 << 21
 
 
 @instruction
-def ask_for_huge_pages(address: int, length: int) -> None:
+def ask_for_huge_pages(address: Any, length: Any) -> None:
     """In plain Python, NumPy has asked already."""
 
 

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, update_wrapper
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from sepset.errors import InputError
@@ -25,11 +24,13 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 Caller = Callable[["Kernel", tuple[Any, ...]], Any]
 
-_LOADING_SECONDS = 0.2  # Python may take this long in all before Numba is imported, which takes about twice that.
-_COMPILING_SECONDS, _SECONDS_A_BYTE = 0.15, 1.3e-4  # for any kernel, and for each byte of its code
-# Of that time, what a kernel may spend as Python. A process that has needed Numba once has shown that its work is
-# heavy, and is likely to be run again, so it is quicker to compile.
-_FIRST_SHARE, _LATER_SHARE = 0.6, 0.15
+# Seconds, as on a processor of today. Only their ratios to the speed of Python matter, and those vary little.
+_LOADING = 0.2  # Python may take this long in all before Numba is imported, which takes about twice that.
+_STARTING = 1.2  # Numba takes this long to import and to ready its compiler.
+_COMPILING_LEAST, _COMPILING_A_BYTE, _COMPILING_MOST = 0.08, 2.9e-4, 3.0
+# The share of its price that a kernel may spend as Python. A process with heavy work may well be run again, so it is
+# quicker to compile.
+_FIRST_SHARE, _LATER_SHARE = 0.4, 0.1
 
 _as_python = Translation(plain.NAMES, lambda source, function: function)
 _warming = Stopwatch()
@@ -49,7 +50,7 @@ class Kernel:
 
     every: ClassVar[list[Kernel]] = []  # in the modules imported so far
     caller: ClassVar[Caller]  # of any that has no machine code for its arguments
-    _has_numba: ClassVar[bool] = False
+    _is_heavy: ClassVar[bool] = False  # Whether the process has work for which it needs Numba anyway.
     _spent_by_all: ClassVar[float] = 0.0
 
     def __init__(self, source: Source) -> None:
@@ -59,7 +60,7 @@ class Kernel:
         Kernel.every.append(self)
 
     def __reduce__(self) -> str:
-        return self.source.function.__name__
+        return str(self.source.function.__name__)
 
     def _choose(self, *arguments: Any) -> Any:
         return Kernel.caller(self, arguments)
@@ -68,13 +69,13 @@ class Kernel:
     def machine_code(self) -> MachineCode:
         from sepset.runtime.compiler.dispatchers import MachineCode
 
-        Kernel._has_numba = True
+        Kernel._is_heavy = True
         return MachineCode(self.source, self._choose)
 
     @cached_property
     def seconds_to_compile(self) -> float:
         """A rough estimate."""
-        return _COMPILING_SECONDS + _SECONDS_A_BYTE * code_size(self.source)
+        return min(_COMPILING_LEAST + _COMPILING_A_BYTE * code_size(self.source), _COMPILING_MOST)
 
     @cached_property
     def _is_cached(self) -> bool:
@@ -96,7 +97,7 @@ class Kernel:
 
     def run_cheaper(self, arguments: tuple[Any, ...]) -> Any:
         with _warming:
-            if not Kernel._has_numba:
+            if not Kernel._is_heavy:
                 with suppress(plain.GivenUp):
                     return self._attempt(arguments)
             if not self.machine_code.is_ready(self.machine_code.signature(arguments)):
@@ -115,11 +116,18 @@ class Kernel:
 
     def _may_take(self, seconds: float) -> bool:
         """Whether a call that takes this long as Python is still the cheaper way."""
-        if Kernel._has_numba:
+        if Kernel._is_heavy:
             return self._spent + seconds < _LATER_SHARE * self.seconds_to_compile
-        if Kernel._spent_by_all + seconds < _LOADING_SECONDS:
+        if Kernel._spent_by_all + seconds < _LOADING:
             return True
-        return not self._is_cached and self._spent + seconds < _LOADING_SECONDS + _FIRST_SHARE * self.seconds_to_compile
+        return not self._is_cached and self._spent + seconds < _FIRST_SHARE * (_STARTING + self.seconds_to_compile)
+
+    @classmethod
+    def foresee(cls, seconds: float) -> None:
+        """Tells the kernels of a job that is about to begin, and that would take about this long as Python."""
+        if seconds > _LOADING:
+            cls._spent_by_all += seconds
+            cls._is_heavy |= seconds > _STARTING + _COMPILING_MOST
 
 
 _CALLERS: dict[str, Caller] = {"auto": Kernel.run_cheaper, "always": Kernel.run_compiled, "never": Kernel.run_plain}
@@ -166,23 +174,19 @@ def specialised(function: F, *arguments: Any) -> F:
     return function if own.__call__ == own._choose else cast(F, own.machine_code.specialised(arguments) or function)
 
 
-def _source(function: Callable[..., Any], options: dict[str, bool] | None) -> Source:
-    return Source(cast(FunctionType, function), options)
-
-
 def _marked(function: F, options: dict[str, bool] | None) -> F:
-    vars(function)["source"] = _source(function, options)
+    vars(function)["source"] = Source(function, options)
     return function
 
 
 def kernel(function: F) -> F:
     """Marks a function for Python to call. As machine code it releases the GIL."""
-    return cast(F, Kernel(_source(function, {"_nrt": True})))
+    return cast(F, Kernel(Source(function, {"_nrt": True})))
 
 
 def lean_kernel(function: F) -> F:
     """As `kernel`, for a function that allocates no array, and so needs no reference counts."""
-    return cast(F, Kernel(_source(function, {"_nrt": False})))
+    return cast(F, Kernel(Source(function, {"_nrt": False})))
 
 
 def helper(function: F) -> F:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from sepset.runtime import series
 from sepset.runtime.jit import instruction
 from sepset.runtime.plain import count_turns
 from sepset.runtime.processor import FUSES, LANES
 from sepset.runtime.semiring import WEIGHTS, MaxSum, Semiring
-from sepset.runtime.series import LEAST_EXPONENT, NEGLIGIBLE, ROUNDER, Series
 
 Vector = Any
 
@@ -24,8 +24,8 @@ _PARTNERS = [np.arange(LANES) ^ bit for bit in (4, 2, 1) if bit < LANES]
 
 
 def _fused(x: float, y: float, z: float) -> float:
-    """x * y + z as this processor gives it. Dividing whole numbers rounds just once, as its instruction does."""
-    if FUSES and x and y and z and x != 1 and y != 1:
+    """x * y + z with a single rounding, which is what dividing two whole numbers gives."""
+    if x and y and z and x != 1 and y != 1:
         try:
             (a, b), (c, d), (e, f) = x.as_integer_ratio(), y.as_integer_ratio(), z.as_integer_ratio()
             return (a * c * f + e * b * d) / (b * d * f)
@@ -34,7 +34,8 @@ def _fused(x: float, y: float, z: float) -> float:
     return x * y + z
 
 
-_SERIES = Series(_fused, lambda x, rounded: math.ldexp(x, int(rounded - ROUNDER)))
+def _scaled(x: float, rounded: float) -> float:
+    return math.ldexp(x, int(rounded - series.ROUNDER))
 
 
 def _by_lane(function: Callable[..., float], *arguments: Any) -> Any:
@@ -45,7 +46,7 @@ def _by_lane(function: Callable[..., float], *arguments: Any) -> Any:
 
 def _log_add(a: float, b: float) -> float:
     high, low = (a, b) if a > b else (b, a)
-    return _SERIES.plus_softplus(high, low - high) if low - high > NEGLIGIBLE else high
+    return high + series.softplus(low - high, _scaled) if low - high > series.NEGLIGIBLE else high
 
 
 @instruction
@@ -111,9 +112,9 @@ def multiply_add(total: Any, x: Any, y: Any, semiring: Semiring) -> Any:
 
 
 @instruction
-def fused_multiply_add(total: Any, x: Any, y: Any, semiring: Semiring) -> Any:
+def fused_multiply_add(total: Vector, x: Vector, y: Vector, semiring: Semiring) -> Vector:
     """As `multiply_add`, in one instruction if there is one. Python is slow to round as that does."""
-    return _by_lane(_fused, x, y, total) if semiring is WEIGHTS else multiply_add(total, x, y, semiring)
+    return _by_lane(_fused, x, y, total) if FUSES and semiring is WEIGHTS else multiply_add(total, x, y, semiring)
 
 
 @instruction
@@ -126,8 +127,8 @@ def add_lanes(vector: Vector, semiring: Semiring) -> Vector:
 
 @instruction
 def exp(x: Any) -> Any:
-    """e^x for a number or a vector, up to 709. Below LEAST_EXPONENT it is 0."""
-    return _by_lane(lambda x: _SERIES.exp(x) if x > LEAST_EXPONENT else 0.0, x)
+    """e^x for a number or a vector, up to 709. Below -708 it is 0."""
+    return _by_lane(lambda x: series.exp(x, _scaled) if x > series.LEAST_EXPONENT else 0.0, x)
 
 
 @instruction

@@ -15,7 +15,7 @@ _PACKAGE = Path(__file__).parents[1]
 class Source(NamedTuple):
     """A function of the kernels. One with no `options` is an instruction, whose machine code is written by hand."""
 
-    function: FunctionType
+    function: Any
     options: dict[str, bool] | None  # for Numba
 
     @property

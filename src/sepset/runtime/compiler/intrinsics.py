@@ -20,7 +20,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from sepset.runtime.compiler.numba_internals import cpu_features, stack_array
 from sepset.runtime.processor import FUSES, LANES
 from sepset.runtime.semiring import MaxSum
-from sepset.runtime.series import LEAST_EXPONENT, NEGLIGIBLE, Series
+from sepset.runtime.series import LEAST_EXPONENT, NEGLIGIBLE, softplus
+from sepset.runtime.series import exp as series_exp
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
@@ -51,21 +52,15 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _fused(builder: Any, x: Any, y: Any, z: Any) -> Any:
-    if not FUSES:
-        return builder.fadd(builder.fmul(x, y), z)
-    return _call(builder, f"llvm.fma.v{LANES}f64" if x.type == _DOUBLES else "llvm.fma.f64", x.type, x, y, z)
-
-
 class _Number:
-    """A float or a vector for `Series`. Arithmetic on it emits instructions."""
+    """A float or a vector for the functions of `series`. Arithmetic on it emits instructions."""
 
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
 
-    def _with(self, emit: Callable[..., Any], *others: _Number | float) -> _Number:
-        values = [other.value if isinstance(other, _Number) else self.value.type(other) for other in others]
-        return _Number(self.builder, emit(self.value, *values))
+    def _with(self, emit: Callable[[Any, Any], Any], other: _Number | float) -> _Number:
+        value = other.value if isinstance(other, _Number) else self.value.type(other)
+        return _Number(self.builder, emit(self.value, value))
 
     def __add__(self, other: _Number | float) -> _Number:
         return self._with(self.builder.fadd, other)
@@ -79,18 +74,12 @@ class _Number:
     def __truediv__(self, other: _Number | float) -> _Number:
         return self._with(self.builder.fdiv, other)
 
-    def fused(self, y: _Number | float, z: _Number | float) -> _Number:
-        return self._with(lambda *values: _fused(self.builder, *values), y, z)
-
     def scaled(self, rounded: _Number) -> _Number:
         """Adds the lowest bits of `rounded` to this number's exponent."""
         builder, whole = self.builder, _INDICES if self.value.type == _DOUBLES else _I64
         exponent = builder.shl(builder.bitcast(rounded.value, whole), whole(52))
         bits = builder.add(builder.bitcast(self.value, whole), exponent)
         return _Number(builder, builder.bitcast(bits, self.value.type))
-
-
-_SERIES = Series(_Number.fused, _Number.scaled)
 
 
 def _splat(builder: Any, value: Any, kind: Any) -> Any:
@@ -120,7 +109,7 @@ def _add(builder: Any, a: Any, b: Any, semiring: Any) -> Any:
     gap = builder.fsub(low, high)
     # The gap between two -inf is NaN, which compares as false.
     matters = builder.fcmp_ordered(">", gap, a.type(NEGLIGIBLE))
-    return builder.select(matters, _SERIES.plus_softplus(_Number(builder, high), _Number(builder, gap)).value, high)
+    return builder.select(matters, builder.fadd(high, softplus(_Number(builder, gap), _Number.scaled).value), high)
 
 
 def _multiply_add(builder: Any, total: Any, x: Any, y: Any, semiring: Any) -> Any:
@@ -220,11 +209,11 @@ def multiply_add(_: Any, total: Any, x: Any, y: Any, semiring: Any) -> Any:
 @_intrinsic
 def fused_multiply_add(_: Any, total: Any, x: Any, y: Any, semiring: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if isinstance(semiring, types.NoneType):
-            return _fused(builder, args[1], args[2], args[0])
+        if FUSES and isinstance(semiring, types.NoneType):
+            return _call(builder, f"llvm.fma.v{LANES}f64", _DOUBLES, args[1], args[2], args[0])
         return _multiply_add(builder, args[0], args[1], args[2], semiring)
 
-    return x(x, x, x, semiring), emit
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR, semiring), emit
 
 
 @_intrinsic
@@ -244,7 +233,7 @@ def add_lanes(_: Any, vector: Any, semiring: Any) -> Any:
 def exp(_: Any, x: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         normal = builder.fcmp_ordered(">", args[0], args[0].type(LEAST_EXPONENT))
-        return builder.select(normal, _SERIES.exp(_Number(builder, args[0])).value, args[0].type(0.0))
+        return builder.select(normal, series_exp(_Number(builder, args[0]), _Number.scaled).value, args[0].type(0.0))
 
     return x(x), emit
 

@@ -15,6 +15,7 @@ from sepset.model.packed import Hypergraph, pack
 from sepset.planning.greedy import Ordering
 from sepset.planning.search import COST_PER_SECOND, Strategy, first_order, search
 from sepset.planning.tree import Tree
+from sepset.runtime.jit import Kernel
 from sepset.runtime.recent import Recent
 
 # Costs, in dense multiply-adds: of a question's Python, and of planning and loading its factors.
@@ -22,6 +23,7 @@ _QUESTION_COST, _FACTOR_COST, _ENTRY_COST = 800_000, 5000, 30
 _THOROUGH_RUNS, _THOROUGH_MOST = 500, 1.0 * COST_PER_SECOND
 SLOW = 0.5 * COST_PER_SECOND
 _MOST_TREES = 8
+_PYTHON_SECONDS = 2e-6  # of a pass that is not compiled, for each entry
 
 
 class Planned(NamedTuple):
@@ -87,6 +89,7 @@ class Planner:
         staged, strategy = sums_first(problem, strategy) if maximising else (problem, strategy)
         first = first_order(staged.graph, strategy)
         strategy = strategy_for(options._replace(strategy=strategy), passes, first.entries)
+        Kernel.foresee(_PYTHON_SECONDS * passes * first.entries)
         if strategy.budget(3 * first.entries) > 4 * cost or first.entries > SLOW:
             simpler, cost = simplify(problem, merge=strategy.stages is None), 3 * cost
             if simpler is None:
