@@ -30,7 +30,6 @@ from sepset.runtime.semiring import LOGS
 from tests import harness, tiers
 from tests.harness import seeds
 
-pytestmark = pytest.mark.kernels
 few = settings(max_examples=max(1, settings.default.max_examples // 3))
 
 
