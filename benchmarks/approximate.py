@@ -67,7 +67,7 @@ def loopy(chosen):
 
 def noisy_frames(name, rate):
     checks = sepset.read_alist(DATA / "ldpc" / f"{name}.alist")
-    return checks, np.random.default_rng(0).random((1_000_000 // checks.shape[1], checks.shape[1])) < rate
+    return checks, np.random.default_rng(0).random((300_000 // checks.shape[1], checks.shape[1])) < rate
 
 
 def ours_ldpc(name, rate):
@@ -89,14 +89,20 @@ def peer_ldpc(name, rate, schedule):
     return {"time": time / len(flips), "errors": np.mean(words)}
 
 
+CODES = [(name, rate) for name in ("MACKAY_504_1008", "WIMAX_288_576") for rate in (0.01, 0.06, 0.08)]
+CODES += [("CCSDS_64_128", 0.03), ("MACKAY_4000_8000", 0.07)]
+
+
 def ldpc(chosen):
     """Decoding frames with flipped bits, beside ldpc."""
     table = Table("LDPC decoding", "code", "flips", "frames/s", "frame errors", "ldpc", "frame errors", "ratio")
-    for name, rate in (("MACKAY_504_1008", 0.06), ("WIMAX_288_576", 0.06), ("MACKAY_4000_8000", 0.07)):
+    for name, rate in CODES:
         ours = isolated(ours_ldpc, name, rate)
         peer = min((isolated(peer_ldpc, name, rate, each) for each in ("parallel", "serial")), key=lambda r: r["time"])
         cells = [text for each in (ours, peer) for text in (f"{1 / each['time']:,.0f}", f"{each['errors']:.1%}")]
-        table.row(name, gain := peer["time"] / ours["time"], f"{rate:.0%}", *cells, times(gain))
+        assert ours["errors"] <= 1.2 * peer["errors"] + 0.01
+        table.ratios[f"{name} at {rate:.0%}"] = gain = peer["time"] / ours["time"]
+        table.row(name, None, f"{rate:.0%}", *cells, times(gain))
     return table.close()
 
 

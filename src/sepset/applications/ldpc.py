@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sepset.errors import InputError
-from sepset.methods.engines import message_graph
 from sepset.model.arrays import Flags, Ints, as_floats
-from sepset.model.factorgraph import FactorGraph
+from sepset.model.parity import parity_checks
 from sepset.options import check_count, thread_count
 
 if TYPE_CHECKING:
@@ -75,14 +74,14 @@ def decode_ldpc(H: ArrayLike | sparray, llr: ArrayLike, max_iter: int = 50, *, t
     """
     from sepset.engines.propagation.ldpc import decode_frames
 
-    code = FactorGraph.parity(H)
+    code = parity_checks(H).graph
     ratios = as_floats(llr, "llr")
     rounds = check_count(max_iter, "max_iter")
-    if ratios.ndim not in (1, 2) or ratios.shape[-1] != len(code.data.names):
-        raise InputError(f"llr has shape {ratios.shape}; the code needs (frames, {len(code.data.names)})")
-    frames = ratios.reshape(-1, len(code.data.names))
+    if ratios.ndim not in (1, 2) or ratios.shape[-1] != len(code.cards):
+        raise InputError(f"llr has shape {ratios.shape}; the code needs (frames, {len(code.cards)})")
+    frames = ratios.reshape(-1, len(code.cards))
     if np.isnan(frames).any():
         frame, bit = np.argwhere(np.isnan(frames))[0]
         raise InputError(f"llr is NaN at bit {bit} of frame {frame}; write an erasure as 0")
-    found = decode_frames(message_graph(code.data), frames, rounds, thread_count(threads))
+    found = decode_frames(code, frames, rounds, thread_count(threads))
     return Decoded(*(found if ratios.ndim == 2 else (each[0] for each in found)))

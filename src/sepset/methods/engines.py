@@ -1,11 +1,13 @@
-"""The engines that a model keeps between questions. They are imported on first use, since they load Numba."""
+"""The engines that a model keeps between questions. Each is imported on first use."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sepset.errors import TooExpensive
 from sepset.model.data import ModelData, per_model
 from sepset.model.evidence import Evidence
 from sepset.model.packed import PARITY
@@ -47,6 +49,20 @@ def _message_graph(model: ModelData, form: str) -> MessageGraph:
     if form == "tabulated":
         return MessageGraph(model.tabulated(_WIDEST_TABLE), len(model.names))
     return MessageGraph(model.packed if form == "packed" else model.unfolded()[0], len(model.names))
+
+
+@per_model
+def is_forest(model: ModelData) -> bool:
+    """Whether it has plain tables, and no loop."""
+    from sepset.engines.propagation.graph import breadth_first
+
+    graph = model.packed.graph
+    links = np.diff(graph.start) - 1
+    if model.compact or (model.packed.kinds == PARITY).any() or links[links > 0].sum() >= len(graph.cards):
+        return False
+    with suppress(TooExpensive):
+        return breadth_first(message_graph(model).topology, graph.cards > 1, False)[1]
+    return False
 
 
 def chain_engine(model: ModelData, evidence: Evidence, threads: int | None) -> Chains:

@@ -13,7 +13,7 @@ import numpy as np
 from sepset.engines.estimate import NOTHING, Best, Estimate, proven
 from sepset.errors import InputError
 from sepset.methods.base import NO_SAMPLES, Asked, Codes, Method, Scores
-from sepset.methods.engines import chain_engine, plan_cache
+from sepset.methods.engines import chain_engine, is_forest, message_graph, plan_cache
 from sepset.methods.fields import MAX_MEMORY, THREADS, Option, choice
 from sepset.model.data import ModelData, per_model
 from sepset.model.evidence import Cases, Evidence
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
 EFFORTS = ("auto", "quick", "thorough")
 
+_LARGE = 3000  # variables, past which planning a tree takes longer than many runs of it
+_PASSES_COST = 15  # in dense multiply-adds, for each byte
 SURELY_FEW = 16  # assignments, which need no check against the limits
 # Of each further assignment: for itself and its rivals that wait, and for each factor that is traced back through.
 _BYTES_EACH, _SECONDS_EACH, _SECONDS_A_FACTOR = 2000, 3e-5, 7e-7
@@ -117,6 +119,8 @@ class Exact(Method, name="exact"):
                 return proven(NOTHING, float(chain.log_z()[0]), whole=False)
             (log_z,), marginals, pairs = chain.smooth()
             return proven(np.append(marginals[:, : pairs.shape[-1]], 0.0), float(log_z))
+        if len(model.names) > _LARGE and (found := self._on_forest(model, evidence, asked)):
+            return found
         result = _marginals_task(model)(evidence, asked, engine_options(self, model))
         return proven(result.values, result.log_z, 1, asked is None)
 
@@ -177,6 +181,21 @@ class Exact(Method, name="exact"):
             raise too_large("this chain", needed, limits, "about a shorter one")
         check_time("this chain", 2 * length * k * k, limits)
         return chain_engine(model, evidence, self.threads)
+
+    def _on_forest(self, model: ModelData, evidence: Evidence, asked: Asked) -> Estimate | None:
+        """Two passes of messages, if the model has no loop. They need no plan, which is most of the work otherwise."""
+        from sepset.engines.exact.limits import check_time
+        from sepset.engines.propagation.loopy import Settings, sum_product
+
+        # Elimination can leave out most of a network when only a few variables are asked about.
+        if self.order or (model.directed and asked is not None) or not is_forest(model):
+            return None
+        graph, limits = message_graph(model), engine_options(self).limits
+        if graph.bytes_a_run > limits.memory:
+            return None
+        check_time("this tree", _PASSES_COST * graph.bytes_a_run, limits)
+        found = sum_product(graph, evidence, Settings(threads=thread_count(self.threads)))
+        return proven(np.append(found.marginals, 0.0), found.log_z)
 
     @cached_property
     def _options(self) -> Options:

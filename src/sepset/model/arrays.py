@@ -86,3 +86,9 @@ def least_first(values: Floats, count: int) -> Ints:
         return values.argsort(kind="stable")[:count]
     near = np.flatnonzero(values <= np.partition(values, count)[count])
     return near[np.argsort(values[near], kind="stable")[:count]]
+
+
+def aligned_empty(count: int) -> Floats:
+    """A new array that begins on a cache line, so that no vector of it lies across two."""
+    memory = np.empty(count + 8)
+    return memory[-memory.ctypes.data // 8 % 8 :][:count]

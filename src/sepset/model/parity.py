@@ -21,8 +21,11 @@ def parity_checks(matrix: Any) -> Packed:
         raise InputError(f"the parity-check matrix has shape {matrix.shape}; it must be (checks, bits)")
     if sparse:
         matrix.sum_duplicates()
-    rows, columns = matrix.nonzero()
-    entries = np.asarray(matrix[rows, columns]).ravel() if len(rows) else rows
+        matrix.eliminate_zeros()
+        rows, columns = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.indices
+    else:
+        rows, columns = matrix.nonzero()
+    entries = matrix.data if sparse else matrix[rows, columns]
     if len(wrong := np.flatnonzero(entries != 1)):
         at = wrong[0]
         raise InputError(f"the parity-check matrix holds {entries[at]} at [{rows[at]}, {columns[at]}], not 0 or 1")

@@ -47,6 +47,12 @@ def times(a: Any, b: Any, semiring: Semiring) -> Any:
 
 
 @inlined
+def over(a: Any, b: Any, semiring: Semiring) -> Any:
+    """The quotient of two numbers or two vectors."""
+    return a / b if semiring is WEIGHTS else a - b
+
+
+@inlined
 def inverse(a: float, semiring: Semiring) -> float:
     return 1 / a if semiring is WEIGHTS else -a
 

@@ -12,23 +12,13 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from sepset.engines.products import Matrix, vector_times_matrix
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.random import uniform
 from sepset.runtime.semiring import MAXIMA, WEIGHTS, Semiring, accumulate, as_log, as_weight, inverse, one, times, zero
-from sepset.runtime.simd import (
-    add,
-    add_lanes,
-    exp,
-    first_lane,
-    fused_multiply_add,
-    load,
-    multiply_add,
-    splat,
-    store,
-    where_greater,
-)
+from sepset.runtime.simd import add, add_lanes, exp, first_lane, load, multiply_add, splat, store, where_greater
 
 # A total below this may have lost terms that matter.
 _LEAST_TOTAL = 1e-150
@@ -77,33 +67,6 @@ def _observe(trellis: Trellis, vectors: Floats, at: int, t: int, out: Floats, se
     return float(first_lane(add_lanes(size, WEIGHTS) if semiring is WEIGHTS else add_lanes(size, MAXIMA)))
 
 
-@inlined
-def _step(
-    x: Floats, k: int, matrix: Floats, at: int, width: int, scale: float, out: Floats, to: int, semiring: Semiring
-) -> None:
-    """`out[to:] = x @ matrix * scale`, four vectors at a time so that the sums do not wait for each other."""
-    j, by = 0, splat(scale)
-    while j + 4 * LANES <= width:
-        a = b = c = d = splat(zero(semiring))
-        for i in range(k):
-            weight, row = splat(x[i]), at + i * width + j
-            a = fused_multiply_add(a, weight, load(matrix, row), semiring)
-            b = fused_multiply_add(b, weight, load(matrix, row + LANES), semiring)
-            c = fused_multiply_add(c, weight, load(matrix, row + 2 * LANES), semiring)
-            d = fused_multiply_add(d, weight, load(matrix, row + 3 * LANES), semiring)
-        store(out, to + j, LANES, times(a, by, semiring))
-        store(out, to + j + LANES, LANES, times(b, by, semiring))
-        store(out, to + j + 2 * LANES, LANES, times(c, by, semiring))
-        store(out, to + j + 3 * LANES, LANES, times(d, by, semiring))
-        j += 4 * LANES
-    while j < width:
-        a = times(splat(x[0]), load(matrix, at + j), semiring)
-        for i in range(1, k):
-            a = multiply_add(a, splat(x[unsigned(i)]), load(matrix, at + i * width + j), semiring)
-        store(out, to + j, LANES, times(a, by, semiring))
-        j += LANES
-
-
 @lean_kernel
 def propagate(
     trellis: Trellis, offsets: Ints, backward: bool, vectors: Floats, work: Floats, log_z: Floats, semiring: Semiring
@@ -137,17 +100,8 @@ def propagate(
                 break
             if left:
                 t, at = t + direction, at + direction * pitch
-                _step(
-                    work,
-                    k,
-                    matrix,
-                    (t + backward) * trellis.stride,
-                    width,
-                    inverse(size, semiring),
-                    vectors,
-                    at,
-                    semiring,
-                )
+                step = Matrix(matrix, (t + backward) * trellis.stride, k, width)
+                vector_times_matrix(work, step, inverse(size, semiring), vectors, at, semiring)
             else:
                 size = zero(semiring)
                 for i in range(k):

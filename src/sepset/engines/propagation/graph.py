@@ -13,13 +13,17 @@ from sepset.errors import TooExpensive
 from sepset.model.arrays import Flags, Floats, Ints, log_of, starts
 from sepset.model.evidence import Evidence
 from sepset.model.packed import PARITY, Hypergraph, Packed
-from sepset.runtime.buffers import floats, integers
+from sepset.runtime.buffers import integers
 from sepset.runtime.jit import helper, kernel
 from sepset.runtime.memory import default_budget, format_bytes
+from sepset.runtime.processor import LANES
 
 # Rules. In a pair, the link's variable has either the table's rows or its columns.
-PAIR_ROWS, PAIR_COLUMNS, POTTS, CHECK, DENSE = range(5)
+PAIR_ROWS, PAIR_COLUMNS, POTTS, CHECK, DENSE, WIDE, BANDED = range(7)
+# With this many states a pair's messages fill vectors, and each link has the table with its own variable innermost.
+_WIDE_STATES = 6
 # Columns of `links`. For a pair, SOURCE is the slot of the other variable, which has OTHER states.
+# In a banded table, OTHER is how far from the diagonal an entry can differ from those in the corners.
 RULE, TABLE, SOURCE, OTHER = range(4)
 # Columns of `places`: the link's factor, and its position in `graph.variables`.
 FACTOR, POSITION = range(2)
@@ -50,21 +54,29 @@ class MessageGraph:
         linked = (arities > 1) | (packed.kinds == PARITY)
         degrees = np.bincount(graph.variables[np.repeat(linked, arities)], minlength=len(graph.cards))
         first_link, first_slot = starts(degrees), starts(degrees * graph.cards)
-        if (needed := 24 * int(first_slot[-1])) > min(default_budget(), 24 * 2**32) or len(packed.values) >= 2**32:
+        if (needed := 24 * int(first_slot[-1])) > min(default_budget(), 24 * 2**32) or len(packed.values) >= 2**31:
             raise TooExpensive(f"the messages of this model need {format_bytes(needed)} of memory")
         links, places = np.empty((first_link[-1], 4), np.uint32), np.empty((first_link[-1], 2), np.uint32)
         slots = np.empty(len(graph.variables), np.uint32)
         self.topology = Topology(graph, starts(graph.cards), first_link, first_slot, links, places, slots)
-        self.tables, self.unary = np.zeros(len(packed.values)), np.zeros(self.topology.first_state[-1])
-        self.log_scale, self.least, widest, largest = _wire(packed, self.topology, self.tables, self.unary)
+        # There is room for a transpose of each table, but pages that are never touched take no memory.
+        tabled = (arities > 1) & (packed.kinds != PARITY)
+        entries = int(graph.table_sizes()[tabled][np.diff(packed.at[tabled], prepend=-1) != 0].sum())
+        tables, self.unary = np.zeros(2 * entries + LANES), np.zeros(self.topology.first_state[-1])
+        self.log_scale, self.least, widest, largest, end = _wire(packed, self.topology, tables, self.unary)
+        self.tables = tables[: end + LANES]
         # A product of this many entries, each at least the floor, is still a normal number.
         self.floor = 1e-300 ** (1 / (widest + 1))
         positive = self.tables.min(initial=0) > -math.inf and not (packed.kinds == PARITY).any()
         self.least_message = self.least - math.log(graph.cards.max(initial=1)) if positive else -1000.0
         self.most_links, most_states = int(degrees.max(initial=0)), int(graph.cards.max(initial=1))
         self.width = tuple(range(most_states)) if 2 <= graph.cards.min(initial=9) == most_states <= 4 else None
-        self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * most_states
+        self.scratch_size = int((degrees * graph.cards).max(initial=0)) + 4 * most_states + 2 * LANES
         self.scratch_size += 2 * largest
+
+    @property
+    def bytes_a_run(self) -> int:
+        return 8 * (2 * int(self.topology.first_slot[-1]) + 5 * len(self.unary) + len(self.tables) + self.scratch_size)
 
     def priors(self, evidence: Evidence) -> tuple[Floats, Flags]:
         """Each state's log weight from its own factors and the evidence; and which variables are unobserved."""
@@ -92,50 +104,78 @@ class MessageGraph:
 
 
 @helper
-def _is_potts(table: Floats, k: int) -> bool:
-    """Whether all unequal pairs of states weigh the same."""
+def _band_of(table: Floats, k: int) -> int:
+    """The greatest distance between two states whose entry differs from that of the first and last states."""
+    band = 0
     for row in range(k):
         for column in range(k):
-            if row != column and table[row * k + column] != table[1]:
-                return False
-    return True
+            if table[row * k + column] != table[k - 1]:
+                band = max(band, abs(row - column))
+    return band
+
+
+@helper
+def _transpose(tables: Floats, at: int, rows: int, columns: int, to: int) -> bool:
+    """Copies a table with its axes swapped. Returns whether the copy differs from it."""
+    differs = rows != columns
+    for row in range(rows):
+        for column in range(columns):
+            entry = tables[to + column * rows + row] = tables[at + row * columns + column]
+            differs |= entry != tables[at + column * rows + row]
+    return differs
+
+
+@helper
+def _copy_scaled(packed: Packed, f: int, table: Floats) -> tuple[float, float]:
+    """Copies a factor's logarithms, less their peak. Returns that peak, and the least finite entry."""
+    peak, least = -math.inf, 0.0
+    for entry in range(len(table)):
+        table[entry] = log_weight(packed, f, entry)
+        peak = max(peak, table[entry])
+    for entry in range(len(table)):
+        if table[entry] > -math.inf:
+            table[entry] -= peak
+            least = min(least, table[entry])
+    return peak, least
 
 
 @kernel
-def _wire(packed: Packed, topology: Topology, tables: Floats, unary: Floats) -> tuple[float, float, int, int]:
-    """Returns the log of the tables' scales; their least entry but zero; and the widest and largest dense one."""
+def _wire(packed: Packed, topology: Topology, tables: Floats, unary: Floats) -> tuple[float, float, int, int, int]:
+    """Returns the log of the tables' scales; their least entry but zero; the widest and largest dense one; and
+    where they end.
+    """
     graph, filled = packed.graph, integers(len(packed.graph.cards), 0)
-    peaks = floats(len(tables), math.nan)  # of the table that begins there, since factors may share one
-    log_scale, least, widest, largest, potts_at, potts = 0.0, 0.0, 2, 0, -1, False
+    log_scale, least, widest, largest, end = 0.0, 0.0, 2, 0, 0
+    # Factors that share a table follow one another, so only the last table needs to be remembered.
+    source, peak, kind, at, transposed, band = -1, 0.0, CHECK, 0, 0, 0
     for f in range(len(packed.at)):
-        begin, at, rule = graph.start[f], packed.at[f], CHECK
+        begin, rule = graph.start[f], CHECK
         arity = graph.start[f + 1] - begin
         if packed.kinds[f] != PARITY:
             size = size_of(graph, f)
             if arity == 0:
                 log_scale += log_weight(packed, f, 0)
                 continue
+            k = graph.cards[graph.variables[begin]]
             if arity == 1:
                 for state in range(size):
                     unary[topology.first_state[graph.variables[begin]] + state] += log_weight(packed, f, state)
                 continue
-            if math.isnan(peaks[at]):
-                peaks[at] = -math.inf
-                for entry in range(size):
-                    tables[at + entry] = log_weight(packed, f, entry)
-                    peaks[at] = max(peaks[at], tables[at + entry])
-                for entry in range(at, at + size):
-                    if tables[entry] > -math.inf:
-                        tables[entry] -= peaks[at]
-                        least = min(least, tables[entry])
-            log_scale += peaks[at]
-            rule, k = PAIR_ROWS, graph.cards[graph.variables[begin]]
-            if arity > 2:
-                rule, widest, largest = DENSE, max(widest, arity), max(largest, size)
-            elif k > 2 and k * k == size:
-                if at != potts_at:
-                    potts_at, potts = at, _is_potts(tables[at : at + size], k)
-                rule = POTTS if potts else PAIR_ROWS
+            if packed.at[f] != source:
+                source, at, transposed, end = packed.at[f], end, end, end + size
+                peak, lowest = _copy_scaled(packed, f, tables[at:end])
+                least, band = min(least, lowest), _band_of(tables[at:end], k) if k * k == size else k
+                if arity > 2:
+                    kind, widest, largest = DENSE, max(widest, arity), max(largest, size)
+                elif band == 0 and 2 < k < 4 * LANES:
+                    kind = POTTS
+                elif max(k, size // k) < _WIDE_STATES:
+                    kind = PAIR_ROWS
+                else:
+                    kind = BANDED if 2 * (2 * band + LANES) <= k else WIDE
+                    if _transpose(tables, at, k, size // k, end):
+                        transposed, end = end, end + size
+            log_scale, rule = log_scale + peak, kind
         for position in range(begin, begin + arity):
             v = graph.variables[position]
             topology.slots[position] = topology.first_slot[v] + filled[v] * graph.cards[v]
@@ -144,10 +184,11 @@ def _wire(packed: Packed, topology: Topology, tables: Floats, unary: Floats) -> 
             link = topology.first_link[v] + filled[v]
             filled[v] += 1
             topology.links[link, RULE] = rule + (rule == PAIR_ROWS and position > begin)
-            topology.links[link, TABLE], topology.links[link, SOURCE] = at, topology.slots[other]
-            topology.links[link, OTHER] = graph.cards[graph.variables[other]]
+            topology.links[link, TABLE] = transposed if position == begin else at
+            topology.links[link, SOURCE] = topology.slots[other]
+            topology.links[link, OTHER] = band if rule == BANDED else graph.cards[graph.variables[other]]
             topology.places[link, FACTOR], topology.places[link, POSITION] = f, position
-    return log_scale, least, widest, largest
+    return log_scale, least, widest, largest, end
 
 
 @kernel

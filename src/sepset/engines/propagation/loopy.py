@@ -22,7 +22,7 @@ from sepset.engines.propagation.visits import (
     sweep,
     visit_by_residual,
 )
-from sepset.model.arrays import Floats, Ints
+from sepset.model.arrays import Floats, Ints, aligned_empty
 from sepset.model.evidence import Evidence
 from sepset.runtime.progress import report
 from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
@@ -43,9 +43,9 @@ class Settings(NamedTuple):
 
 def new_state(network: MessageGraph, semiring: Semiring, damping: float = 0.0, parallel: bool = False) -> State:
     topology = network.topology
-    priors, beliefs = np.empty((2, topology.first_state[-1]))
-    messages, cavities, *renewed = np.empty((2 + parallel, topology.first_slot[-1]))
-    tables = np.exp(network.tables) if semiring is WEIGHTS else network.tables
+    priors, beliefs = (aligned_empty(topology.first_state[-1]) for _ in range(2))
+    messages, cavities, *renewed = (aligned_empty(topology.first_slot[-1]) for _ in range(2 + parallel))
+    tables = np.exp(network.tables, out=aligned_empty(len(network.tables))) if semiring is WEIGHTS else network.tables
     return State(tables, priors, beliefs, messages, cavities, (*renewed, cavities)[0], damping, False, network.floor)
 
 
@@ -62,13 +62,13 @@ class Propagation:
         self._order, self.is_tree = breadth_first(network.topology, self._free, semiring is MAXIMA)
         parallel = settings.schedule == "parallel" and not self.is_tree
         self.state = new_state(network, semiring, 0.0 if self.is_tree else settings.damping, parallel)
-        self._work, self.rounds = np.empty(network.scratch_size), 0
+        self._work, self.rounds = aligned_empty(network.scratch_size), 0
         priors += noise
         self._log_scale = network.log_scale + self._total(
             lambda span: start(network.topology, self.state, priors, *span, *self._kind)
         )
         smallest = self.state.priors.min(initial=1, where=self.state.priors > 0) if semiring is WEIGHTS else 0
-        if smallest * math.exp(network.most_links * network.least_message) > network.floor:
+        if semiring is not WEIGHTS or smallest * math.exp(network.most_links * network.least_message) > network.floor:
             self.state = self.state._replace(floor=0.0)
         if self._log_scale == -math.inf:
             self.residual = CONTRADICTION
@@ -126,7 +126,7 @@ class Propagation:
 
     def _parallel(self, order: Ints) -> Callable[[], float]:
         count = max(1, min(self._settings.threads, len(self.state.messages) // _SLOTS_A_THREAD))
-        parts = [(part, np.empty_like(self._work)) for part in np.array_split(order, count)]
+        parts = [(part, aligned_empty(len(self._work))) for part in np.array_split(order, count)]
 
         def one_round() -> float:
             residuals: list[float] = []
@@ -150,7 +150,9 @@ class Propagation:
         if self.residual == CONTRADICTION:
             return -math.inf
         given = self._network.topology, self.state, self._free
-        return self._log_scale + self._total(lambda span: bethe(*given, *span, np.empty_like(self._work), *self._kind))
+        return self._log_scale + self._total(
+            lambda span: bethe(*given, *span, aligned_empty(len(self._work)), *self._kind)
+        )
 
     def best_states(self) -> Ints:
         """Reads off an assignment after max-product. This overwrites the cavities."""

@@ -96,7 +96,7 @@ def _ascend(topology: Topology, field: _MeanFieldState, semiring: None) -> float
         for link in range(topology.first_link[v], topology.first_link[v + 1]):
             for risky in range(1 + (len(zeros) > 0)):
                 tables, totals = (zeros, risks) if risky else (logs, scores)
-                message(topology, link, tables, copies, work[:k], work, semiring, None)
+                message(topology, link, k, tables, copies, work, work, semiring, None)
                 for s in range(k):
                     totals[s] += work[s]
         least, peak, total = math.inf, -math.inf, 0.0
@@ -129,7 +129,7 @@ def _lower_bound(topology: Topology, field: _MeanFieldState, semiring: None) -> 
             if topology.places[link, POSITION] == topology.graph.start[topology.places[link, FACTOR]]:
                 for risky in range(1 + (len(zeros) > 0)):
                     tables = zeros if risky else logs
-                    message(topology, link, tables, copies, work[:k], work, semiring, None)
+                    message(topology, link, k, tables, copies, work, work, semiring, None)
                     for s in range(k):
                         if risky and beliefs[own + s] and work[s]:
                             return -math.inf

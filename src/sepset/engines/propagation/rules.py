@@ -1,15 +1,18 @@
 """The message from a factor to a variable: its table times the other variables' cavities, summed over them.
 
 A variable's cavity for a factor is its belief without that factor. No rule subtracts or divides, so zeros
-stay zeros and small entries keep their digits. Each writes its message to `out`, and may use `work`.
+stay zeros and small entries keep their digits. Each writes its message to `out`, which has room
+for whole vectors, and may use `work`.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+from sepset.engines.products import Matrix, vector_times_matrix
 from sepset.engines.propagation.graph import (
     CHECK,
+    DENSE,
     FACTOR,
     OTHER,
     PAIR_COLUMNS,
@@ -19,18 +22,21 @@ from sepset.engines.propagation.graph import (
     RULE,
     SOURCE,
     TABLE,
+    WIDE,
     Topology,
 )
 from sepset.model.arrays import Floats
 from sepset.runtime.jit import helper, inlined, signed, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, Semiring, one, times, zero
-from sepset.runtime.simd import add, multiply_add
+from sepset.runtime.simd import add, add_lanes, fused_multiply_add, load, multiply_add, splat, store
 
 
 @inlined
 def message(
     topology: Topology,
     link: int,
+    k: int,
     tables: Floats,
     cavities: Floats,
     out: Floats,
@@ -39,7 +45,6 @@ def message(
     width: Any,
 ) -> None:
     """`width` is None; or if all variables have as many states, a tuple that long, so that the loops unroll."""
-    k = len(out) if width is None else len(width)
     i = unsigned(link)
     rule = topology.links[i, RULE]
     at = signed(topology.links[i, TABLE])
@@ -57,10 +62,16 @@ def message(
         _potts(tables, at, k, cavities, source, out, semiring)
     elif rule == CHECK:
         _parity(topology, link, cavities, out, semiring)
-    else:
+    elif rule == DENSE:
         _dense(topology, link, k, tables, cavities, work, semiring)
         for s in range(k):
             out[s] = work[s]
+    elif width is None:
+        other, cavity = signed(topology.links[i, OTHER]), cavities[source:]
+        if rule == WIDE:
+            vector_times_matrix(cavity, Matrix(tables, at, other, k), one(semiring), out, 0, semiring)
+        else:
+            _banded(tables, at, k, other, cavity, out, semiring)
 
 
 @inlined
@@ -78,6 +89,35 @@ def _potts(tables: Floats, at: int, k: int, cavities: Floats, source: int, out: 
 
 
 @inlined
+def _banded(tables: Floats, at: int, k: int, band: int, cavity: Floats, out: Floats, semiring: Semiring) -> None:
+    """O(k band), as for Potts and truncated tables. Away from the diagonal, only the cavity's totals matter."""
+    far, nothing = splat(tables[at + k - 1]), splat(zero(semiring))
+    # The rows near each vector of the message begin and end at whole vectors, counted from each end.
+    before, first = nothing, 0
+    for j in range(0, k, LANES):
+        if first + LANES <= j - band:
+            before, first = add(before, load(cavity, first), semiring), first + LANES
+        store(out, j, LANES, before)
+    after, end = nothing, k
+    for j in range((k - 1) & -LANES, -1, -LANES):
+        if end - LANES >= j + LANES + band:
+            after, end = add(after, load(cavity, end - LANES), semiring), end - LANES
+        total = times(far, add_lanes(add(load(out, j), after, semiring), semiring), semiring)
+        for t in range(max(j - band, 0) & -LANES, end):
+            total = fused_multiply_add(total, splat(cavity[unsigned(t)]), load(tables, at + t * k + j), semiring)
+        store(out, j, LANES, total)
+
+
+@inlined
+def with_bit(even: Any, odd: Any, off: Any, on: Any, semiring: Semiring) -> tuple[Any, Any]:
+    """The weights of an even and of an odd sum, after one more bit."""
+    return (
+        multiply_add(times(even, off, semiring), odd, on, semiring),
+        multiply_add(times(odd, off, semiring), even, on, semiring),
+    )
+
+
+@inlined
 def _parity(topology: Topology, link: int, cavities: Floats, out: Floats, semiring: Semiring) -> None:
     """O(degree): the weights with which the other bits add up to an even and to an odd number."""
     f = topology.places[unsigned(link), FACTOR]
@@ -86,10 +126,7 @@ def _parity(topology: Topology, link: int, cavities: Floats, out: Floats, semiri
     for i in range(topology.graph.start[f], topology.graph.start[f + unsigned(1)] - 1):
         slot = topology.slots[unsigned(i + (i >= own))]
         off, on = cavities[slot], cavities[slot + unsigned(1)]
-        even, odd = (
-            multiply_add(times(even, off, semiring), odd, on, semiring),
-            multiply_add(times(odd, off, semiring), even, on, semiring),
-        )
+        even, odd = with_bit(even, odd, off, on, semiring)
     out[0], out[1] = even, odd
 
 

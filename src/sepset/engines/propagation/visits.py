@@ -14,7 +14,9 @@ from sepset.model.arrays import Flags, Floats, Ints
 from sepset.planning.heap import settle
 from sepset.runtime.buffers import vector_of
 from sepset.runtime.jit import helper, inlined, lean_kernel, signed, unsigned
+from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import (
+    LOGS,
     MAXIMA,
     WEIGHTS,
     Semiring,
@@ -27,7 +29,7 @@ from sepset.runtime.semiring import (
     times,
     zero,
 )
-from sepset.runtime.simd import add, multiply_add
+from sepset.runtime.simd import add, add_lanes, first_lane, load, multiply_add, splat, store, where_greater
 
 # In place of a residual. Both exceed any true one, and the first exceeds the second.
 NEEDS_LOGS, CONTRADICTION = 3.0, 2.0
@@ -46,15 +48,43 @@ class State(NamedTuple):
 
 
 @inlined
-def _scale(values: Floats, at: int, k: int, semiring: Semiring) -> float:
-    """Divides a vector by its total, and returns that."""
-    total = values[unsigned(at)]
-    for s in range(1, k):
+def _in_vectors(k: int, width: Any) -> int:
+    """How many of k states go through a loop a vector at a time. The rest go singly."""
+    return k & -LANES if width is None else 0
+
+
+@inlined
+def _total(values: Floats, at: int, k: int, semiring: Semiring, width: Any) -> float:
+    whole, total = _in_vectors(k, width), values[unsigned(at)]
+    if whole:
+        totals = load(values, at)
+        for s in range(LANES, whole, LANES):
+            totals = add(totals, load(values, at + s), semiring)
+        total = first_lane(add_lanes(totals, semiring))
+    for s in range(max(whole, 1), k):
         total = add(total, values[unsigned(at + s)], semiring)
+    return float(total)
+
+
+@inlined
+def _scale(values: Floats, at: int, k: int, semiring: Semiring, width: Any) -> float:
+    """Divides a vector by its total, and returns that."""
+    whole, total = _in_vectors(k, width), _total(values, at, k, semiring, width)
     scale = inverse(total, semiring)
-    for s in range(k):
+    for s in range(at, at + whole, LANES):
+        store(values, s, LANES, times(load(values, s), splat(scale), semiring))
+    for s in range(whole, k):
         values[unsigned(at + s)] = times(values[unsigned(at + s)], scale, semiring)
     return float(total)
+
+
+@inlined
+def _multiply(product: Floats, values: Floats, at: int, k: int, semiring: Semiring, width: Any) -> None:
+    whole = _in_vectors(k, width)
+    for s in range(0, whole, LANES):
+        store(product, s, LANES, times(load(product, s), load(values, at + s), semiring))
+    for s in range(whole, k):
+        product[s] = times(product[s], values[unsigned(at + s)], semiring)
 
 
 @inlined
@@ -74,16 +104,35 @@ def _damped(new: float, old: float, damping: float, semiring: Semiring) -> float
 
 
 @inlined
+def _damped_lanes(new: Any, old: Any, damping: float, semiring: Semiring) -> Any:
+    """As `_damped`, for vectors of weights or of maxima."""
+    nothing = splat(zero(semiring))
+    return where_greater(new, nothing, new + splat(damping) * (old - new), nothing) if damping else new
+
+
+@inlined
+def _larger_in_size(sizes: Any, vector: Any) -> Any:
+    """`max(sizes, abs(vector))` in each lane."""
+    return add(sizes, add(vector, splat(0.0) - vector, MAXIMA), MAXIMA)
+
+
+@inlined
 def _influence(
-    cavities: Floats, messages: Floats, at: int, old: Floats, old_at: int, k: int, semiring: Semiring
+    cavities: Floats, messages: Floats, at: int, old: Floats, k: int, semiring: Semiring, width: Any
 ) -> float:
     """How far a message's change moves the belief. A tiny entry counts, if the belief hangs on it."""
-    scale = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
-    change = 0.0
-    for s in range(k):
+    scale = inverse(_dot(cavities, at, messages, at, k, semiring, width), semiring)
+    change, whole = 0.0, _in_vectors(k, width) if semiring is WEIGHTS else 0
+    if whole:
+        changes = splat(0.0)
+        for s in range(0, whole, LANES):
+            gap = load(cavities, at + s) * (load(messages, at + s) - load(old, s))
+            changes = _larger_in_size(changes, gap)
+        change = scale * first_lane(add_lanes(changes, MAXIMA))
+    for s in range(whole, k):
         share = times(cavities[unsigned(at + s)], scale, semiring)
         now = times(share, messages[unsigned(at + s)], semiring)
-        before = times(share, old[unsigned(old_at + s)], semiring)
+        before = times(share, old[s], semiring)
         change = max(change, abs(as_weight(now, semiring) - as_weight(before, semiring)))
     return change
 
@@ -96,48 +145,68 @@ def visit(topology: Topology, state: State, v: int, work: Floats, semiring: Semi
     k = topology.graph.cards[u] if width is None else len(width)
     first_link, first_slot, own = topology.first_link[u], topology.first_slot[u], topology.first_state[u]
     degree = topology.first_link[u + unsigned(1)] - first_link
-    product, vector = vector_of(work[k : 2 * k], width), vector_of(work[:k], width)
+    product, vector = vector_of(work, width), vector_of(work[k:], width)
     old, tiny, residual = work[len(work) - degree * k :], False, 0.0
+    # Vectors serve the usual case, and leave the tests for underflow and the damping of logarithms to single states.
+    whole = 0 if floor or semiring == LOGS else _in_vectors(k, width)
 
     # A cavity is the product of the prior and the messages before its own, times that of those after.
     for s in range(k):
         product[s] = priors[unsigned(own + s)]
     for i in range(degree):
-        message(topology, first_link + i, tables, cavities, vector, work[2 * k :], semiring, width)
-        if _scale(vector, 0, k, semiring) == zero(semiring):
+        message(topology, first_link + i, k, tables, cavities, vector, work[2 * k :], semiring, width)
+        total = _total(vector, 0, k, semiring, width)
+        if total == zero(semiring):
             return NEEDS_LOGS if tiny else CONTRADICTION
-        for s in range(k):
+        scale = inverse(total, semiring)
+        for s in range(0, whole, LANES):
+            at, so_far = first_slot + i * k + s, load(product, s)
+            last = load(messages, at)
+            mixed = _damped_lanes(times(load(vector, s), splat(scale), semiring), last, damping, semiring)
+            if careful:
+                store(old, i * k + s, LANES, last)
+            store(messages, at, LANES, mixed)
+            store(renewed, at, LANES, so_far)
+            store(product, s, LANES, times(so_far, mixed, semiring))
+        for s in range(whole, k):
             slot = unsigned(first_slot + i * k + s)
             previous = messages[unsigned(first_slot + i * k + s)]
-            new = _damped(vector[s], previous, damping, semiring)
+            new = _damped(times(vector[s], scale, semiring), previous, damping, semiring)
             old[unsigned(i * k + s)], messages[slot], renewed[slot] = previous, new, product[s]
             product[s] = times(product[s], new, semiring)
             if floor:
                 tiny |= _is_tiny(new, floor, semiring) | _is_tiny(product[s], floor, semiring)
-        if (i & 7 == 7 or i == degree - 1) and _scale(product, 0, k, semiring) == zero(semiring):
+        if (i & 7 == 7 or i == degree - 1) and _scale(product, 0, k, semiring, width) == zero(semiring):
             return NEEDS_LOGS if tiny else CONTRADICTION
-    for s in range(k):
+    as_they_are = whole if semiring is WEIGHTS else 0
+    if as_they_are:
+        gaps = splat(0.0)
+        for s in range(0, whole, LANES):
+            gaps = _larger_in_size(gaps, load(product, s) - load(beliefs, own + s))
+            store(beliefs, own + s, LANES, load(product, s))
+            store(product, s, LANES, splat(1.0))
+        residual = first_lane(add_lanes(gaps, MAXIMA))
+    for s in range(as_they_are, k):
         belief = as_weight(product[s], semiring)
         residual = max(residual, abs(belief - beliefs[unsigned(own + s)]))
         beliefs[unsigned(own + s)], product[s] = belief, one(semiring)
 
     for i in range(degree - 1, -1, -1):
         at = first_slot + i * k
-        for s in range(k):
-            vector[s] = times(renewed[unsigned(at + s)], product[s], semiring)
-            product[s] = times(product[s], messages[unsigned(at + s)], semiring)
+        for s in range(0, whole, LANES):
+            store(renewed, at + s, LANES, times(load(renewed, at + s), load(product, s), semiring))
+        for s in range(whole, k):
+            renewed[unsigned(at + s)] = times(renewed[unsigned(at + s)], product[s], semiring)
+        if i:
+            _multiply(product, messages, at, k, semiring, width)
         if careful:
-            for s in range(k):
-                renewed[unsigned(at + s)] = vector[s]
-            residual = max(residual, _influence(renewed, messages, at, old, i * k, k, semiring))
+            residual = max(residual, _influence(renewed, messages, at, old[i * k :], k, semiring, width))
         if floor:  # Otherwise no cavity can be small enough for its scale to matter.
-            _scale(vector, 0, k, semiring)
+            _scale(renewed, at, k, semiring, width)
             for s in range(k):
-                tiny |= _is_tiny(vector[s], floor, semiring) | _is_tiny(product[s], floor, semiring)
-        for s in range(k):
-            renewed[unsigned(at + s)] = vector[s]
+                tiny |= _is_tiny(renewed[unsigned(at + s)], floor, semiring) | _is_tiny(product[s], floor, semiring)
         if i & 7 == 7:
-            _scale(product, 0, k, semiring)
+            _scale(product, 0, k, semiring, width)
     return NEEDS_LOGS if tiny else min(residual / (1 - damping), 1.0)
 
 
@@ -159,14 +228,14 @@ def start(
             priors[unsigned(s)] = from_log(log_priors[unsigned(s)] - peak, semiring)
             if semiring is WEIGHTS and priors[unsigned(s)] < state.floor and log_priors[unsigned(s)] > -math.inf:
                 return math.nan
-        log_scale += peak + as_log(_scale(priors, own, k, semiring), semiring)
+        log_scale += peak + as_log(_scale(priors, own, k, semiring, width), semiring)
         uniform = 1 / k if semiring is WEIGHTS else 0.0 if semiring == MAXIMA else -math.log(k)
-        for s in range(k):
-            prior = priors[unsigned(own + s)]
-            state.beliefs[unsigned(own + s)] = as_weight(prior, semiring)
-            for slot in range(topology.first_slot[v] + s, topology.first_slot[v + 1], k):
-                state.messages[unsigned(slot)] = uniform
-                state.cavities[unsigned(slot)] = state.renewed[unsigned(slot)] = prior
+        for s in range(own, own + k):
+            state.beliefs[unsigned(s)] = as_weight(priors[unsigned(s)], semiring)
+        for slot in range(topology.first_slot[v], topology.first_slot[v + 1], k):
+            for s in range(k):
+                state.messages[unsigned(slot + s)] = uniform
+                state.cavities[unsigned(slot + s)] = state.renewed[unsigned(slot + s)] = priors[unsigned(own + s)]
     return log_scale
 
 
@@ -230,28 +299,32 @@ def bethe(
     for v in range(first, end):
         k = topology.graph.cards[v] if width is None else len(width)
         first_link = topology.first_link[v]
-        product, vector = vector_of(work[len(work) - k :], width), vector_of(work[:k], width)
+        product, vector = vector_of(work[len(work) - k :], width), vector_of(work, width)
         for s in range(k):
             product[s] = state.priors[unsigned(topology.first_state[v] + s)]
         for link in range(first_link, topology.first_link[v + 1]):
             at, term = topology.first_slot[v] + (link - first_link) * k, one(semiring)
             if topology.places[link, POSITION] == topology.graph.start[topology.places[link, FACTOR]]:
-                message(topology, link, state.tables, cavities, vector, work[k:], semiring, width)
-                term = _dot(cavities, at, vector, 0, k, semiring)
+                message(topology, link, k, state.tables, cavities, vector, work[k:], semiring, width)
+                term = _dot(cavities, at, vector, 0, k, semiring, width)
             log_z, pending = accumulate(log_z, pending, term, semiring)
             if free[v]:
-                for s in range(k):
-                    product[s] = times(product[s], messages[unsigned(at + s)], semiring)
-                share = inverse(_dot(cavities, at, messages, at, k, semiring), semiring)
-                term = times(_scale(product, 0, k, semiring), share, semiring)
+                _multiply(product, messages, at, k, semiring, width)
+                share = inverse(_dot(cavities, at, messages, at, k, semiring, width), semiring)
+                term = times(_scale(product, 0, k, semiring, width), share, semiring)
                 log_z, pending = accumulate(log_z, pending, term, semiring)
     return log_z + as_log(pending, semiring)
 
 
 @inlined
-def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Semiring) -> float:
-    total = zero(semiring)
-    for s in range(k):
+def _dot(x: Floats, x_at: int, y: Floats, y_at: int, k: int, semiring: Semiring, width: Any) -> float:
+    total, whole = zero(semiring), _in_vectors(k, width)
+    if whole:
+        totals = splat(total)
+        for s in range(0, whole, LANES):
+            totals = multiply_add(totals, load(x, x_at + s), load(y, y_at + s), semiring)
+        total = first_lane(add_lanes(totals, semiring))
+    for s in range(whole, k):
         total = multiply_add(total, x[unsigned(x_at + s)], y[unsigned(y_at + s)], semiring)
     return total
 

@@ -33,7 +33,7 @@ from sepset.engines.exact.cpu.work_queue import POSITION, QUEUE_SIZE, ROUND, STO
 from sepset.engines.exact.problem.build import NO_WEIGHTS, Problem
 from sepset.engines.exact.program.program import Reduction
 from sepset.engines.exact.program.schedule import OP_WIDTH, STEP
-from sepset.model.arrays import Flags, Floats, Ints
+from sepset.model.arrays import Flags, Floats, Ints, aligned_empty
 from sepset.model.labels import MISSING
 from sepset.model.packed import LINEAR, LOG
 from sepset.runtime.buffers import floats
@@ -69,8 +69,7 @@ class Workspace:
         self.slice: int | None = None  # The executor's note of which slice is loaded, if any is.
         self.log_scale = 0.0  # of what the tables were divided by; NaN if their range needs logarithms
         n, rows = len(layout.nodes), layout.rows
-        memory = np.empty(layout.extent + 8)
-        values = memory[-memory.ctypes.data // 8 % 8 :][: layout.extent]  # Starts on a cache line.
+        values = aligned_empty(layout.extent)
         scales = np.empty((2 * n, 2), np.int64), np.empty(2 * n * rows)
         findings = np.empty(len(code.result_at) * rows, np.int32)
         self.registers = Registers(values, *scales, np.empty(n, np.uint8), findings, np.empty(rows))
