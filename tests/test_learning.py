@@ -142,7 +142,9 @@ def test_family_scores_are_their_formulas(kind):
         a = 3 / counts.size
         return (lgamma(counts + a) - lgamma(a)).sum() - (lgamma(counts.sum(1) + 2 * a) - lgamma(2 * a)).sum()
 
-    own, gains = scores.Scores(read_data(frame, column_names(frame)), kind, 3.0, 1).around(0, (1, 3))
+    own, gains = scores.Scores(read_data(frame, column_names(frame)), kind, 3.0, 1).around(
+        0, (1, 3), frozenset(range(frame.shape[1]))
+    )
     assert [own, *(own + gains[1:])] == pytest.approx([score(each) for each in ((1, 3), (3,), (1, 2, 3), (1,))])
 
 

@@ -39,7 +39,7 @@ _MOST_DOUBTS = 5
 @args.repeated("--require", metavar="PARENT,CHILD", help="An arc that must be there.")
 @args.repeated("--forbid", metavar="PARENT,CHILD", help="An arc that must not.")
 @click.option("--max-iter", default=100, metavar="N", help="The most rounds of EM.")
-@click.option("--seed", default=0, metavar="N", help="For restarts.")
+@click.option("--seed", default=0, metavar="N", help="For random choices.")
 @args.header
 @args.separator
 @args.multiline

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.formats.header import Layout, find_layout, refuse_fault
 from sepset.formats.records import MOST_CHARACTERS, Record, records, shape_of, swallows_rows
 from sepset.formats.source import decoded, excerpt, reading
+from sepset.model.arrays import Flags
 from sepset.model.labels import Labels
 
 if TYPE_CHECKING:
@@ -28,11 +31,11 @@ if TYPE_CHECKING:
 _BLOCK_BYTES = MOST_CHARACTERS
 _BLOCK_CELLS = 1 << 21
 _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]|")  # or no name, as pandas and R save an index
-_TEXT = pa.dictionary(pa.int32(), pa.string())
+_CODED, _PLAIN = pa.dictionary(pa.int32(), pa.string()), pa.large_string()
 
 
 class CaseFile:
-    """A CSV, TSV or Parquet file. Text comes dictionary-encoded, stripped, and null where a cell is empty."""
+    """A CSV, TSV or Parquet file. Text comes stripped, and null where a cell is empty."""
 
     def __init__(
         self, path: str, variables: Labels | None, header: int | None, separator: str | None, multiline: bool
@@ -57,7 +60,7 @@ class CaseFile:
             raise InputError(f"{path} is a Parquet file, which has no header line or separator to choose")
 
     def to_pandas(self) -> pd.DataFrame:
-        table = pa.concat_tables([decoded_text(table, but=self._declared) for table in self])
+        table = pa.concat_tables([decoded_text(table, but=self._declared) for table in self._blocks(whole=True)])
         frame = table.to_pandas()
         for name, states in self._declared.items():
             frame[name] = frame[name].astype("category")
@@ -66,10 +69,14 @@ class CaseFile:
         return frame
 
     def __iter__(self) -> Iterator[pa.Table]:
-        """Yields the cases a block at a time. There is at least one block, even if it has no row."""
+        """The cases, a block at a time. There is at least one block, even if it has no row."""
+        return self._blocks(whole=False)
+
+    def _blocks(self, whole: bool) -> Iterator[pa.Table]:
+        """Text is dictionary-encoded, for scoring; unless the `whole` file is wanted, which all cores then read."""
         kept = None
         try:
-            for table in self._parquet_blocks() if self._parquet else self._text_blocks():
+            for table in self._parquet_blocks() if self._parquet else self._text_blocks(_PLAIN if whole else _CODED):
                 # A separator at the end of each line makes a column with no name and no values.
                 unused = [not name and c.null_count == len(c) for name, c in zip(table.column_names, table.columns)]
                 kept = kept or [i for i, dropped in enumerate(unused) if not dropped]
@@ -102,12 +109,12 @@ class CaseFile:
             if not done:
                 yield schema.empty_table()
 
-    def _text_blocks(self) -> Iterator[pa.Table]:
+    def _text_blocks(self, text: pa.DataType) -> Iterator[pa.Table]:
         encoding = _encoding(self.path)
 
         def read(separator: str) -> Iterator[Record]:
-            with reading(self.path) as file, io.TextIOWrapper(file, encoding.replace("utf8", "utf-8-sig")) as text:
-                yield from records(text, separator)
+            with reading(self.path) as file, io.TextIOWrapper(file, encoding.replace("utf8", "utf-8-sig")) as lines:
+                yield from records(lines, separator)
 
         layout = find_layout(self.path, read, *self._hints)
         header, self.skipped_lines = layout.names, layout.skipped
@@ -117,10 +124,10 @@ class CaseFile:
         with pa.OSFile(self.path) as raw:
             file = pa.CompressedInputStream(raw, "gzip") if raw.read_at(2, 0) == b"\x1f\x8b" else raw
             raw.seek(0)
-            for table in self._parse(file, encoding, layout, read(layout.separator)):
+            for table in self._parse(file, encoding, layout, read(layout.separator), text):
                 self.fraction_read = raw.tell() / raw.size()
                 table = table.rename_columns(header)
-                filled = np.logical_or.reduce([np.asarray(column.is_valid()) for column in table.columns])
+                filled = _filled_rows(table)
                 any_block = True
                 if keys:  # Where every case has an id, a row without one is no case.
                     self.blank_rows += int((~filled).sum())
@@ -129,45 +136,50 @@ class CaseFile:
                 # An empty row is a case with no findings, unless it proves to be one of several at the end.
                 end = len(filled) - int(filled[::-1].argmax()) if filled.any() else 0
                 if end and waiting:
-                    yield _empty_rows(header, waiting)
+                    yield _empty_rows(header, waiting, text)
                 waiting = len(filled) - end + (0 if end else waiting)
                 yield table.slice(0, end)
         self.blank_rows += waiting if waiting > 1 else 0
         if waiting == 1 or not any_block:
-            yield _empty_rows(header, waiting)
+            yield _empty_rows(header, waiting, text)
 
-    def _parse(self, file: Any, encoding: str, layout: Layout, unchecked: Iterator[Record]) -> Iterator[pa.Table]:
+    def _parse(
+        self, file: Any, encoding: str, layout: Layout, unchecked: Iterator[Record], text: pa.DataType
+    ) -> Iterator[pa.Table]:
         """Only a cell of several lines can hide rows, so the records are checked only if there is one."""
         width, delimiter, skipped = len(layout.names), layout.separator, layout.header.last_line
-        names = [str(i) for i in range(width)]
+        names, whole, counting = [str(i) for i in range(width)], text == _PLAIN, threading.Lock()
 
         def on_ragged_row(row: Any) -> str:
             if row.text.strip(f' \t"{delimiter}'):
                 return "error"
-            self.blank_rows += delimiter in row.text
+            with counting:
+                self.blank_rows += delimiter in row.text
             return "skip"
 
+        options = (
+            pa.csv.ReadOptions(
+                use_threads=whole, block_size=_BLOCK_BYTES, skip_rows=skipped, column_names=names, encoding=encoding
+            ),
+            # With one column, an empty line is how a spreadsheet saves an empty cell.
+            pa.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=on_ragged_row,
+            ),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, text), null_values=[""], strings_can_be_null=True),
+        )
         try:
-            for batch in pa.csv.open_csv(
-                file,
-                pa.csv.ReadOptions(
-                    use_threads=False, block_size=_BLOCK_BYTES, skip_rows=skipped, column_names=names, encoding=encoding
-                ),
-                # With one column, an empty line is how a spreadsheet saves an empty cell.
-                pa.csv.ParseOptions(
-                    delimiter=delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=width > 1,
-                    invalid_row_handler=on_ragged_row,
-                ),
-                pa.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, _TEXT), null_values=[""], strings_can_be_null=True
-                ),
-            ):
-                words = pa.chunked_array([column.dictionary for column in batch.columns])
-                if pc.any(pc.match_substring_regex(words, r"[\r\n\x00]")).as_py():
-                    self._check(unchecked, layout)
-                yield pa.table([_stripped(column) for column in batch.columns], names)
+            for batch in pa.csv.read_csv(file, *options).to_batches() if whole else pa.csv.open_csv(file, *options):
+                columns = batch.columns
+                for i, column in enumerate(columns):
+                    letters = _bytes_of(column if whole else column.dictionary)
+                    if (least := letters.min(initial=127)) <= ord("\r") and np.isin(letters, list(b"\r\n\0")).any():
+                        self._check(unchecked, layout)
+                    if least <= ord(" ") or letters.max(initial=0) > 127:  # Any of those could be a space.
+                        columns[i] = _stripped(column)
+                yield pa.table(columns, names)
         except pa.ArrowInvalid:
             self._check(unchecked, layout)
             if layout.body:  # Arrow refuses a file that ends with its header.
@@ -239,12 +251,28 @@ def _encoding(path: str) -> str:
     return "utf8" if not stretch or (name := decoded(stretch, path).encoding) == "utf_8" else name
 
 
-def _stripped(column: pa.DictionaryArray) -> pa.DictionaryArray:
-    words = pc.utf8_trim_whitespace(column.dictionary)
-    if words.equals(column.dictionary):
+def _bytes_of(text: pa.Array) -> NDArray[np.uint8]:
+    """All the UTF-8 of an array that Arrow has just made, end to end."""
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+
+
+def _stripped(column: pa.Array) -> pa.Array:
+    coded = column.type == _CODED
+    words = pc.utf8_trim_whitespace(column.dictionary if coded else column)
+    if words.equals(column.dictionary if coded else column):
         return column
-    return pc.if_else(pc.equal(words, ""), None, words).take(column.indices).dictionary_encode()
+    words = pc.if_else(pc.equal(words, ""), None, words)
+    return words.take(column.indices).dictionary_encode() if coded else words
 
 
-def _empty_rows(header: list[str], count: int) -> pa.Table:
-    return pa.table([pa.nulls(count, _TEXT)] * len(header), header)
+def _filled_rows(table: pa.Table) -> Flags:
+    filled = np.zeros(len(table), np.bool_)
+    for column in table.columns:
+        filled |= np.asarray(column.is_valid())
+        if filled.all():
+            break
+    return filled
+
+
+def _empty_rows(header: list[str], count: int, text: pa.DataType) -> pa.Table:
+    return pa.table([pa.nulls(count, text)] * len(header), header)

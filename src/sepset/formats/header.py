@@ -91,7 +91,7 @@ def _separator(path: str, samples: dict[str, list[Record]], variables: Labels | 
         names = max((_matches(row, variables) for row in rows[:20] if not _numeric(row)), default=0)
         whole = [row for row in rows if len(row.cells) == width > 1]
         # Under the wrong separator, quotes are left over inside cells.
-        garbled = sum(any(cell.count('"') for cell in row.cells) for row in whole) / 2
+        garbled = sum('"' in "".join(row.cells) for row in whole) / 2
         return names, (len(whole) - garbled) / max(1, len(rows)), bool(rows) and len(rows[0].cells) > 1
 
     merits = {mark: merit(rows) for mark, rows in samples.items()}
@@ -176,14 +176,15 @@ def _by_shape(rows: list[Record]) -> list[int]:
     for i in range(at + 1, min(at + _MOST_PREAMBLE, len(rows) - 1) if width > 1 else 0):
         gap = spaced(i - 1) and not spaced(i)
         varied = len(rows) > i + 10 and any(row.cells != rows[i + 1].cells for row in rows[i + 2 :])
-        if (gap or varied) and _votes(rows[i], rows[i + 1 :], 2 if gap else 3)[1] >= max(2, width - 1):
+        novel = len(set(rows[i].cells) - set(rows[i + 1].cells)) >= width - 1  # This only saves counting votes.
+        if novel and (gap or varied) and _votes(rows[i], rows[i + 1 :], 2 if gap else 3)[1] >= max(2, width - 1):
             return [at, i]
     return [at]
 
 
 def _recurs(header: Record, body: list[Record]) -> bool:
     """Whether each of its cells comes again in its own column. Numbers may, since they often name columns."""
-    columns = [{row.cells[i] for row in body if i < len(row.cells)} for i in range(len(header.cells))]
+    columns = ({row.cells[i] for row in body if i < len(row.cells)} for i in range(len(header.cells)))
     return all(cell in column for cell, column in zip(header.cells, columns)) and not _numeric(header)
 
 

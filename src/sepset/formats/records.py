@@ -40,7 +40,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     pending, first, size = list[str](), 0, 0
     for number, line in enumerate(lines, 1):
         if not pending and '"' not in line:
-            if any(cells := [each.strip() for each in line.split(separator)]):
+            if any(cells := [*map(str.strip, line.split(separator))]):
                 yield Record(number, [line], cells)
             continue
         first, size = (first, size + len(line)) if pending else (number, len(line))

@@ -1,14 +1,17 @@
-"""Hill climbing over directed acyclic graphs, with tabu moves and restarts."""
+"""Hill climbing over directed acyclic graphs, with searches over orders between the climbs."""
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
+from itertools import count, pairwise
 from typing import TypeAlias
 
 import numpy as np
 
+from sepset.learning.orders import recombined
 from sepset.learning.scores import Scores
-from sepset.model.arrays import Flags, Floats, Ints
+from sepset.model.arrays import Flags, Floats
 from sepset.runtime.buffers import integers
 from sepset.runtime.jit import kernel
 from sepset.runtime.progress import report
@@ -16,8 +19,16 @@ from sepset.runtime.progress import report
 _Move: TypeAlias = tuple[int, int, int]  # its kind, and the arc's parent and child
 
 _ADD, _REMOVE, _REVERSE = range(3)
-_TENURE, _PATIENCE = 12, 20  # moves
-_FEWEST_RESTARTS, _MOST_RESTARTS, _LEAST_WORK = 10, 100, 5e7
+_TENURE, _PATIENCE = 12, 12  # moves
+_FIRST_CANDIDATES = 8  # parents of each child, which the first climb chooses among
+_MOST_ROUNDS = 10
+
+
+def _listed(arcs: Flags) -> list[tuple[int, ...]]:
+    """Each child's parents."""
+    children, parents = (each.tolist() for each in arcs.T.nonzero())
+    ends = [bisect_left(children, child) for child in range(len(arcs) + 1)]
+    return [tuple(parents[first:end]) for first, end in pairwise(ends)]
 
 
 class Climber:
@@ -27,78 +38,97 @@ class Climber:
         self._scores = scores
         self._rules = required, allowed, max_parents
         n = len(arcs)
-        self._arcs = arcs.copy()
-        self._own = np.zeros(n)
+        self._parents: list[tuple[int, ...]] = [()] * n
+        self._own = [0.0] * n
         self._gains = np.zeros((n, n))
-        self._near = np.ones((n, n), np.bool_)  # the arcs whose gains are worked out
-        self._rescore(range(n))
-        self.best, self._best_score = arcs.copy(), self._own.sum()
+        self._near = [scores.everyone] * n  # for each child, the parents whose gains are worked out
+        scores.floors = [scores.around(v, own, frozenset())[0] for v, own in enumerate(_listed(required))]
+        self._move_to(arcs)
+        self.best, self._best_score = arcs.copy(), sum(self._own)
         # Scores that differ by rounding alone are ties, which go to the first move.
         self._slack = 1e-11 * abs(self._best_score) + 1e-9
 
-    def _rescore(self, children: Ints | range | list[int]) -> None:
-        for child in children:
-            parents = tuple(np.flatnonzero(self._arcs[:, child]).tolist())
-            self._own[child], self._gains[:, child] = self._scores.around(int(child), parents, self._near[child])
+    def _rescore(self, child: int, parents: tuple[int, ...]) -> None:
+        self._parents[child] = parents
+        self._own[child], self._gains[:, child] = self._scores.around(child, parents, self._near[child])
+
+    def _move_to(self, arcs: Flags) -> None:
+        self._arcs, listed = arcs.copy(), _listed(arcs)
+        self._scores.prepare(zip(count(), listed, self._near))
+        for child, parents in enumerate(listed):
+            self._rescore(child, parents)
 
     def _choose(self, gains: Floats, barred: Flags) -> _Move | None:
-        self._scores.work += 2 * gains.size
         move = _best_move(self._arcs, gains, barred, *self._rules, self._slack)
         return move if move[1] >= 0 else None
 
     def _make(self, kind: int, parent: int, child: int) -> None:
         self._arcs[parent, child], self._arcs[child, parent] = kind == _ADD, kind == _REVERSE
-        self._rescore([child, parent][: 1 + (kind == _REVERSE)])
+        for head, tail in ((child, parent), (parent, child))[: 1 + (kind == _REVERSE)]:
+            self._rescore(head, tuple(sorted({*self._parents[head]} ^ {tail})))
 
     def _climb(self, patience: int) -> None:
         """Past a peak it goes on for some moves, downhill if need be, but leaves a pair that it has lately changed."""
         until = np.zeros(self._arcs.shape, np.int64)
         step = 0
         idle = 0
-        peak = self._own.sum()
+        peak = sum(self._own)
         free = np.zeros(self._arcs.shape, np.bool_)
         while move := self._choose(self._gains, free):
             kind, parent, child = move
             gain = self._gains[parent, child] + (self._gains[child, parent] if kind == _REVERSE else 0)
-            if self._own.sum() + gain <= peak + self._slack:  # Only a move to a new peak may break the bar.
+            if sum(self._own) + gain <= peak + self._slack:  # Only a move to a new peak may break the bar.
                 move = self._choose(self._gains, until > step) if until[parent, child] > step else move
                 if idle >= patience or move is None:
                     return
             self._make(*move)
-            step, score = step + 1, self._own.sum()
+            step, score = step + 1, sum(self._own)
             until[move[1], move[2]] = until[move[2], move[1]] = step + _TENURE
             idle, peak = (0, score) if score > peak + self._slack else (idle + 1, peak)
-            if score > self._best_score + self._slack:
-                self.best, self._best_score = self._arcs.copy(), score
+            self._keep_if_best()
 
     def _from_best(self, anywhere: bool) -> None:
         """Most of a move's cost is in weighing new arcs, and those that matter join variables two steps apart."""
         links = (self.best | self.best.T).astype(np.float32)
-        self._arcs = self.best.copy()
-        self._near = (links + links @ links > 0) | anywhere
-        self._rescore(range(len(links)))
+        self._near = [*map(frozenset, _listed((links + links @ links > 0) | anywhere))]
+        self._move_to(self.best)
 
-    def search(self, restarts: int | None, rng: np.random.Generator) -> Flags:
-        """By default it restarts until it has counted half as much again as the first climb did.
-
-        It stops sooner once as many restarts in a row as there are variables have found nothing.
-        """
+    def search(self, restarts: int, rng: np.random.Generator) -> Flags:
+        """Climbs, and then reorders for as long as that helps. A restart shakes the best graph first."""
+        strongest = np.argsort(-self._gains, axis=0, kind="stable")[:_FIRST_CANDIDATES]
+        self._near = [*map(frozenset, strongest.T.tolist())]
         self._climb(0)
-        fruitless = 0
-        budget = self._scores.work + max(self._scores.work / 2, _LEAST_WORK) if restarts is None else math.inf
-        for done in range(1 + (count := _MOST_RESTARTS if restarts is None else restarts)):
-            report("searching", max(done / (count + 1), self._scores.work / budget))
-            self._from_best(anywhere=False)
+        for done in range(restarts + 1):
             if done:
+                self._from_best(anywhere=False)
                 self._shake(rng)
-            before = self._best_score
-            self._climb(_PATIENCE)
-            fruitless = 0 if self._best_score > before else fruitless + 1
-            if self._scores.work > budget or (restarts is None and fruitless >= max(len(self._arcs), _FEWEST_RESTARTS)):
-                break
+                self._climb(_PATIENCE)
+            for round_ in range(_MOST_ROUNDS):
+                report("searching", (done + 1 - 0.5**round_) / (restarts + 1))
+                if not self._reorder(rng):
+                    break
         self._from_best(anywhere=True)
         self._climb(0)
         return self.best
+
+    def _reorder(self, rng: np.random.Generator) -> bool:
+        """Weighs the families that turning arcs round would need, puts the best together, and climbs from there."""
+        before, (required, allowed, max_parents) = self._best_score, self._rules
+        self._from_best(anywhere=False)
+        turned = _listed((self.best | self.best.T) & allowed & ~required & (required.sum(axis=0) < max_parents))
+        wanted = []
+        for child, (neighbours, fixed) in enumerate(zip(turned, _listed(required))):
+            gains, near = self._scores.around(child, fixed, self._near[child])[1], self._near[child]
+            wanted += [(child, tuple(sorted((*fixed, v))), near) for v in neighbours if gains[v] > -math.inf]
+        self._scores.prepare(wanted)
+        self._move_to(recombined(self._scores, self.best, self._rules, self._slack, int(rng.integers(2**62))))
+        self._keep_if_best()
+        self._climb(0 if self._best_score > before else _PATIENCE)
+        return self._best_score > before
+
+    def _keep_if_best(self) -> None:
+        if sum(self._own) > self._best_score + self._slack:
+            self.best, self._best_score = self._arcs.copy(), sum(self._own)
 
     def _shake(self, rng: np.random.Generator) -> None:
         """Turns round or removes the arcs about a few variables. Wrong turns gather where a variable has many arcs."""

@@ -53,11 +53,11 @@ def learn_structure(
     max_parents : int, optional
         The most parents that a variable may have.
     search : {"hill-climbing", "chow-liu"}, default "hill-climbing"
-        Hill climbing has tabu moves and restarts. "chow-liu" gives the likeliest tree.
+        Hill climbing has tabu moves, and searches over orders. "chow-liu" gives the likeliest tree.
     sample_size : float, default 1
         The equivalent sample size of "bdeu".
     restarts : int, optional
-        By default up to 100, for about half as much work as the first climb.
+        How many times to shake the best graph and search again; by default none.
     states : list or mapping, optional
         One list of labels for all variables, or a mapping to lists or to numbers of states. By default, those in the
         data.
@@ -66,7 +66,7 @@ def learn_structure(
     ignore : str or list, optional
         Columns to leave out.
     seed : int or numpy.random.Generator, default 0
-        For the restarts.
+        For the search's random moves.
     threads : int, optional
         By default, every core that the process may use.
 
@@ -106,13 +106,13 @@ def learn_structure(
     required, allowed = _constraints(data, require, forbid, limit)
     kind = BIC if score == "bic" else BDEU
     strength = check_positive(sample_size, "sample_size")
-    restarts = None if restarts is None else check_count(restarts, "restarts", 0)
+    restarts = 0 if restarts is None else check_count(restarts, "restarts", 0)
 
     def improve(complete: Data, arcs: Flags, last: bool) -> Flags:
         if search == "chow-liu":
             return likeliest_tree(complete, workers)
         climber = Climber(Scores(complete, kind, strength, workers), arcs, required, allowed, limit)
-        return climber.search(restarts if last else 2, rng)
+        return climber.search(restarts if last else 0, rng)
 
     if search == "chow-liu" and (required.any() or allowed.sum() < n * (n - 1) or not limit):
         raise InputError("a Chow-Liu tree takes no constraints; use hill climbing with max_parents=1")
@@ -154,6 +154,6 @@ def likeliest_tree(data: Data, threads: int, given: int | None = None) -> Flags:
     while outside.any():  # Prim's algorithm, from the first variable.
         v = int(np.flatnonzero(outside)[best[outside].argmax()])
         arcs[link[v], v], outside[v] = arcs[link[v], v] or link[v] >= 0, False
-        information = scores.around(v, () if given is None else (given,))[1].round(7)
+        information = scores.around(v, () if given is None else (given,), scores.everyone)[1].round(7)
         best, link = np.maximum(best, information), np.where(information > best, v, link)
     return arcs

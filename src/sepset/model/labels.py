@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ MISSING, UNKNOWN = -1, -2  # in place of a state
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)
 _MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "?", "*"})
 _TRUTH_PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("present", "absent"), (1, 0))
-_MOST_LISTED = 12
+_MOST_LISTED, _MANY = 12, 100_000
 
 
 def plain(value: Any) -> Any:
@@ -85,6 +85,24 @@ def is_missing(value: Any) -> bool:
     return is_null(value) or (isinstance(value, str) and value.strip().casefold() in _MISSING_MARKS)
 
 
+class _Positions(Mapping[Label, int]):
+    """The positions of a range's numbers. For the pixels of an image, a dict would be larger than the image."""
+
+    def __init__(self, numbers: range) -> None:
+        self._numbers = numbers
+
+    def __getitem__(self, key: Any) -> int:
+        if isinstance(key, int | float | np.integer) and key % 1 == 0 and int(key) in self._numbers:
+            return self._numbers.index(int(key))
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
 class Labels:
     """Distinct labels in order, and the rules by which a value picks one."""
 
@@ -103,8 +121,10 @@ class Labels:
         return Labels, (self._given,)
 
     @cached_property
-    def exact(self) -> dict[Label, int]:
+    def exact(self) -> Mapping[Label, int]:
         """Each label's position. Booleans must not be looked up here: True equals 1."""
+        if isinstance(self._given, range) and len(self._given) > _MANY:
+            return _Positions(self._given)
         return dict(zip(self.labels, range(len(self.labels))))
 
     @cached_property
