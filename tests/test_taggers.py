@@ -18,6 +18,7 @@ import sepset
 from sepset import CRF, HMM, ImpossibleEvidence, InputError, infer
 from sepset.sequences.features import encode_tokens
 from sepset.sequences.tagger import encode_labels, sequences_of
+from sepset.sequences.training import Corpus
 from tests.data import ROOT
 
 CASINO = HMM.from_tables([0.5, 0.5], [[0.95, 0.05], [0.1, 0.9]], [[0.7, 0.3], [0.1, 0.9]], ["fair", "bent"], ["H", "T"])
@@ -125,8 +126,9 @@ def test_the_gradient_is_the_finite_difference(pair_features):
         encoded, offsets, *encode_labels([*y, []], offsets), index
     )
     weights = rng.normal(size=len(observed))
-    log_z, gradient = field.expectations(encoded, offsets, weights, 2)
-    steps = [field.expectations(encoded, offsets, weights + 1e-7 * step, 1)[0] - log_z for step in np.eye(len(weights))]
+    corpus = Corpus(field, encoded, offsets)
+    log_z, gradient = corpus.expectations(weights, 2)
+    steps = [corpus.expectations(weights + 1e-7 * step, 1)[0] - log_z for step in np.eye(len(weights))]
     np.testing.assert_allclose(gradient, np.array(steps) / 1e-7, atol=1e-4)
 
 
@@ -276,6 +278,19 @@ def test_many_tokens_read_as_a_few_do(oddity):
             read(X)
     else:
         assert read(X) == [token for x in X for token in read([x])]
+
+
+@pytest.mark.parametrize("oddity", [{}, {"toss": "edge", "new": 2}, {"run": np.float32(3)}, {"near": ["a"]}, {7: True}])
+def test_one_sequence_is_tagged_as_in_a_corpus(oddity):
+    X, y = tosses(20)
+    crf = CRF().fit(X := tokens(X), y)
+    X[7][3] |= oddity
+    whole = crf.predict(tuple(X))
+    assert [crf.predict([x])[0] for x in X] == whole == pickle.loads(pickle.dumps(crf)).predict(X)
+    renamed = [[f"{label}!" for label in labels] for labels in y]
+    assert crf.fit(X, renamed).predict(X[:1])[0][0].endswith("!")
+    with pytest.raises(InputError, match="position 0 of sequence 0"):
+        crf.predict([[{"run": math.nan}]])
 
 
 def test_an_unknown_word_may_count_as_missing(tmp_path):

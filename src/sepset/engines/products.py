@@ -21,10 +21,10 @@ class Matrix(NamedTuple):
 
 
 @inlined
-def vector_times_matrix(x: Floats, matrix: Matrix, scale: float, out: Floats, to: int, semiring: Semiring) -> None:
-    """`out[to:] = x @ matrix * scale`, filled out to whole vectors."""
+def vector_times_matrix(x: Floats, matrix: Matrix, out: Floats, to: int, semiring: Semiring) -> None:
+    """`out[to:] = x @ matrix`, filled out to whole vectors."""
     values, at, rows, columns = matrix
-    j, by = 0, splat(scale)
+    j = 0
     while j + 3 * LANES < columns:  # Four vectors at a time, so that the sums do not wait for each other.
         a = b = c = d = splat(zero(semiring))
         for i in range(rows):
@@ -33,14 +33,14 @@ def vector_times_matrix(x: Floats, matrix: Matrix, scale: float, out: Floats, to
             b = fused_multiply_add(b, weight, load(values, row + LANES), semiring)
             c = fused_multiply_add(c, weight, load(values, row + 2 * LANES), semiring)
             d = fused_multiply_add(d, weight, load(values, row + 3 * LANES), semiring)
-        store(out, to + j, LANES, times(a, by, semiring))
-        store(out, to + j + LANES, LANES, times(b, by, semiring))
-        store(out, to + j + 2 * LANES, LANES, times(c, by, semiring))
-        store(out, to + j + 3 * LANES, LANES, times(d, by, semiring))
+        store(out, to + j, LANES, a)
+        store(out, to + j + LANES, LANES, b)
+        store(out, to + j + 2 * LANES, LANES, c)
+        store(out, to + j + 3 * LANES, LANES, d)
         j += 4 * LANES
     while j < columns:
         a = times(splat(x[0]), load(values, at + j), semiring)
         for i in range(1, rows):
             a = multiply_add(a, splat(x[unsigned(i)]), load(values, at + i * columns + j), semiring)
-        store(out, to + j, LANES, times(a, by, semiring))
+        store(out, to + j, LANES, a)
         j += LANES

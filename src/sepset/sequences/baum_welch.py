@@ -117,4 +117,6 @@ class Training(NamedTuple):
             if converged := bool(tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1)):
                 break
             report("training", done / max_iter)
+            if done + 1 < max_iter:
+                del marginals  # The next round can then have its memory, which is quicker than new memory.
         return Trained(tables, history[1:], converged, self._unseen(marginals))

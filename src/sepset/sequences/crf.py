@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +18,16 @@ from sepset.runtime.threads import blas_threads
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
 from sepset.sequences.field import Field, constraints_on
 from sepset.sequences.lbfgs import minimise
-from sepset.sequences.tagger import Tagger, check_pairing, encode_labels, label_array, sequences_of, where
+from sepset.sequences.sentences import SentenceTagger
+from sepset.sequences.tagger import Paths, Tagger, check_pairing, encode_labels, label_array, sequences_of, where
+from sepset.sequences.training import Corpus
 from sepset.typing import Sequences
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_LABELS = 2000
+_FEW_SEQUENCES = 200
 _SUSPICIOUS = 100  # features, of which none is known
 _COMMON = 64  # occurrences, past which a feature gets a full row of weights
 
@@ -139,9 +143,10 @@ class CRF(Tagger):
             raise TooExpensive(f"a CRF may have {MOST_LABELS:,} labels, and y has {len(labels):,}")
         tokens = encode_tokens(sequences, offsets, index, grow=True)
         field, observed, sizes, free = self._lay_out(tokens, offsets, truth, labels, index)
+        corpus = Corpus(field, tokens, offsets)
 
         def objective(weights: Floats) -> tuple[float, Floats]:
-            log_z, expected = field.expectations(tokens, offsets, weights, threads)
+            log_z, expected = corpus.expectations(weights, threads)
             return log_z - float(weights @ (observed - c2 * weights)), (expected - observed + 2 * c2 * weights) * free
 
         # A rare feature's weight can take larger steps than a common one's.
@@ -149,6 +154,7 @@ class CRF(Tagger):
             weights, self.history_, self.converged_ = minimise(objective, sizes**0.75 + 20 * c2 + 1, c1, rounds, tol)
         self._index, self._field, self._weights = index, field, weights
         self.classes_ = label_array(labels)
+        vars(self).pop("_sentences", None)
         self.n_iter_ = len(self.history_) - 1
         self.objective_ = self.history_[-1]
         return self
@@ -197,6 +203,22 @@ class CRF(Tagger):
         observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
         return Field(k, single[0], paired[0], start, allowed), observed, sizes, free
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_sentences"}
+
+    @cached_property
+    def _sentences(self) -> SentenceTagger | None:
+        self._check_fitted()
+        if len(self._field.paired.cells):
+            return None
+        return SentenceTagger(self._index, self._field, self._weights, self.classes_.tolist())
+
+    def _quick_paths(self, X: list[Any]) -> list[Any] | None:
+        if len(X) > _FEW_SEQUENCES or not X or (tagger := self._sentences) is None:
+            return None
+        paths = Paths(map(tagger.tag, X))
+        return None if None in paths else paths
+
     def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
         tokens = encode_tokens(sequences, offsets, self._index)
         weights = self._field.split(self._weights)
@@ -208,7 +230,8 @@ class CRF(Tagger):
     def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
         field = self._field
         tokens = encode_tokens(*sequences_of([sequence]), self._index)
-        emissions, transitions = field.scores(tokens, 0, len(sequence), field.split(self._weights))
+        given = tokens, 0, len(sequence), field.split(self._weights)
+        emissions, transitions = field.emissions(*given), field.transitions(*given)
         return emissions[:, : field.k], transitions[1:] if transitions.ndim == 3 else transitions, field.start
 
     def _listed(self) -> dict[str, Any]:

@@ -14,10 +14,13 @@ from sepset.engines.chains.kernels import add_rows
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, as_floats, log_of, log_prior
 from sepset.model.labels import MISSING, Labels, is_null
-from sepset.runtime.jit import lean_kernel
+from sepset.runtime.jit import lean_kernel, unsigned
+from sepset.runtime.processor import LANES
+from sepset.runtime.simd import load, splat, store
 from sepset.sequences.tagger import factorised, sorted_labels, where
 
 _MOST_DIRECT = 1 << 16
+_POINTS_AT_ONCE = 256  # which stay in the cache
 # Baum-Welch drives some probabilities towards zero without end. Holding them here spares it logarithms.
 _LEAST_LEARNED = 1e-30
 LEAST_VISITS = 1e-12  # expected, below which a state has had no data
@@ -127,24 +130,29 @@ class Gaussians(NamedTuple):
             parts.append(as_floats(sequence, f"sequence {i}"))
             if parts[-1].size != len(sequence) * width:
                 raise InputError(f"sequence {i} has shape {parts[-1].shape}, but an observation has {width} dimensions")
-        points = np.concatenate([np.empty(0), *parts], axis=None).reshape(-1, width)
-        if (huge := np.abs(points) > 1e100).any():
-            raise InputError(f"the observation at {where(offsets, int(huge.any(axis=1).argmax()))} is beyond 1e100")
+        points = (parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts], axis=None)).reshape(-1, width)
+        if np.fmax.reduce(points, None, initial=0) > 1e100 or np.fmin.reduce(points, None, initial=0) < -1e100:
+            at = int((np.abs(points) > 1e100).any(axis=1).argmax())
+            raise InputError(f"the observation at {where(offsets, at)} is beyond 1e100")
         return points
 
     def log_scores(self, observed: Floats) -> tuple[Floats, Ints | None]:
-        scores = np.empty((len(observed), padded_width(len(self.means))))
-        constants = np.log(2 * math.pi * self.variances)
-        _log_densities(observed, self.means.T.copy(), 0.5 / self.variances.T.copy(), -0.5 * constants.T.copy(), scores)
+        k = len(self.means)
+        scores = np.empty((len(observed), padded_width(k)))
+        # The last row of constants gives the padding no weight.
+        constants = _by_lanes(np.column_stack((-0.5 * np.log(2 * math.pi * self.variances), np.zeros(k))))
+        constants[len(constants) - padded_width(k) + k :] = -np.inf
+        _log_densities(observed, _by_lanes(self.means), _by_lanes(0.5 / self.variances), constants, scores.ravel())
         return scores, None
 
     def refitted(self, observed: Floats, marginals: Floats, k: int, prior: Floats | float) -> Gaussians:
-        centre, spread = _moments(observed, observed == observed)
+        centre, spread = _moments(observed)
         old = self if len(self.means) else Gaussians(np.tile(centre, (k, 1)), np.tile(spread, (k, 1)))
         means = old.means
         for _ in range(3):  # A variance keeps its digits only about a point near the mean.
-            weights, sums, squares = moments = np.zeros((3, observed.shape[1], k))
-            _weighted_moments(observed, means.T.copy(), marginals, moments)
+            moments = np.zeros((3, observed.shape[1], marginals.shape[1]))
+            _weighted_moments(observed, _by_lanes(means), marginals.ravel(), moments.ravel())
+            weights, sums, squares = moments[..., :k]
             used = weights.T > LEAST_VISITS
             shifts, seconds = (
                 np.divide(each.T, weights.T, out=np.zeros(used.shape), where=used) for each in (sums, squares)
@@ -159,7 +167,7 @@ class Gaussians(NamedTuple):
 
     def guessed(self, observed: Floats, k: int, rng: np.random.Generator) -> Gaussians:
         """Means among the points, each chosen far from the others as in k-means++."""
-        centre, spread = _moments(observed, observed == observed)
+        centre, spread = _moments(observed)
         points = observed[rng.integers(len(observed), size=2000)]
         points = np.where(points == points, points, centre)
         distances = np.full(2000, 1e30)
@@ -173,31 +181,51 @@ class Gaussians(NamedTuple):
         return 0.0
 
 
-def _moments(points: Floats, seen: Any) -> tuple[Floats, Floats]:
+def _by_lanes(table: Floats) -> Floats:
+    """A (states, columns) table as a flat (columns, padded states) one."""
+    flat = np.zeros((table.shape[1], padded_width(len(table))))
+    flat[:, : len(table)] = table.T
+    return flat.ravel()
+
+
+def _moments(points: Floats) -> tuple[Floats, Floats]:
     """The mean and variance of each dimension, from some of the points. A constant one gets a variance of 1."""
-    step = max(1, int(seen.sum(axis=0).min()) // 5000)
-    columns = [column[present][::step] for column, present in zip(points.T, seen.T)]
+    some = points[:: max(1, len(points) // 5000)]
+    columns = [
+        few[few == few] if (few == few).sum() > 1000 else every[every == every] for few, every in zip(some.T, points.T)
+    ]
     return np.array([(c.mean(), c.var() or 1) if len(c) else (0, 1) for c in columns], float).T  # type: ignore[return-value]
 
 
 @lean_kernel
 def _log_densities(points: Floats, means: Floats, precisions: Floats, constants: Floats, scores: Floats) -> None:
-    k = means.shape[1]
-    for t in range(len(points)):
-        for s in range(scores.shape[1]):
-            scores[t, s] = 0.0 if s < k else -math.inf
-        for d in range(len(means)):
-            for s in range(k if points[t, d] == points[t, d] else 0):
-                gap = points[t, d] - means[d, s]
-                scores[t, s] += constants[d, s] - precisions[d, s] * (gap * gap)
+    """The parameters are (dimensions, padded states), and all but `points` are flat."""
+    width = len(means) // points.shape[1]
+    for j in range(0, width, LANES):
+        for t in range(len(points)):
+            total = splat(0.0)
+            for d in range(points.shape[1]):
+                if points[t, d] == points[t, d]:
+                    gap = splat(points[t, d]) - load(means, d * width + j)
+                    total = total + (load(constants, d * width + j) - load(precisions, d * width + j) * (gap * gap))
+            store(scores, t * width + j, LANES, total + load(constants, len(means) + j))
 
 
 @lean_kernel
 def _weighted_moments(points: Floats, centres: Floats, marginals: Floats, moments: Floats) -> None:
-    for t in range(len(points)):
-        for d in range(len(centres)):
-            for s in range(centres.shape[1] if points[t, d] == points[t, d] else 0):
-                weight, gap = marginals[t, s], points[t, d] - centres[d, s]
-                moments[0, d, s] += weight
-                moments[1, d, s] += weight * gap
-                moments[2, d, s] += weight * gap * gap
+    """`moments` is (3, dimensions, padded states), flat: the weights, and the sums of gaps and of their squares."""
+    size, width = len(centres), len(centres) // points.shape[1]
+    for first in range(0, len(points), _POINTS_AT_ONCE):
+        for at in range(0, size, LANES):
+            d, j = at // width, at % width
+            weights = sums = squares = splat(0.0)
+            for t in range(first, min(first + _POINTS_AT_ONCE, len(points))):
+                if points[unsigned(t), unsigned(d)] == points[unsigned(t), unsigned(d)]:
+                    weight, gap = (
+                        load(marginals, t * width + j),
+                        splat(points[unsigned(t), unsigned(d)]) - load(centres, at),
+                    )
+                    weights, sums, squares = weights + weight, sums + weight * gap, squares + weight * gap * gap
+            store(moments, at, LANES, load(moments, at) + weights)
+            store(moments, size + at, LANES, load(moments, size + at) + sums)
+            store(moments, 2 * size + at, LANES, load(moments, 2 * size + at) + squares)

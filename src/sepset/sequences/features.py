@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import lru_cache
-from itertools import chain, count, repeat
+from itertools import chain, count, repeat, starmap
 from numbers import Real
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from sepset.runtime.simd import load, splat, store
 from sepset.sequences.tagger import factorised, where
 from sepset.tables.frames import as_frame
 
-_LARGEST = 1e100
+LARGEST = 1e100
 
 
 class Tokens(NamedTuple):
@@ -104,14 +104,18 @@ def _pairs(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Int
     return start, *factorised(chain.from_iterable(flat), start[-1])
 
 
+def feature_name(key: Any, value: Any) -> str:
+    return f"{key}:{value}" if isinstance(value, str) else str(key)
+
+
 def _by_pair(tokens: list[Any], offsets: Ints, index: dict[str, int]) -> tuple[Tokens, list[str]]:
     """Encodes the tokens a feature at a time. Features are numbered among the names that it also returns."""
     start, codes, pairs = _pairs(tokens, offsets, index)
-    names = [f"{key}:{value}" if isinstance(value, str) else str(key) for key, value in pairs]
+    names = list(starmap(feature_name, pairs))
     values = np.ones(len(pairs))
     for i in [i for i, (_, value) in enumerate(pairs) if not isinstance(value, str)]:
         key, value = pairs[i]
-        if not isinstance(value, Real | np.bool_) or not abs(float(value)) < _LARGEST:
+        if not isinstance(value, Real | np.bool_) or not abs(float(value)) < LARGEST:
             token = int(np.searchsorted(start, (codes == i).argmax(), side="right")) - 1
             raise InputError(
                 f"the feature {key!r} at {where(offsets, token)} is {value!r:.60}, not text or a finite number"
@@ -154,7 +158,7 @@ def _by_key(tokens: list[Any], step: int = 16) -> tuple[Tokens, list[str]] | Non
     if sum(len(column) - column.null_count for column in columns) < start[-1]:
         return _by_key(tokens, 1) if step > 1 else None
     flat: list[Any] = [each.ravel() if each.size == start[-1] else each[codes >= 0] for each in (codes, values)]
-    return (Tokens(start, *flat), names) if np.abs(flat[1]).max() < _LARGEST else None
+    return (Tokens(start, *flat), names) if np.abs(flat[1]).max() < LARGEST else None
 
 
 def _by_position(sequences: Sequence[Any], index: dict[str, int]) -> tuple[Tokens, list[str]] | None:
@@ -163,7 +167,7 @@ def _by_position(sequences: Sequence[Any], index: dict[str, int]) -> tuple[Token
         return None
     _check_widths({"": {x.shape[1] for x in sequences}}, index)
     vectors = np.concatenate(sequences, dtype=np.float64)
-    if not np.abs(vectors).max(initial=0) < _LARGEST:
+    if not np.abs(vectors).max(initial=0) < LARGEST:
         return None
     count, width = vectors.shape
     return Tokens(width * np.arange(count + 1), np.tile(np.arange(width), count), vectors.ravel()), _positions(

@@ -1,4 +1,4 @@
-"""A CRF's weights as one vector: the chains that they give, and the gradient of log Z."""
+"""A CRF's weights as one vector, and the chains that they give."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import numpy as np
 
 from sepset.engines.chains.chains import Chains, padded, padded_width, parts_of
 from sepset.errors import InputError
-from sepset.model.arrays import Floats, Ints
-from sepset.runtime.threads import each
-from sepset.sequences.features import Support, Tokens, add_counts, add_scores
+from sepset.model.arrays import Floats, Ints, aligned_empty
+from sepset.sequences.features import Support, Tokens, add_scores
 
-_CELLS_AT_ONCE, _SHARES = 60_000, 8
+_CELLS_AT_ONCE = 120_000
 
 
 class Field(NamedTuple):
@@ -31,41 +30,26 @@ class Field(NamedTuple):
         return np.split(weights, np.cumsum([len(self.single.cells), len(self.paired.cells)]))
 
     def parts(self, offsets: Ints) -> list[tuple[int, int]]:
-        return parts_of(offsets, 1 + _CELLS_AT_ONCE // self.k ** (2 if len(self.paired.cells) else 1) * 2)
+        return parts_of(offsets, 1 + _CELLS_AT_ONCE // self.k ** (2 if len(self.paired.cells) else 1))
 
-    def scores(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> tuple[Floats, Floats]:
-        """The scores of these tokens: padded emissions, and one table of transitions for all or one into each."""
-        emissions = np.empty((end - first, padded_width(self.k)))
-        transitions = weights[2].reshape(self.k, -1) + self.allowed
-        emissions[:] = padded(np.zeros(self.k), self.k)
-        add_scores(tokens, first, self.single, weights[0], emissions.ravel(), emissions.shape[1])
+    def emissions(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> Floats:
+        """The scores of these tokens, filled out to whole vectors."""
+        scores = aligned_empty((end - first) * padded_width(self.k)).reshape(-1, padded_width(self.k))
+        scores[:] = padded(np.zeros(self.k), self.k)
+        add_scores(tokens, first, self.single, weights[0], scores.ravel(), scores.shape[1])
+        return scores
+
+    def transitions(self, tokens: Tokens, first: int, end: int, weights: list[Floats]) -> Floats:
+        """One table of scores for all these tokens, or one into each."""
+        scores: Floats = weights[2].reshape(self.k, -1) + self.allowed
         if len(self.paired.cells):
-            transitions = np.tile(transitions, (end - first, 1, 1))
-            add_scores(tokens, first, self.paired, weights[1], transitions.ravel(), self.k**2)
-        return emissions, transitions
+            scores = np.tile(scores, (end - first, 1, 1))
+            add_scores(tokens, first, self.paired, weights[1], scores.ravel(), self.k**2)
+        return scores
 
     def chains(self, tokens: Tokens, offsets: Ints, weights: list[Floats]) -> Chains:
-        return Chains(*self.scores(tokens, offsets[0], offsets[-1], weights), offsets - offsets[0], self.start)
-
-    def expectations(self, tokens: Tokens, offsets: Ints, weights: Floats, threads: int) -> tuple[float, Floats]:
-        """The total of log Z, and its gradient. The work is split the same way for any number of threads."""
-        parts, split = self.parts(offsets), self.split(weights)
-        n_shares = min(_SHARES, len(parts))
-        log_z, counts = np.zeros(n_shares), np.zeros((n_shares, len(weights)))
-
-        def work(share: int) -> None:
-            single, paired, transitions = self.split(counts[share])
-            for first, end in parts[share::n_shares]:
-                own = offsets[first : end + 1]
-                totals, marginals, pairs = self.chains(tokens, own, split).smooth(np.ones(end - first))
-                log_z[share] += totals.sum()
-                add_counts(tokens, own[0], self.single, marginals.ravel(), marginals.shape[1], single)
-                if len(paired):
-                    add_counts(tokens, own[0], self.paired, pairs.ravel(), self.k**2, paired)
-                transitions += (pairs.sum(axis=0) if len(paired) else pairs).ravel()
-
-        each(work, range(n_shares), threads)
-        return float(log_z.sum()), counts.sum(axis=0)
+        given = tokens, offsets[0], offsets[-1], weights
+        return Chains(self.emissions(*given), self.transitions(*given), offsets - offsets[0], self.start)
 
 
 def constraints_on(labels: Sequence[Any], bio: bool) -> tuple[Floats, Floats]:

@@ -155,6 +155,10 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         """One sequence's log emissions, transitions and start."""
         raise NotImplementedError
 
+    def _quick_paths(self, X: list[Any]) -> list[Any] | None:
+        """What `predict` returns, if there is a short way to it."""
+        return None
+
     def _document(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -207,6 +211,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         >>> tagger.predict([["walk", "read"]])
         [['sun', 'rain']]
         """
+        if type(X) is list and (found := self._quick_paths(X)):
+            return found
         sequences, offsets = self._read(X)
         paths = self._paths(sequences, offsets)
         if len(sequences) and (isinstance(sequences[0], np.ndarray) or hasattr(sequences[0], "columns")):

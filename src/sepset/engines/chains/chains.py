@@ -37,6 +37,17 @@ def padded(logs: Floats, k: int) -> Floats:
     return table
 
 
+def log_trellis(
+    emissions: Floats, rows: Ints, transitions: Floats, start: Floats | None, end: Floats | None = None
+) -> Trellis:
+    """The scores as `Chains` takes them, laid out for the kernels."""
+    k = transitions.shape[-1]
+    ends = padded(np.array([np.zeros(k) if each is None else each for each in (start, end)]), k)
+    tables = padded(transitions, k).ravel(), padded(transitions.swapaxes(-1, -2), k).ravel()
+    stride = k * padded_width(k) * (transitions.ndim == 3)
+    return Trellis(padded(emissions, k).ravel(), rows, *tables, stride, ends.ravel(), k, padded_width(k), 0.0)
+
+
 def parts_of(offsets: Ints, positions: int) -> list[tuple[int, int]]:
     """Runs of whole sequences, each with about that many positions."""
     if offsets[-1] <= positions:
@@ -76,11 +87,7 @@ class Chains:
         self._threads = threads
         self._strict = strict
         self._width = padded_width(k)
-        ends = padded(np.array([np.zeros(k) if each is None else each for each in (start, end)]), k)
-        tables = padded(transitions, k).ravel(), padded(transitions.swapaxes(-1, -2), k).ravel()
-        rows = np.arange(offsets[-1]) if rows is None else rows
-        stride = k * self._width * (transitions.ndim == 3)
-        self._logs = Trellis(padded(emissions, k).ravel(), rows, *tables, stride, ends.ravel(), k, self._width, 0.0)
+        self._logs = log_trellis(emissions, np.arange(offsets[-1]) if rows is None else rows, transitions, start, end)
         self._mixes = bool(transitions.min(initial=0) > -np.inf)
         self._cost = _STEP_COST + k * self._width
         self._parts = parts_of(

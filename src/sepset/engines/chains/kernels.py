@@ -17,11 +17,24 @@ from sepset.model.arrays import Floats, Ints
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.random import uniform
-from sepset.runtime.semiring import MAXIMA, WEIGHTS, Semiring, accumulate, as_log, as_weight, inverse, one, times, zero
+from sepset.runtime.semiring import (
+    MAXIMA,
+    WEIGHTS,
+    Semiring,
+    accumulate,
+    as_log,
+    as_weight,
+    inverse,
+    one,
+    over,
+    times,
+    zero,
+)
 from sepset.runtime.simd import add, add_lanes, exp, first_lane, load, multiply_add, splat, store, where_greater
 
 # A total below this may have lost terms that matter.
 _LEAST_TOTAL = 1e-150
+_DRIFT = 1e5  # How far a vector's total may be from 1.
 
 
 class Trellis(NamedTuple):
@@ -67,6 +80,14 @@ def _observe(trellis: Trellis, vectors: Floats, at: int, t: int, out: Floats, se
     return float(first_lane(add_lanes(size, WEIGHTS) if semiring is WEIGHTS else add_lanes(size, MAXIMA)))
 
 
+@inlined
+def _divisor(size: float, semiring: Semiring) -> float:
+    """What a vector of this size is scaled by. Most weights are left alone, so that a step need not wait for it."""
+    if semiring is WEIGHTS:
+        return 1.0 if 1 / _DRIFT < size < _DRIFT else size
+    return 0.0 if semiring == MAXIMA else size
+
+
 @lean_kernel
 def propagate(
     trellis: Trellis, offsets: Ints, backward: bool, vectors: Floats, work: Floats, log_z: Floats, semiring: Semiring
@@ -87,21 +108,24 @@ def propagate(
             store(vectors, at + j, LANES, load(trellis.ends, backward * width + j))
         for left in range(length - 1, -1, -1):
             size = _observe(trellis, vectors, at, t, work, semiring)
-            if semiring == MAXIMA:
-                size = 0.0  # Maxima need no scaling, and the next step need not wait for it.
             if semiring is WEIGHTS:
                 tiny = size < _LEAST_TOTAL
                 for i in range(k if trellis.floor else 0):
                     tiny |= (work[i] > 0) & (work[i] < trellis.floor * size)
                 if tiny:
                     return False
-            elif size == -math.inf:
+            elif semiring != MAXIMA and size == -math.inf:
                 log_total = size
                 break
             if left:
                 t, at = t + direction, at + direction * pitch
                 step = Matrix(matrix, (t + backward) * trellis.stride, k, width)
-                vector_times_matrix(work, step, inverse(size, semiring), vectors, at, semiring)
+                vector_times_matrix(work, step, vectors, at, semiring)
+                size = _divisor(size, semiring)
+                if size == one(semiring):
+                    continue
+                for j in range(at, at + width, LANES):
+                    store(vectors, j, LANES, over(load(vectors, j), splat(size), semiring))
             else:
                 size = zero(semiring)
                 for i in range(k):
@@ -155,7 +179,8 @@ def combine(
                     forward, at + j, LANES, _weights_of(times(load(forward, at + j), splat(scale), semiring), semiring)
                 )
             if len(pairs) and t < last:
-                ahead = splat(inverse(_observe(trellis, backward, at + width, t + 1, following, semiring), semiring))
+                later = _observe(trellis, backward, at + width, t + 1, following, semiring)
+                ahead = splat(inverse(_divisor(later, semiring), semiring))
                 matrix, share = (t + 1) * trellis.stride, splat(shares[sequence])
                 for i in range(k):
                     before = times(splat(times(now[i], scale, semiring)), ahead, semiring)

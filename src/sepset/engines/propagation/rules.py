@@ -69,7 +69,7 @@ def message(
     elif width is None:
         other, cavity = signed(topology.links[i, OTHER]), cavities[source:]
         if rule == WIDE:
-            vector_times_matrix(cavity, Matrix(tables, at, other, k), one(semiring), out, 0, semiring)
+            vector_times_matrix(cavity, Matrix(tables, at, other, k), out, 0, semiring)
         else:
             _banded(tables, at, k, other, cavity, out, semiring)
 
