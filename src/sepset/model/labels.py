@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -92,7 +93,12 @@ class _Positions(Mapping[Label, int]):
         self._numbers = numbers
 
     def __getitem__(self, key: Any) -> int:
-        if isinstance(key, int | float | np.integer) and key % 1 == 0 and int(key) in self._numbers:
+        if (
+            isinstance(key, int | float | np.integer | np.floating)
+            and abs(key) < math.inf
+            and key % 1 == 0
+            and int(key) in self._numbers
+        ):
             return self._numbers.index(int(key))
         raise KeyError(key)
 

@@ -26,13 +26,26 @@ from sepset.runtime.buffers import grown
 from sepset.runtime.jit import helper, inlined, kernel, signed, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, Semiring
-from sepset.runtime.simd import add, add_lanes, blend, fused_multiply_add, load, load_pattern, shuffle, splat, store
+from sepset.runtime.simd import (
+    add,
+    add_lanes,
+    blend,
+    first_lane,
+    fused_multiply_add,
+    load,
+    load_pattern,
+    shuffle,
+    splat,
+    store,
+)
 
 Code = NDArray[np.uint32]
 
 # A nest is this header, the lane patterns of x, y and each fold, the rows, the terms and the outer axes.
-_SWAPPED, _FOLDS, _ROWS, _TERMS, _ROW_AXES, _TERM_AXES, ROW_BLOCKS, TERM_BLOCKS = range(8)
-_HEADER = 8
+_SWAPPED, _FOLDS, _ROWS, _TERMS, _ROW_AXES, _TERM_AXES, ROW_BLOCKS, TERM_BLOCKS, _X_FORM, _Y_FORM, _RAGGED = range(11)
+_HEADER = 11
+# How a table's entries fill the lanes. The first two need no shuffle, which takes longer than the arithmetic.
+_AS_STORED, _REPEATED, _SHUFFLED = range(3)
 _ALL_LANES = LANES + 1  # in place of a number of folds
 
 _BLOCK_ENTRIES = 4096  # of the three tables together
@@ -159,6 +172,13 @@ def _choose_block(axes: Ints, count: int, first: int, out: int, in_block: Ints) 
 
 
 @helper
+def _form(lanes: Ints, used: int, table: int) -> int:
+    """A table has its axes in the lanes' own order, so its last offset tells how many of them it has."""
+    last = lanes[used - 1, table]
+    return _AS_STORED if last == used - 1 else _REPEATED if last == 0 else _SHUFFLED
+
+
+@helper
 def _write_nest(
     code: Code, at: int, out: int, axes: Ints, count: int, vector: _Lanes, lanes: Ints, in_block: Ints, offsets: Ints
 ) -> int:
@@ -176,6 +196,10 @@ def _write_nest(
     out_lanes = lanes[vector.used - 1, out] + 1
     folds = 0 if out_lanes == vector.used else vector.used // out_lanes
     code[at + _FOLDS] = _ALL_LANES if out_lanes == 1 and folds else folds
+    code[at + _X_FORM], code[at + _Y_FORM] = _form(lanes, vector.used, x), _form(lanes, vector.used, y)
+    # Unused lanes must be kept out of the sums only if they are added up, or if some terms do use them.
+    ragged_terms = vector.in_tail < vector.used and axes[vector.first, out] == 0
+    code[at + _RAGGED] = ragged_terms or (code[at + _FOLDS] == _ALL_LANES and vector.used < LANES)
     end = at + _HEADER
     for i in range((LANES + 2) * LANES):
         code[end + i] = 0
@@ -237,6 +261,30 @@ def _word(code: Code, at: int) -> int:
 
 
 @inlined
+def _in_lanes(values: Floats, at: int, form: int, pattern: Any) -> Any:
+    if form == _AS_STORED:
+        return load(values, at)
+    return splat(values[unsigned(at)]) if form == _REPEATED else shuffle(load(values, at), pattern)
+
+
+@inlined
+def _four_in_lanes(values: Floats, rows: tuple[int, int, int, int], at: int, form: int, pattern: Any) -> Any:
+    """As `_in_lanes` for four rows, with one test of the form."""
+    a, b, c, d = rows[0] + at, rows[1] + at, rows[2] + at, rows[3] + at
+    if form == _REPEATED:
+        return (
+            splat(values[unsigned(a)]),
+            splat(values[unsigned(b)]),
+            splat(values[unsigned(c)]),
+            splat(values[unsigned(d)]),
+        )
+    p, q, r, s = load(values, a), load(values, b), load(values, c), load(values, d)
+    if form == _AS_STORED:
+        return p, q, r, s
+    return shuffle(p, pattern), shuffle(q, pattern), shuffle(r, pattern), shuffle(s, pattern)
+
+
+@inlined
 def _write_row(
     values: Floats, code: Code, nest: int, row: int, out: int, total: Any, more: bool, semiring: Semiring
 ) -> None:
@@ -250,7 +298,14 @@ def _write_row(
         for fold in range(1, folds):
             total = add(total, shuffle(lanes, load_pattern(code, patterns + fold * LANES)), semiring)
     out += _word(code, row + 3)
-    store(values, out, _word(code, row + 2), add(total, load(values, out), semiring) if more else total)
+    total, used = add(total, load(values, out), semiring) if more else total, _word(code, row + 2)
+    # On some processors a store of several lanes is slow, unless it is known to be of all or of one.
+    if used == LANES:
+        store(values, out, LANES, total)
+    elif used == 1:
+        values[unsigned(out)] = first_lane(total)
+    else:
+        store(values, out, used, total)
 
 
 @helper
@@ -267,6 +322,7 @@ def run_block(values: Floats, code: Code, nest: int, addresses: Addresses, block
     x_row, y_row, out_row = _block_offsets(code, outer, row_axes, row_block)
     x_term, y_term, _ = _block_offsets(code, outer + 4 * row_axes, _word(code, nest + _TERM_AXES), term_block)
     x, y, out = x + x_row + x_term, y + y_row + y_term, out + out_row
+    x_form, y_form, ragged = _word(code, nest + _X_FORM), _word(code, nest + _Y_FORM), code[nest + _RAGGED]
     zero = splat(0.0 if semiring is WEIGHTS else -math.inf)
 
     # Four rows at a time, since a sum must wait four cycles for its last addition.
@@ -280,16 +336,17 @@ def run_block(values: Floats, code: Code, nest: int, addresses: Addresses, block
         term = terms
         while term < outer:
             i, j, used = _word(code, term), _word(code, term + 1), _word(code, term + 2)
-            a0 = a1 = a2 = a3 = shuffle(load(values, x0 + i), x_lanes)
-            if not shared:
-                a1 = shuffle(load(values, x1 + i), x_lanes)
-                a2 = shuffle(load(values, x2 + i), x_lanes)
-                a3 = shuffle(load(values, x3 + i), x_lanes)
-            sum0 = blend(used, fused_multiply_add(sum0, a0, shuffle(load(values, y0 + j), y_lanes), semiring), sum0)
-            sum1 = blend(used, fused_multiply_add(sum1, a1, shuffle(load(values, y1 + j), y_lanes), semiring), sum1)
-            sum2 = blend(used, fused_multiply_add(sum2, a2, shuffle(load(values, y2 + j), y_lanes), semiring), sum2)
-            sum3 = blend(used, fused_multiply_add(sum3, a3, shuffle(load(values, y3 + j), y_lanes), semiring), sum3)
-            term += 3
+            if shared:
+                a0 = a1 = a2 = a3 = _in_lanes(values, x0 + i, x_form, x_lanes)
+            else:
+                a0, a1, a2, a3 = _four_in_lanes(values, (x0, x1, x2, x3), i, x_form, x_lanes)
+            b0, b1, b2, b3 = _four_in_lanes(values, (y0, y1, y2, y3), j, y_form, y_lanes)
+            new0, new1 = fused_multiply_add(sum0, a0, b0, semiring), fused_multiply_add(sum1, a1, b1, semiring)
+            new2, new3 = fused_multiply_add(sum2, a2, b2, semiring), fused_multiply_add(sum3, a3, b3, semiring)
+            if ragged and used < LANES:
+                new0, new1 = blend(used, new0, sum0), blend(used, new1, sum1)
+                new2, new3 = blend(used, new2, sum2), blend(used, new3, sum3)
+            sum0, sum1, sum2, sum3, term = new0, new1, new2, new3, term + 3
         _write_row(values, code, nest, row, out, sum0, more, semiring)
         _write_row(values, code, nest, row + 4, out, sum1, more, semiring)
         _write_row(values, code, nest, row + 8, out, sum2, more, semiring)
@@ -301,8 +358,8 @@ def run_block(values: Floats, code: Code, nest: int, addresses: Addresses, block
         sum0 = zero
         term = terms
         while term < outer:
-            a0 = shuffle(load(values, x0 + _word(code, term)), x_lanes)
-            b0 = shuffle(load(values, y0 + _word(code, term + 1)), y_lanes)
+            a0 = _in_lanes(values, x0 + _word(code, term), x_form, x_lanes)
+            b0 = _in_lanes(values, y0 + _word(code, term + 1), y_form, y_lanes)
             sum0 = blend(_word(code, term + 2), fused_multiply_add(sum0, a0, b0, semiring), sum0)
             term += 3
         _write_row(values, code, nest, row, out, sum0, more, semiring)

@@ -21,7 +21,7 @@ from sepset.planning.tree import Tree
 from sepset.runtime.jit import kernel, unsigned
 
 # In dense multiply-adds.
-LISTED_TERM_COST = 7.0
+LISTED_TERM_COST = 4.0
 DENSE_STEP_COST = 200.0
 
 _REACH, _SUPPORT, _LIST = range(3)

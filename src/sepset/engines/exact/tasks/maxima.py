@@ -25,11 +25,13 @@ from sepset.engines.exact.program.program import Program
 from sepset.errors import TooExpensive
 from sepset.model.arrays import Ints
 from sepset.model.evidence import NO_EVIDENCE, Evidence
-from sepset.planning.search import COST_PER_SECOND, first_order, search
+from sepset.planning.search import COST_PER_SECOND, first_order, improve, search
 
 # A model with up to this many entries in a first order gets one plan for all evidence.
 _GENERAL_ENTRIES = 3e8
-_SEARCH_RUNS, _SEARCH_SECONDS = {"quick": 0, "auto": 20, "thorough": 500}, {"quick": 0, "auto": 0.2, "thorough": 1}
+# The first question waits for the search, so only a plan that is slow in any case gets a longer one.
+_DEAR, _DEAR_RUNS = 5e7, 20
+_SEARCH_RUNS, _SEARCH_SECONDS = {"quick": 0, "auto": 1, "thorough": 500}, {"quick": 0, "auto": 0.2, "thorough": 1}
 
 
 def most_probable(
@@ -84,6 +86,8 @@ def _plan_general(builder: ProblemBuilder, options: Options) -> Executor | None:
         problem, strategy = sums_first(simpler, strategy)
         first = first_order(problem.graph, strategy)
         tree = search(problem.graph, strategy, first) if first.entries <= _GENERAL_ENTRIES else None
+        if tree is not None and options.effort == "auto" and tree.cost > _DEAR:
+            tree = improve(problem.graph, tree, strategy._replace(share=_DEAR_RUNS))
         if tree is not None and 8 * tree.sizes.sum() <= min(options.limits.memory, MOST_KEPT_BYTES):
             general = _maximiser(Planned(problem, tree, strategy), builder.first_state[:-1], options.limits, True)
             return None if general.slicing.variables else general
