@@ -36,6 +36,7 @@ BENCHMARKS = {
     "anytime": maxima.anytime,
     "marginal-map": maxima.marginal_map,
     "loopy": approximate.loopy,
+    "many-states": approximate.many_states,
     "ldpc": approximate.ldpc,
     "errors": approximate.errors,
     "timed-marginals": approximate.timed_marginals,
@@ -48,9 +49,28 @@ BENCHMARKS = {
     "structure": learning.structure,
     "cluster": cluster.two_workers,
     "reading": reading.beside_pyagrum,
+    "cases": reading.beside_pandas,
+    "trees": scale.trees,
     "growth": scale.growth,
     "memory": scale.memory,
     "startup": startup.startup,
+}
+# The models on which the ratios are least, or an empty list for all that the benchmark has.
+QUICK = {
+    "prepared": ["alarm", "diabetes", "insurance", "munin3", "pathfinder"],
+    "cold": ["alarm", "insurance"],
+    "log-z": ["ObjectDetection_27", "Promedus_11"],
+    "mpe": ["alarm", "munin1", "pigs"],
+    "cut": [],
+    "many-states": [],
+    "ldpc": [],
+    "hmm": [],
+    "tagging": [],
+    "layer": [],
+    "em": ["insurance"],
+    "structure": ["insurance"],
+    "cases": ["alarm"],
+    "trees": [],
 }
 
 if __name__ == "__main__":
@@ -60,6 +80,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("benchmarks", nargs="*", help="by default, all")
     parser.add_argument("--models", nargs="+", default=[], help="only these networks, models or families")
+    parser.add_argument("--quick", action="store_true", help="the closest contests, in under ten minutes")
     parser.add_argument("--chart", metavar="FILE.svg", help="draw the ratios")
     options = parser.parse_args()
     if unknown := set(options.benchmarks) - set(BENCHMARKS):
@@ -67,6 +88,7 @@ if __name__ == "__main__":
     if not DATA.is_dir():
         parser.error(f"the public data is not in {DATA}; set SEPSET_DATA")
     subprocess.run([sys.executable, "-m", "sepset", "compile"], check=True)
-    ratios = {name: BENCHMARKS[name](options.models) for name in options.benchmarks or BENCHMARKS}
+    models = QUICK if options.quick else dict.fromkeys(BENCHMARKS, options.models)
+    ratios = {name: BENCHMARKS[name](options.models or models.get(name, [])) for name in options.benchmarks or models}
     if options.chart:
         chart.draw(ratios, options.chart)

@@ -12,6 +12,7 @@ import numpy as np
 
 import sepset
 from benchmarks import competition
+from benchmarks.grids import numpy_grid
 from benchmarks.measure import DATA, Table, cell, duration, fastest, isolated, ratio, timed, times
 
 FIFTY_ROUNDS = sepset.LoopyBP(damping=0.5, tol=0, max_iter=50)
@@ -62,6 +63,32 @@ def loopy(chosen):
         table.row(f"{side} x {side} x {states}", gain, cell(ours), cell(peer), times(gain), *built)
     large = isolated(ours_grid, 1000, 2, 1)
     print(f"\n1,000 x 1,000 x 2 takes {cell(large)}, in a process of {cell(large, 'memory')}.")
+    return table.close()
+
+
+def wide_grid(states, kind, library, rounds=20):
+    unaries, random = images(128, states)
+    apart = np.abs(np.subtract.outer(np.arange(states), np.arange(states)))
+    pairwise = {"random": random, "Potts": np.eye(states), "truncated linear": -0.4 * np.minimum(apart, 4)}[kind]
+    method = sepset.LoopyBP(damping=0.5, tol=0, max_iter=rounds)
+    work = {
+        "sepset": lambda: (
+            sepset.infer(sepset.FactorGraph.grid(unaries[0], pairwise), {}, method).marginals().to_numpy()
+        ),
+        "NumPy": lambda: numpy_grid(unaries[0], pairwise, rounds),
+    }[library]
+    answer, time = fastest(work, 3)
+    return {"answers": [answer], "time": time}
+
+
+def many_states(chosen):
+    """20 rounds on a 128 x 128 grid with many states, from arrays to marginals, beside NumPy."""
+    table = Table("Propagation with many states", "states and table", "sepset", "NumPy", "ratio")
+    for states in (32, 64):
+        for kind in ("random", "Potts", "truncated linear"):
+            ours, peer = (isolated(wide_grid, states, kind, library) for library in ("sepset", "NumPy"))
+            gain = ratio(ours, peer)
+            table.row(f"{states}, {kind}", gain, cell(ours), cell(peer), times(gain))
     return table.close()
 
 

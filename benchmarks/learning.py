@@ -1,15 +1,18 @@
-"""EM and structure learning, beside pyAgrum and pgmpy."""
+"""EM and structure learning, beside pyAgrum."""
 
+import tempfile
 from itertools import combinations
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
 import sepset
 from benchmarks import networks
-from benchmarks.measure import Table, best_of, cell, fastest, isolated, timed, times
+from benchmarks.measure import Table, best_of, cell, fastest, isolated, ratio, timed, times
 
 NETWORKS = ("alarm", "insurance", "hepar2")
+EM_ROWS = 1000
 
 
 def sampled(name, n_rows, missing=0.0):
@@ -19,72 +22,73 @@ def sampled(name, n_rows, missing=0.0):
     return net, frame.mask(np.random.default_rng(0).random(frame.shape) < missing)
 
 
+def tables_of(net, like):
+    return [net.cpt(name).table for name in like.variables]
+
+
 def ours_em(name):
-    net, frame = sampled(name, 5000, 0.2)
+    net, frame = sampled(name, EM_ROWS, 0.2)
     sepset.fit(frame, net, max_iter=1, tol=0)
-    found, time = fastest(lambda: sepset.fit(frame, net, max_iter=3, tol=0))
-    return {"time": time, "fit": sepset.score_samples(found.model, frame).mean()}
+    found, time = fastest(lambda: sepset.fit(frame, net, prior=1, max_iter=3, tol=0))
+    return {"time": time, "answers": tables_of(found.model, net)}
 
 
-def pyagrum_em(name):
+def pyagrum_em(name, threads):
     import pyagrum
 
-    net, frame = sampled(name, 5000, 0.2)
+    net, frame = sampled(name, EM_ROWS, 0.2)
     template = sepset.to_pyagrum(net)
 
     def learn():
         learner = pyagrum.BNLearner(frame.fillna("?"), template, ["?"])
+        learner.setNumberOfThreads(threads)
         learner.useSmoothingPrior(1)
-        learner.useEMWithDiffCriterion(1e-12)
+        learner.useEMWithDiffCriterion(1e-12, 0)
         learner.EMsetMaxIter(3)
-        return learner.learnParameters(template.dag())
+        return learner.learnParameters(template)
 
     found, time = timed(learn)
-    return {"time": time, "fit": sepset.score_samples(sepset.from_pyagrum(found), frame).mean()}
+    return {"time": time, "answers": tables_of(sepset.from_pyagrum(found), net)}
 
 
 def em(chosen):
-    """Three rounds of EM on 5,000 rows with a fifth of the cells missing."""
-    table = Table("EM", "network", "sepset", "log-likelihood a row", "pyAgrum", "log-likelihood a row", "ratio")
+    """Three rounds of EM from the true tables, on 1,000 rows with a fifth of the cells missing."""
+    table = Table("EM", "network", "sepset", "pyAgrum", "ratio")
     for name in chosen or NETWORKS:
-        ours, peer = isolated(ours_em, name), isolated(pyagrum_em, name, limit=300)
-        gain = peer["time"] / ours["time"] if "time" in peer else None
-        table.row(
-            name,
-            gain,
-            *(text for each in (ours, peer) for text in (cell(each), f"{each.get('fit', np.nan):.3f}")),
-            times(gain),
-        )
+        ours = isolated(ours_em, name)
+        peer = best_of([isolated(pyagrum_em, name, threads, limit=300) for threads in (1, 2)])
+        gain = ratio(ours, peer)
+        table.row(name, gain, cell(ours), cell(peer), times(gain))
     return table.close()
 
 
-def learned(name, library, threads=2):
-    net, frame = sampled(name, 100_000)
-    if library == "sepset":
-        sepset.learn_structure(frame[:100])
-        edges, time = fastest(lambda: list(sepset.learn_structure(frame).edges), 2)
-    elif library == "pyAgrum":
-        import pyagrum
+def ours_structure(net, frame):
+    sepset.learn_structure(frame[:100])
+    return fastest(lambda: list(sepset.learn_structure(frame).edges), 3)
 
-        def learn():
-            learner = pyagrum.BNLearner(frame)
-            learner.setNumberOfThreads(threads)
-            learner.useScoreBIC().useNoPrior().useGreedyHillClimbing()
-            return [(learner.nameFromId(a), learner.nameFromId(b)) for a, b in learner.learnDAG().arcs()]
 
-        edges, time = timed(learn)
-    else:
-        from pgmpy.estimators import HillClimbSearch
+def pyagrum_structure(net, frame):
+    """Its fastest route: from a file that is already written, with the states known or not, on one or two threads."""
+    import pyagrum
 
-        search = HillClimbSearch(frame.astype("category"))
-        edges, time = timed(lambda: list(search.estimate("bic-d", show_progress=False).edges()))
-    graph = nx.empty_graph(net.variables, nx.DiGraph)
+    def learn(path, known, threads):
+        learner = pyagrum.BNLearner(str(path), *known)
+        learner.setNumberOfThreads(threads)
+        learner.useScoreBIC().useNoPrior().useGreedyHillClimbing()
+        return [(learner.nameFromId(a), learner.nameFromId(b)) for a, b in learner.learnDAG().arcs()]
+
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "rows.csv"), index=False)
+        routes = [(path, known, threads) for known in ([], [sepset.to_pyagrum(net)]) for threads in (1, 2)]
+        return min((fastest(lambda route=route: learn(*route), 3, 0.5) for route in routes), key=lambda run: run[1])
+
+
+def learned(name, n_rows, learner):
+    net, frame = sampled(name, n_rows)
+    edges, time = learner(net, frame)
+    graph, truth = nx.empty_graph(net.variables, nx.DiGraph), net.to_networkx()
     graph.add_edges_from(edges)
-    return {
-        "time": time,
-        "score": bic(frame, graph) - bic(frame, net.to_networkx()),
-        "distance": distance(graph, net.to_networkx()),
-    }
+    return {"time": time, "score": bic(frame, graph) - bic(frame, truth), "distance": distance(graph, truth)}
 
 
 def bic(frame, graph):
@@ -119,14 +123,15 @@ def distance(graph, truth):
 
 
 def structure(chosen):
-    """Hill climbing with BIC on 100,000 rows. Scores are less the true graph's."""
-    table = Table("Structure learning", "network", "library", "time", "score", "distance", "ratio")
+    """Learning a graph by BIC, beside pyAgrum's hill climbing. Scores are less the true graph's."""
+    figures = "score", "distance"
+    table = Table("Structure learning", "network, rows", "sepset", *figures, "pyAgrum", *figures, "ratio")
     for name in chosen or NETWORKS:
-        results = {"sepset": isolated(learned, name, "sepset")}
-        results["pyAgrum"] = best_of([isolated(learned, name, "pyAgrum", threads, limit=120) for threads in (1, 2)])
-        results["pgmpy"] = isolated(learned, name, "pgmpy", limit=150)
-        for library, found in results.items():
-            gain = found["time"] / results["sepset"]["time"] if "time" in found and library != "sepset" else None
-            figures = (f"{found['score']:,.0f}", str(found["distance"])) if "time" in found else ("", "")
-            table.row(name, gain if library == "pyAgrum" else None, library, cell(found), *figures, times(gain))
+        for n_rows in (2000, 50_000):
+            ours, peer = (
+                isolated(learned, name, n_rows, each, limit=200) for each in (ours_structure, pyagrum_structure)
+            )
+            cells = [text for r in (ours, peer) for text in (cell(r), f"{r['score']:,.0f}", str(r["distance"]))]
+            gain = peer["time"] / ours["time"] if ours["score"] >= peer["score"] - 1e-6 else None
+            table.row(f"{name}, {n_rows:,}", gain, *cells, times(gain) or "a lower score")
     return table.close()

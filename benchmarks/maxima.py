@@ -94,8 +94,8 @@ def toulbar2_exact(name, cases):
 
 def exact(chosen):
     """Exact MPE with new evidence each call, beside pyAgrum and toulbar2."""
-    table = Table("Exact MPE", "network", "first call", "sepset", "pyAgrum", "ratio", "toulbar2", "ratio")
-    gains = {"pyAgrum": [], "toulbar2": []}
+    table = Table("Exact MPE", "network", "first call", "prepared", "pyAgrum", "ratio", "toulbar2", "ratio")
+    gains = {"pyAgrum": [], "toulbar2": [], "toulbar2, as a first call,": []}
     for name in networks.names(chosen):
         cases = cases_for(name)
         ours, agrum = isolated(ours_exact, name, cases), isolated(pyagrum_exact, name, cases, 1, limit=20)
@@ -103,13 +103,14 @@ def exact(chosen):
             agrum = best_of([agrum, isolated(pyagrum_exact, name, cases, 2, limit=20)])
         peers = agrum, isolated(toulbar2_exact, name, cases, limit=20)
         found = [agrum["time"] / ours["time"] if "time" in agrum else None, ratio(ours, peers[1], 1e-4)]
-        for listed, gain in zip(gains.values(), found, strict=True):
+        first = found[1] and peers[1]["time"] / ours["prepare"]
+        for listed, gain in zip(gains.values(), [*found, first], strict=True):
             listed += [gain] if gain else []
         cells = [text for peer, gain in zip(peers, found, strict=True) for text in (cell(peer), times(gain))]
         table.row(name, min(filter(None, found), default=None), cell(ours, "prepare"), cell(ours), *cells)
     print(
         "\n"
-        + "; ".join(f"{times(np.exp(np.log(g).mean()))} {peer}" for peer, g in gains.items())
+        + "; ".join(f"{times(np.exp(np.log(g).mean()))} {peer}" for peer, g in gains.items() if g)
         + " in geometric mean."
     )
     return table.close()

@@ -9,6 +9,7 @@ from benchmarks.measure import DATA, Table, duration, fastest, timed, times
 from examples.parts_of_speech import features, read_conllu
 
 ROUNDS = 5  # of Baum-Welch
+TRAINING_ROUNDS = 50
 
 
 def hmm_pair(k, rng, gaussian=False):
@@ -68,7 +69,7 @@ def hmm(chosen):
 
 
 def tagging(chosen):
-    """Part-of-speech tagging on EWT, beside sklearn-crfsuite."""
+    """Part-of-speech tagging on EWT, beside sklearn-crfsuite, for the same number of rounds."""
     import sklearn_crfsuite
 
     (X, y), (test, truth) = (
@@ -76,26 +77,30 @@ def tagging(chosen):
     )
     X, test = ([features(words) for words in part] for part in (X, test))
     sepset.CRF().fit(X[:50], y[:50]).predict(X[:1])
-    table = Table("CRF tagging", "work", "sepset", "sklearn-crfsuite", "ratio")
-    for c1, c2 in ((0, 0.1), (0.1, 0.1)):
-        peer, peer_time = timed(lambda c=(c1, c2): sklearn_crfsuite.CRF(c1=c[0], c2=c[1], max_iterations=100).fit(X, y))
-        goal = peer.training_log_.last_iteration["loss"]
-        ours, whole = timed(lambda c=(c1, c2): sepset.CRF(*c).fit(X, y))
-        rounds = next(i for i, value in enumerate(ours.history_) if value <= goal)
-        time = timed(lambda c=(c1, c2, rounds): sepset.CRF(*c).fit(X, y))[1]
-        for name, mine, theirs in (
-            (f"c1={c1}, c2={c2}: 100 rounds", whole, peer_time),
-            (f"to the peer's objective, in {rounds} rounds", time, peer_time),
-            (
-                f"tagging {sum(map(len, test)):,} words",
-                *(fastest(lambda t=t: t.predict(test))[1] for t in (ours, peer)),
-            ),
-        ):
-            table.ratios[f"{name} {c1}"] = theirs / mine
-            table.row(name, None, duration(mine), duration(theirs), times(theirs / mine))
-        table.row("objective", None, f"{ours.objective_:,.1f}", f"{goal:,.1f}", "")
-        right = (np.mean(np.concatenate(each.predict(test)) == np.concatenate(truth)) for each in (ours, peer))
-        table.row("accuracy", None, *(f"{share:.2%}" for share in right), "")
+    tasks = "training", "a corpus", "one sentence a call"
+    table = Table(
+        "CRF tagging", "labels, c1", *(name for task in tasks for name in (task, "ratio")), "accuracy", "theirs"
+    )
+    for kept, c1 in ((None, 0), (None, 0.1), ({"NOUN", "VERB", "ADJ", "PUNCT"}, 0.1)):
+        tags, right = (
+            [[tag if not kept or tag in kept else "X" for tag in row] for row in part] for part in (y, truth)
+        )
+        ours = sepset.CRF(c1, 0.1, TRAINING_ROUNDS, tol=0)
+        peer = sklearn_crfsuite.CRF(c1=c1, c2=0.1, max_iterations=TRAINING_ROUNDS)
+        taken = [
+            [timed(lambda each=each, tags=tags: each.fit(X, tags))[1] for each in (ours, peer)],
+            [fastest(lambda each=each: each.predict(test))[1] for each in (ours, peer)],
+            [
+                fastest(lambda f=one: [f(words) for words in test])[1]
+                for one in (lambda words, ours=ours: ours.predict([words]), peer.predict_single)
+            ],
+        ]
+        assert ours.objective_ <= peer.training_log_.last_iteration["loss"]
+        name = f"{len(ours.classes_)}, {c1}"
+        table.ratios |= {f"{task} with {name}": theirs / mine for task, (mine, theirs) in zip(tasks, taken)}
+        shares = (np.mean(np.concatenate(each.predict(test)) == np.concatenate(right)) for each in (ours, peer))
+        cells = [text for mine, theirs in taken for text in (duration(mine), times(theirs / mine))]
+        table.row(name, None, *cells, *(f"{share:.1%}" for share in shares))
     return table.close()
 
 

@@ -10,8 +10,10 @@ import scipy.sparse
 from hypothesis import given
 
 import sepset
+from benchmarks.grids import numpy_grid
 from sepset import ConvergenceWarning, Factor, FactorGraph, InputError, LoopyBP, MeanField, infer
-from sepset.engines.propagation.graph import CHECK, POTTS, RULE
+from sepset.engines.propagation.graph import BANDED, CHECK, POTTS, RULE, WIDE
+from sepset.methods import exact
 from sepset.methods.engines import message_graph
 from sepset.methods.loopy_bp import SCHEDULES
 from tests.data import DATA, needs_data
@@ -42,6 +44,66 @@ def test_a_tree_is_exact_in_two_passes(seed):
     check_maxima(model, evidence, rng, method, k=1, marginal=False)
     if posterior := check_estimate(model, evidence, method):
         assert (posterior.info.exact, posterior.info.iterations, posterior.most_probable().optimal) == (True, 2, True)
+
+
+@given(seeds)
+def test_exact_answers_a_large_forest_by_the_same_passes(seed):
+    rng = np.random.default_rng(seed)
+    model = random_tree(rng) if seed % 3 else random_case(seed)[0]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exact, "_LARGE", 0)
+        check_sums(model, random_evidence(rng, model), rng)
+
+
+def test_a_large_tree_agrees_with_elimination():
+    rng, children = np.random.default_rng(0), np.arange(1, 120_000)
+    edges = np.stack((rng.integers(children), children), 1)
+    tree = FactorGraph.pairwise(rng.normal(size=(120_000, 2)), edges, rng.normal(size=(2, 2)))
+    ours, planned = (
+        infer(tree, {np.int32(5): 1, "119999": 0}, sepset.Exact(order=order)) for order in (None, "min-fill")
+    )
+    np.testing.assert_allclose(ours.marginals().to_numpy(), planned.marginals().to_numpy(), atol=1e-10)
+    assert ours.log_z == pytest.approx(planned.log_z) and ours.info.exact
+    assert ours.marginal(np.float32(5))[1] == ours.marginal(119_999.0)[0] == 1
+    for name in (120_000, -1, 0.5, math.inf):
+        with pytest.raises(InputError):
+            ours.marginal(name)
+
+
+def wide_table(rng, kind, rows, columns):
+    """Logarithms, and the rule that passes them if there are many states."""
+    apart = np.abs(np.subtract.outer(np.arange(rows), np.arange(columns)))
+    if kind == "random":
+        return rng.normal(size=apart.shape), WIDE
+    return np.where(
+        apart <= (0 if kind == "Potts" else 3), rng.normal(size=apart.shape) if kind == "band" else 1.0, -0.5
+    ), BANDED
+
+
+@given(seeds)
+def test_wide_messages_are_exact_on_a_chain(seed):
+    rng = np.random.default_rng(seed)
+    cards = [k := int(rng.integers(6, 31)), k, int(rng.integers(1, 9))]
+    tables = [wide_table(rng, ("random", "Potts", "band")[seed % 3], *cards[i : i + 2])[0] for i in (0, 1)]
+    tables = [
+        np.exp(table * rng.choice([1, 150])) * (rng.random(table.shape) >= rng.choice([0, 0.3])) for table in tables
+    ]
+    model = FactorGraph([Factor([0], rng.random(k)), Factor([0, 1], tables[0]), Factor([1, 2], tables[1])])
+    evidence = random_evidence(rng, model)
+    check_sums(model, evidence, rng, LoopyBP())
+    check_maxima(model, evidence, rng, LoopyBP(), k=1, marginal=False)
+
+
+@quietly
+@pytest.mark.parametrize("states", [33, 64])
+@pytest.mark.parametrize("kind", ["random", "Potts", "band"])
+def test_wide_messages_on_loops_are_matrix_products(kind, states):
+    rng = np.random.default_rng(states)
+    unary, (pairwise, rule) = rng.normal(size=(3, 4, states)), wide_table(rng, kind, states, states)
+    grid = FactorGraph.grid(unary, pairwise)
+    assert set(message_graph(grid.data).topology.links[:, RULE]) == {rule}
+    found = infer(grid, method=LoopyBP(damping=0.5, tol=0, max_iter=4)).marginals().to_numpy()
+    np.testing.assert_allclose(found, numpy_grid(unary, pairwise, 4), rtol=1e-10)
 
 
 @given(seeds)
@@ -209,6 +271,29 @@ def test_decoding_corrects_a_flip_and_fills_erasures():
     ):
         with pytest.raises(InputError, match=fault):
             sepset.decode_ldpc(checks, llr)
+
+
+def decoded_by_hand(checks, llr, max_iter):
+    """Layered sum-product by the tanh rule: the bits, and the rounds taken."""
+    total, messages = llr.copy(), np.zeros(checks.shape)
+    for done in range(max_iter + 1):
+        if done == max_iter or not (checks @ (total < 0) % 2).any():
+            return (total < 0).tolist(), done
+        for row, sent in zip(checks, messages):
+            bits = row.nonzero()[0]
+            others = total[bits] - sent[bits]
+            sent[bits] = [2 * np.arctanh(np.tanh(np.delete(others, i) / 2).prod()) for i in range(len(bits))]
+            total[bits] = others + sent[bits]
+
+
+@given(seeds)
+def test_each_frame_is_decoded_as_if_alone(seed):
+    rng = np.random.default_rng(seed)
+    checks = rng.permuted(np.arange(12) < rng.integers(3, 7, (5, 1)), axis=1).astype(int)
+    llr = rng.normal(0.7, 1, (rng.integers(1, 20), 12))
+    found = sepset.decode_ldpc(checks, llr, 3, threads=1 + seed % 2)
+    assert list(zip(found.bits.tolist(), found.iterations)) == [decoded_by_hand(checks, frame, 3) for frame in llr]
+    assert found.converged.tolist() == [not (checks @ bits % 2).any() for bits in found.bits]
 
 
 @needs_data
