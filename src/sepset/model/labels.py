@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -93,12 +92,8 @@ class _Positions(Mapping[Label, int]):
         self._numbers = numbers
 
     def __getitem__(self, key: Any) -> int:
-        if (
-            isinstance(key, int | float | np.integer | np.floating)
-            and abs(key) < math.inf
-            and key % 1 == 0
-            and int(key) in self._numbers
-        ):
+        whole = isinstance(key, int | np.integer) or (isinstance(key, float | np.floating) and float(key).is_integer())
+        if whole and int(key) in self._numbers:
             return self._numbers.index(int(key))
         raise KeyError(key)
 

@@ -154,7 +154,7 @@ class CRF(Tagger):
             weights, self.history_, self.converged_ = minimise(objective, sizes**0.75 + 20 * c2 + 1, c1, rounds, tol)
         self._index, self._field, self._weights = index, field, weights
         self.classes_ = label_array(labels)
-        vars(self).pop("_sentences", None)
+        self.__dict__.pop("_sentences", None)
         self.n_iter_ = len(self.history_) - 1
         self.objective_ = self.history_[-1]
         return self
