@@ -11,17 +11,27 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
 import sepset
 from sepset import CPT, Anytime, BayesNet, Exact, Factor, FactorGraph, GraphCut, InputError, impute, infer
+from sepset.engines.bounds import relaxation
+from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.engines.cuts import maxflow
 from sepset.engines.exact.cpu import lowering
+from sepset.engines.exact.limits import Limits
+from sepset.engines.exact.problem.reduced import reduced_model
 from sepset.engines.exact.program import planner
 from sepset.engines.exact.tasks import maxima
+from sepset.engines.scoring import log_score
 from sepset.engines.search.anytime import Search
+from sepset.engines.search.branching import BranchAndBound
+from sepset.engines.search.pruning import best_above
+from sepset.engines.search.shifting import Shifted
+from sepset.methods.engines import plan_cache
+from sepset.model.evidence import NO_EVIDENCE
 from tests.data import answers, needs_data, network
 from tests.harness import (
     Enumeration,
@@ -235,8 +245,66 @@ def rounds(count):
     return mock.patch.object(Search, "_used", side_effect=(i / count for i in range(10**6)))
 
 
+def never_proving():
+    return mock.patch.object(Search, "_prove", return_value=None)
+
+
 @pytest.mark.kernels
-@given(seeds, st.sampled_from([1e-6, 1e-3]))
+@given(seeds, st.sampled_from([1, 2**20]), st.booleans())
+def test_branch_and_bound_finds_the_best_above_any_floor(seed, memory, pruning):
+    model, _, rng = (
+        random_case(seed) if seed % 2 else (random_grid(3, 3, 3, seed, 2.0), {}, np.random.default_rng(seed))
+    )
+    best = Enumeration(model, {}).logs.max()
+    builder, limits = plan_cache(model.data).builder, Limits(2**20, math.inf)
+    if (reduced := reduced_model(builder, NO_EVIDENCE, builder.everything, limits)) is None or not len(reduced.logs.at):
+        return
+    shifted = Shifted(reduced.logs)
+    shifted.sweep()
+    for floor in max(best, -1e5) + np.array([1e-6, -1e-6, -rng.exponential(5)]):
+        # Even tiny models are split, and the cache may have one slot.
+        with (
+            mock.patch.object(relaxation, "BYTES_AN_ENTRY", 2**20),
+            mock.patch("sepset.engines.search.pruning._NARROW", 0),
+        ):
+            search = BranchAndBound(MiniBuckets(reduced, 2**20, 1), memory)
+            found = (
+                best_above(shifted, floor, limits, lambda: True) if pruning else search.best_above(floor, lambda: True)
+            )
+        assert found is None if best < floor else log_score(reduced.logs, found) == pytest.approx(best, abs=1e-7)
+
+
+@given(seeds)
+def test_the_search_proves_what_it_finds(seed):
+    model, evidence, rng = random_case(seed)
+    with never_exact(), rounds(500):
+        check_maxima(model, evidence, rng, Anytime(1, threads=1), k=1, marginal=False)
+    if Enumeration(model, evidence).log_z > -math.inf:
+        with never_exact(), rounds(500):
+            assert infer(model, evidence, Anytime(1, threads=1)).most_probable().optimal
+
+
+@pytest.mark.parametrize("variables", [None, [0]])
+def test_the_search_proves_that_five_pigeons_have_no_four_holes(variables):
+    with np.errstate(divide="ignore"):
+        pigeons = FactorGraph.pairwise(
+            np.zeros((5, 4)), [(a, b) for a in range(5) for b in range(a)], np.log(1 - np.eye(4))
+        )
+    with never_exact(), rounds(300), pytest.raises(sepset.ImpossibleEvidence):
+        infer(pigeons, {}, Anytime(1, threads=1)).most_probable(variables)
+
+
+@given(seeds)
+def test_the_bound_on_marginal_map_holds_and_is_not_far_off(seed):
+    grid, asked = random_grid(3, 3, 2, seed), [0, 4, 8]
+    with never_exact(), rounds(60), mock.patch.object(Search, "_planning", return_value=0):
+        found = infer(grid, {}, Anytime(1, threads=1)).most_probable(asked)
+    assert -1e-9 <= found.upper_bound - infer(grid).most_probable(asked).log_score <= 3 * math.log(2) / 8 + 1e-9
+
+
+@pytest.mark.kernels
+@given(seeds, st.sampled_from([1e-6, 1e-3, 0.1]))
+@example(20010579, 1e-3)
 def test_the_search_keeps_its_promises(seed, seconds):
     model, evidence, rng = random_case(seed)
     for marginal in (False, True):
@@ -253,7 +321,7 @@ def test_the_search_finds_the_optimum_of_a_spin_glass(variables):
     edges = grid.to_networkx().edges
     couplings = 3 * rng.normal(size=(len(edges), 1, 1)) * (2 * np.eye(2) - 1)
     glass = FactorGraph.pairwise(rng.normal(size=(196, 2)), edges, couplings)
-    with never_exact(), rounds(600):
+    with never_exact(), never_proving(), rounds(600):
         found = infer(glass, {}, Anytime(0.05, threads=1)).most_probable(variables)
     best = infer(glass).most_probable()
     assert infer(glass, found).log_z >= infer(glass, {v: best[v] for v in found}).log_z - 1e-9
@@ -264,7 +332,7 @@ def test_the_search_starts_feasibly_in_spite_of_zeros():
     pairs = [(a, b) for a in range(40) for b in range(a) if (a - b) % 5]
     with np.errstate(divide="ignore"):
         colouring = FactorGraph.pairwise(np.zeros((40, 5)), pairs, np.log(1 - np.eye(5)))
-    with rounds(300):
+    with never_proving(), rounds(300):
         found = infer(colouring, {}, Anytime(1, threads=1)).most_probable()
     assert found.optimal
     assert all(found[a] != found[b] for a, b in pairs)

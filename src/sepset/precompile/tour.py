@@ -12,10 +12,9 @@ import numpy as np
 import sepset
 from sepset.engines.exact.cpu.work_queue import QUEUE_SIZE, assist
 from sepset.engines.exact.problem.reduced import reduced_model
-from sepset.engines.scoring import sum_of_maxima
-from sepset.engines.search import shifting
 from sepset.engines.search.annealing import Annealer
-from sepset.engines.search.field import field_of
+from sepset.engines.search.pruning import best_above
+from sepset.engines.search.shifting import Shifted
 from sepset.methods.engines import plan_cache
 from sepset.methods.exact import EXACT, engine_options
 from sepset.model.evidence import NO_EVIDENCE
@@ -84,16 +83,14 @@ def _search(rng: np.random.Generator) -> None:
     grid = _grid(rng, 2, 3)
     sepset.infer(grid, method=sepset.GraphCut()).most_probable()
     # Which kernels a timed search reaches depends on the clock, so they are called here one by one.
-    builder = plan_cache(grid.data).builder
-    reduced = reduced_model(builder, NO_EVIDENCE, builder.everything, engine_options(EXACT).limits)
+    builder, limits = plan_cache(grid.data).builder, engine_options(EXACT).limits
+    reduced = reduced_model(builder, NO_EVIDENCE, builder.everything, limits)
     assert reduced is not None
-    field, states = field_of(reduced.logs, 1.0), np.zeros(len(builder.cards), np.int64)
-    shifting.shift(field, beliefs := np.zeros(field.first_state[-1]), 1)
-    shifting.margins(field, beliefs)
-    shifting.decode(field, beliefs, states)
-    sum_of_maxima(field.packed)
-    sweep_stages(field.packed.graph, 0, 1)
-    Annealer(field, 1e-4, rng).run(states)
+    shifted = Shifted(reduced.logs)
+    shifted.sweep()
+    best_above(shifted, shifted.bound() - 99, limits, lambda: True)
+    sweep_stages(reduced.logs.graph, 0, 1)
+    Annealer(shifted.field, 1e-4, rng).run(shifted.decoded())
 
 
 def _sequences(rng: np.random.Generator) -> None:

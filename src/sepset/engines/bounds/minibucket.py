@@ -16,7 +16,7 @@ from sepset.engines.bounds.relaxation import Relaxation, clipped_logs
 from sepset.engines.estimate import IMPOSSIBLE, Estimate, proven
 from sepset.engines.exact.executor import Executor
 from sepset.engines.exact.problem.reduced import Reduced
-from sepset.engines.exact.program.program import NO_OUTPUT
+from sepset.engines.exact.program.program import NO_OUTPUT, Program
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.progress import part_of
 
@@ -24,8 +24,11 @@ _LARGEST_SHIFT = 600.0
 
 
 class MiniBuckets(Relaxation):
-    def __init__(self, reduced: Reduced, memory: float, threads: int) -> None:
-        super().__init__(reduced, memory, threads)
+    def __init__(
+        self, reduced: Reduced, memory: float, threads: int, order: Ints | None = None, sharpness: Floats | float = 1.0
+    ) -> None:
+        """A variable's powers are multiplied by its `sharpness`. With a large one, the bound is on its maximum."""
+        super().__init__(reduced, memory, threads, order)
         tree, n = self.executor.program.tree, len(self.n_copies)
         # The copy whose mini-bucket takes each table, and the one that made it; n if none does.
         self.taker: Ints = np.full(len(tree.left), n)
@@ -33,11 +36,14 @@ class MiniBuckets(Relaxation):
             self.taker, np.repeat(np.arange(len(tree.left)), np.diff(tree.scopes.start)), tree.scopes.variables
         )
         self.maker: Ints = np.where(tree.left < 0, n, np.minimum(self.taker[tree.left], self.taker[tree.right]))
-        exponents = np.append(self.n_copies, 1)
+        # A variable in no factor is summed in one step with other parts of the model, so it must keep a power of 1.
+        sharpness = np.where(np.bincount(reduced.logs.graph.variables, minlength=len(reduced.summed)), sharpness, 1)
+        exponents = np.append(self.n_copies * sharpness[self.split.originals], 1)
         powers = exponents[self.taker] / exponents[self.maker]
-        values, logs = self.problem.packed.values, reduced.logs
+        values, logs = self.problem.packed.values.copy(), reduced.logs
         values[: len(logs.values)] *= np.repeat(powers[: len(logs.at)], logs.graph.table_sizes())
-        self.executor = Executor.of(self.executor.program._replace(powers=powers), self.problem)
+        raised = self.problem._replace(packed=self.problem.packed._replace(values=values))
+        self.executor = Executor.of(self.executor.program._replace(powers=powers), raised)
         self.shifts = np.zeros(self.first_state[-1])
 
     def tighten(self, max_iter: int, tol: float, going: Callable[[], bool] | None = None) -> Estimate:
@@ -73,3 +79,9 @@ class MiniBuckets(Relaxation):
     def tables(self) -> tuple[Ints, Floats]:
         """Each node's address, and the log tables under the best shifts. Any later run overwrites them."""
         return self.executor.read(lambda space, _: space.kept_tables(), {}, np.exp(self.shifts), self._threads)
+
+    def maxima(self) -> tuple[float, Ints, Floats]:
+        """With maxima for power sums, and no shifts: the bound, each node's address, and the log tables."""
+        program = Program.maximising(self.executor.program.tree, self.first_state[:-1], summing_first=False)
+        executor = Executor.of(program, self.problem)
+        return executor.read(lambda space, result: (result.log_z, *space.kept_tables()), threads=self._threads)

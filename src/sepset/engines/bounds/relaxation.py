@@ -23,10 +23,11 @@ _LEAST_LOG = -60.0
 class Relaxation:
     """Vectors here have an entry for each state of each copy."""
 
-    def __init__(self, reduced: Reduced, memory: float, threads: int) -> None:
+    def __init__(self, reduced: Reduced, memory: float, threads: int, order: Ints | None = None) -> None:
+        self.order = reduced.ordering[0] if order is None else order
         self.reduced, self._threads, entries = reduced, threads, memory / BYTES_AN_ENTRY
         while True:
-            self.split = split = split_within(reduced.logs.graph, reduced.order, entries)
+            self.split = split = split_within(reduced.logs.graph, self.order, entries)
             n = len(split.originals)
             builder = ProblemBuilder(reduced.logs._replace(graph=split.graph), False, n)
             self.problem: Problem = builder.build(NO_EVIDENCE, builder.everything)

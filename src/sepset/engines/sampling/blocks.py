@@ -34,7 +34,7 @@ class Blocks(NamedTuple):
 
 def choose_blocks(reduced: Reduced, most_entries: float | None = None) -> list[Ints]:
     """Each in its order of elimination. They try to hold every tying factor whole. Some variables may be in none."""
-    logs, order, rng = reduced.logs, reduced.order, np.random.default_rng(0)
+    logs, order, rng = reduced.logs, reduced.ordering[0], np.random.default_rng(0)
     graph = logs.graph
     owners = np.repeat(np.arange(len(logs.at)), np.diff(logs.graph.start))
     spread = np.maximum.reduceat(logs.values, logs.at) - np.minimum.reduceat(logs.values, logs.at)

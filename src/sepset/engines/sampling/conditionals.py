@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.packed import Packed
 from sepset.runtime.jit import helper, inlined, unsigned
@@ -27,6 +28,14 @@ def buckets_of(tables: Packed, variables: Ints, members: Ints, takers: Ints) -> 
     """`takers` gives the bucket of each of the members."""
     start = starts(np.bincount(takers, minlength=len(variables)))
     return Buckets(tables, variables, start, members[np.argsort(takers, kind="stable")])
+
+
+def mini_buckets(bound: MiniBuckets, at: Ints, values: Floats) -> Buckets:
+    """A bucket for each copy, with the tables of one run, over the variables that the copies stand for."""
+    scopes, originals, logs = bound.executor.program.tree.scopes, bound.split.originals, bound.reduced.logs
+    scopes = scopes._replace(cards=logs.graph.cards, variables=originals[scopes.variables])
+    members = np.flatnonzero((bound.taker != bound.maker) & (bound.taker < len(originals)))
+    return buckets_of(Packed(scopes, logs.kinds, at, values), originals, members, bound.taker[members])
 
 
 @inlined

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.engines.estimate import Estimate
-from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
+from sepset.engines.sampling.conditionals import Buckets, draw, mini_buckets
 from sepset.engines.sampling.forward import Forward, States, tally
 from sepset.engines.scoring import entry_of
 from sepset.model.arrays import Floats, Ints
@@ -30,13 +30,9 @@ class Proposal:
     """Draws from tightened mini-buckets (Liu, Fisher and Ihler, 2015). No weight can exceed their bound."""
 
     def __init__(self, bound: MiniBuckets) -> None:
-        self.reduced, tree = bound.reduced, bound.executor.program.tree
-        originals, logs = bound.split.originals, bound.reduced.logs
-        scopes = tree.scopes._replace(cards=logs.graph.cards, variables=originals[tree.scopes.variables])
-        tables = Packed(scopes, logs.kinds, *bound.tables())
-        members = np.flatnonzero((bound.taker != bound.maker) & (bound.taker < len(originals)))
-        self._buckets = buckets_of(tables, originals, members, bound.taker[members])
-        entries = int(logs.graph.cards[originals[bound.taker[members]]].sum())  # that a sample reads
+        self.reduced, self._buckets = bound.reduced, mini_buckets(bound, *bound.tables())
+        cards = self.reduced.logs.graph.cards[self._buckets.variables]
+        entries = int(cards @ np.diff(self._buckets.start))  # that a sample reads
         self.at_once = max(8, _ENTRIES_AT_ONCE // max(1, entries))
 
     def draw(self, count: int, key: int) -> tuple[NDArray[np.int32], Floats, Floats]:

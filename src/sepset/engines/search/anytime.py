@@ -1,4 +1,4 @@
-"""The search itself: a quick start, the exact answer if it fits, and otherwise steady improvement."""
+"""The search itself: a quick start, the exact answer if it fits, and otherwise a proof or steady improvement."""
 
 from __future__ import annotations
 
@@ -6,21 +6,24 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
+from sepset.engines.bounds.minibucket import MiniBuckets
 from sepset.engines.estimate import Best
-from sepset.engines.exact.limits import Options
+from sepset.engines.exact.limits import Limits, Options
 from sepset.engines.exact.plan_cache import PlanCache
 from sepset.engines.exact.problem.reduced import Reduced, reduced_model
 from sepset.engines.exact.tasks.marginals import marginals
 from sepset.engines.exact.tasks.maxima import most_probable
-from sepset.engines.scoring import log_score, sum_of_maxima
+from sepset.engines.scoring import log_score
 from sepset.engines.search.annealing import Annealer
-from sepset.engines.search.clock import Clock
-from sepset.engines.search.field import field_of, spreads
+from sepset.engines.search.clock import Clock, OutOfTime
+from sepset.engines.search.field import field_of, hard_field, spreads
 from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods
-from sepset.engines.search.shifting import decode, margins, shift
+from sepset.engines.search.pruning import best_above, simplified
+from sepset.engines.search.shifting import Shifted
 from sepset.errors import TooExpensive
 from sepset.model.arrays import Ints
 from sepset.model.evidence import Evidence
@@ -32,10 +35,13 @@ from sepset.runtime.progress import report
 from sepset.runtime.threads import each, usable
 
 _PATIENCE = 30
+_TOLERANCE = 1e-10  # relative, within which a bound proves a score
+_GAP_SHARES = (1 / 64, 1 / 32, 1 / 20, 1 / 8, 1 / 4, 1 / 2, 1)
+_SHARPNESS = 8.0  # of the power sums that stand for maxima
 
 
 def proves(bound: float, score: float) -> bool:
-    return score > -math.inf and bound - score <= 1e-10 * (1 + abs(score))
+    return score > -math.inf and bound - score <= _TOLERANCE * (1 + abs(score))
 
 
 class Search:
@@ -60,7 +66,7 @@ class Search:
         return self._used() < until and not (self._failed.is_set() or self._proven())
 
     def _proven(self) -> bool:
-        return proves(self.found.upper_bound, self.found.log_score)
+        return self.found.upper_bound == -math.inf or proves(self.found.upper_bound, self.found.log_score)
 
     def run(self) -> Best:
         asked = self._plans.builder.everything if self._asked is None else np.array(self._asked, np.int64)
@@ -73,7 +79,10 @@ class Search:
         if not self._proven() and not self._solve_exactly():
             # On a model too large for many neighbourhoods, shifting makes better use of the time.
             self._shift(self._used() + 0.06 if self._planning() < 0.05 else 0.8, 1000)
-            self._in_threads(self._explore, self._share_for_maxima() if mixed else 0.985)
+            until = self._share_for_maxima() if mixed else 0.985
+            # The floors of a proof are set from the best score, so that must first be a fair one.
+            self._in_threads(self._explore, min(self._used() + 0.04, until))
+            self._in_threads(self._explore, until, self._prove)
             if mixed:
                 self._search_marginal()
         return self.found
@@ -86,10 +95,9 @@ class Search:
     def _prepare(self, reduced: Reduced) -> None:
         self._reduced, self._logs, self._summed, graph = reduced, reduced.logs, reduced.summed, reduced.logs.graph
         self._slack = float(np.log(graph.cards[self._summed]).sum())  # A sum is at most its count of maxima.
-        spread = spreads(self._logs)[1]
-        # One penalty outweighs any gain. The other is low enough for annealing to pass through zeros.
-        self._hard = field_of(self._logs, 2 * spread.sum() + 1)
-        self._soft = field_of(self._logs, 2 * spread.max() + 1)
+        self._hard, self._shifted = hard_field(self._logs), Shifted(self._logs)
+        # This penalty is low enough for annealing to pass through zeros.
+        self._soft = field_of(self._logs, 2 * spreads(self._logs)[1].max() + 1)
         self._best, self._best_score = np.zeros(len(graph.cards), np.int64), -math.inf
 
     def _offer(self, states: Ints, score: float | None = None, exact: bool = True) -> None:
@@ -111,19 +119,14 @@ class Search:
 
     def _shift(self, until: float, most_rounds: int) -> None:
         """Tightens the bound until it stalls, and offers the assignments that the shifted tables suggest."""
-        hard = self._hard
-        field = hard._replace(packed=hard.packed._replace(values=hard.packed.values.copy()))
-        beliefs, last = np.zeros(field.first_state[-1]), math.inf
+        shifted, last = self._shifted, math.inf
         for done in range(1, most_rounds + 1):
-            shift(field, beliefs, 1)
-            shift(field, beliefs, -1)
+            shifted.sweep()
             ending = done == most_rounds or not self._going(until)
             if ending or done % 16 == 0:
-                bound = sum_of_maxima(field.packed) + float(np.maximum.reduceat(beliefs, field.first_state[:-1]).sum())
-                self._bound(bound + self._slack)
-                decode(field, beliefs, states := np.zeros(len(self._best), np.int64))
-                self._offer(states)
-                self._margins = margins(field, beliefs)
+                self._bound((bound := shifted.bound()) + self._slack)
+                self._offer(shifted.decoded())
+                self._margins = shifted.margins()
                 if ending or last - bound < 1e-9 * (1 + abs(bound)):
                     return
                 last = bound
@@ -135,10 +138,52 @@ class Search:
 
         return self._clock.within(0.6, len(self._logs.at), solve)
 
-    def _in_threads(self, work: Callable[[np.random.Generator, float], None], until: float) -> None:
+    def _prove(self, until: float) -> None:
+        """Asks for an assignment above ever lower floors. The first that is found is the best; a miss is a bound."""
+        if self._planning() > 0.03:  # Its steps cannot be broken off, and would overrun.
+            return
+        limits = Limits(int(min(self._options.limits.memory / 2, 5e7 * self._seconds + 2**20)), math.inf)
+        top, lowest = self._shifted.bound(), float(spreads(self._logs)[0].sum()) - 1
+        with suppress(OutOfTime, TooExpensive):
+            if self._summed.any():
+                self._bound_marginal(limits, self._used() + 0.2 * until)
+            for share in _GAP_SHARES:
+                known = max(self.found.log_score, lowest)
+                floor = known + max((1 - share) * (top - known), _TOLERANCE / 2 * (1 + abs(known)))
+                # If a floor near the bound takes long, the last is out of reach.
+                deadline = min(self._used() + max(share, 0.35) * until, until - self._planning())
+                if not self._going(deadline):
+                    return
+                if (states := best_above(self._shifted, floor, limits, partial(self._going, deadline))) is not None:
+                    self._offer(states)
+                    self._bound(log_score(self._logs, states) + self._slack)
+                    return
+                self._bound(-math.inf if known == lowest and share == 1 else floor + self._slack)
+
+    def _bound_marginal(self, limits: Limits, until: float) -> None:
+        """Weighted mini-buckets that sum first, and then nearly maximise."""
+        logs = self._shifted.pruned(-math.inf)
+        if logs is not None and (reduced := simplified(logs, np.flatnonzero(~self._summed), limits)):
+            order, _ = whole_order(reduced.logs.graph, (~reduced.summed).astype(np.int64), 2.0**200, most_work=5e6)
+            buckets = MiniBuckets(reduced, limits.memory / 25, 1, order, np.where(reduced.summed, 1, _SHARPNESS))
+            self._bound(buckets.tighten(100, 1e-3, partial(self._going, until)).log_z)
+
+    def _in_threads(
+        self,
+        work: Callable[[np.random.Generator, float], None],
+        until: float,
+        first: Callable[[float], None] | None = None,
+    ) -> None:
+        """One of the threads does `first` before it joins in."""
+
+        def run(thread: int) -> None:
+            if first and not thread:
+                first(until)
+            work(rngs[thread], until)
+
         threads = usable(min(self._options.strategy.threads, 8))
         rngs = [np.random.default_rng([seed, self.found.iterations]) for seed in range(threads)]
-        each(lambda rng: work(rng, until), rngs, threads, self._failed)
+        each(run, range(threads), threads, self._failed)
 
     def _neighbourhoods(self, packed: Packed, summed: Ints, rng: np.random.Generator) -> Neighbourhoods:
         """Each about as costly to solve as to plan, or more if there is much time."""

@@ -15,7 +15,7 @@ from sepset.runtime.progress import watching
 _FACTOR_COST = 10_000  # of planning a factor exactly, in dense multiply-adds
 
 
-class _OutOfTime(Exception):
+class OutOfTime(Exception):
     pass
 
 
@@ -45,9 +45,9 @@ class Clock:
 
         def watch(stage: str, fraction: float) -> None:
             if self.used() > until:
-                raise _OutOfTime
+                raise OutOfTime
 
-        with suppress(TooExpensive, _OutOfTime), watching(watch):
+        with suppress(TooExpensive, OutOfTime), watching(watch):
             work(options)
             return True
         return False

@@ -8,12 +8,51 @@ from __future__ import annotations
 
 import math
 
-from sepset.engines.scoring import size_of
-from sepset.engines.search.field import MarkovField
-from sepset.model.arrays import Floats, Ints
-from sepset.model.packed import Hypergraph
+import numpy as np
+
+from sepset.engines.scoring import size_of, sum_of_maxima
+from sepset.engines.search.field import MarkovField, hard_field
+from sepset.model.arrays import Floats, Ints, starts
+from sepset.model.packed import LOG, Hypergraph, Packed, join
 from sepset.runtime.buffers import floats
 from sepset.runtime.jit import allocating_helper, helper, kernel, unsigned
+
+
+class Shifted:
+    """A model's tables as the sweeps so far have left them, with a weight on each state beside them."""
+
+    def __init__(self, logs: Packed) -> None:
+        self.field, self._zeros = hard_field(logs), logs.values == -np.inf
+        self._beliefs = np.zeros(self.field.first_state[-1])
+
+    def sweep(self) -> None:
+        _shift(self.field, self._beliefs, 1)
+        _shift(self.field, self._beliefs, -1)
+
+    def bound(self) -> float:
+        best_states = np.maximum.reduceat(self._beliefs, self.field.first_state[:-1])
+        return sum_of_maxima(self.field.packed) + float(best_states.sum())
+
+    def margins(self) -> Floats:
+        """How much better each state looks than the best of its variable's others."""
+        return _margins(self.field, self._beliefs)
+
+    def decoded(self) -> Ints:
+        """The assignment that the tables point to."""
+        _decode(self.field, self._beliefs, states := np.zeros(len(self.field.start) - 1, np.int64))
+        return states
+
+    def pruned(self, floor: float) -> Packed | None:
+        """The same model, with zeros for entries and states that no assignment over the floor has. None if all are."""
+        packed, gap = self.field.packed, self.bound() - floor
+        if gap <= 0:
+            return None
+        best = np.repeat(np.maximum.reduceat(packed.values, packed.at), packed.graph.table_sizes())
+        tables = packed._replace(values=np.where(self._zeros | (packed.values < best - gap), -np.inf, packed.values))
+        free = np.flatnonzero(packed.graph.cards > 1)
+        scopes = Hypergraph(packed.graph.cards, starts(np.ones(len(free), np.int64)), free)
+        weights = np.where(self.margins() < -gap, -np.inf, self._beliefs)
+        return join(tables, Packed(scopes, np.full(len(free), LOG), self.field.first_state[free], weights))
 
 
 @helper
@@ -51,7 +90,7 @@ def _add_along(table: Floats, stride: int, amounts: Floats, scale: float) -> Non
 
 
 @kernel
-def shift(field: MarkovField, beliefs: Floats, direction: int) -> None:
+def _shift(field: MarkovField, beliefs: Floats, direction: int) -> None:
     """One sweep, forward (1) or back (-1). Changes the field's tables, and `beliefs`, a weight for each state."""
     graph, n = field.packed.graph, len(field.start) - 1
     maxima = floats(len(beliefs), 0.0)
@@ -77,8 +116,7 @@ def shift(field: MarkovField, beliefs: Floats, direction: int) -> None:
 
 
 @kernel
-def margins(field: MarkovField, beliefs: Floats) -> Floats:
-    """How much better each state looks than the best of its variable's others."""
+def _margins(field: MarkovField, beliefs: Floats) -> Floats:
     graph = field.packed.graph
     totals = beliefs.copy()
     gaps = floats(len(beliefs), 0.0)
@@ -97,7 +135,7 @@ def margins(field: MarkovField, beliefs: Floats) -> Floats:
 
 
 @kernel
-def decode(field: MarkovField, beliefs: Floats, states: Ints) -> None:
+def _decode(field: MarkovField, beliefs: Floats, states: Ints) -> None:
     """Gives each variable in turn its best state, given those before it."""
     graph, values = field.packed.graph, field.packed.values
     totals, maxima = floats(len(beliefs), 0.0), floats(len(beliefs), 0.0)

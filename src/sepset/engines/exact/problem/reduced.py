@@ -38,9 +38,10 @@ class Reduced:
         self._model_first_state = first_state
 
     @cached_property
-    def order(self) -> Ints:
+    def ordering(self) -> tuple[Ints, float]:
+        """An elimination order, and the entries in its cliques."""
         graph = self.logs.graph
-        return whole_order(graph, np.zeros(len(graph.cards), np.int64), 2.0**200, most_work=5e6)[0]
+        return whole_order(graph, np.zeros(len(graph.cards), np.int64), 2.0**200, most_work=5e6)
 
     def states_of(self, states: Any) -> Any:
         """The asked variables' own states. Variables are the last axis."""
