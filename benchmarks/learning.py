@@ -22,21 +22,38 @@ def sampled(name, n_rows, missing=0.0):
     return net, frame.mask(np.random.default_rng(0).random(frame.shape) < missing)
 
 
-def tables_of(net, like):
-    return [net.cpt(name).table for name in like.variables]
+def one_round(net, frame):
+    """EM by the book: a query for each row and family, and a prior count of 1."""
+    counts = {v: np.ones(net.cpt(v).table.shape) for v in net.variables}
+    for row in frame.to_dict("records"):
+        posterior = sepset.infer(net, {v: label for v, label in row.items() if isinstance(label, str)})
+        for v, table in counts.items():
+            table += posterior.marginal(*net.parents[v], v).to_numpy()
+    nodes = [sepset.CPT(v, table / table.sum(-1, keepdims=True), net.parents[v]) for v, table in counts.items()]
+    return sepset.BayesNet(nodes, net.states)
+
+
+def em_problem(name):
+    """A start halfway from the true tables to uniform ones, since pyAgrum stops at a round that gains nothing."""
+    net, frame = sampled(name, EM_ROWS, 0.2)
+    tables = {v: net.cpt(v).table for v in net.variables}
+    nodes = [sepset.CPT(v, (table + 1 / table.shape[-1]) / 2, net.parents[v]) for v, table in tables.items()]
+    return sepset.BayesNet(nodes, net.states), frame
 
 
 def ours_em(name):
-    net, frame = sampled(name, EM_ROWS, 0.2)
+    net, frame = em_problem(name)
     sepset.fit(frame, net, max_iter=1, tol=0)
     found, time = fastest(lambda: sepset.fit(frame, net, prior=1, max_iter=3, tol=0))
-    return {"time": time, "answers": tables_of(found.model, net)}
+    expected = one_round(sepset.fit(frame, net, prior=1, max_iter=2, tol=0).model, frame)
+    assert all(np.allclose(found.model.cpt(v).table, expected.cpt(v).table, rtol=0, atol=1e-9) for v in net.variables)
+    return {"time": time, "answers": [sepset.score_samples(found.model, frame).mean()]}
 
 
 def pyagrum_em(name, threads):
     import pyagrum
 
-    net, frame = sampled(name, EM_ROWS, 0.2)
+    net, frame = em_problem(name)
     template = sepset.to_pyagrum(net)
 
     def learn():
@@ -45,19 +62,19 @@ def pyagrum_em(name, threads):
         learner.useSmoothingPrior(1)
         learner.useEMWithDiffCriterion(1e-12, 0)
         learner.EMsetMaxIter(3)
-        return learner.learnParameters(template)
+        return learner.learnParameters(template, False)
 
     found, time = timed(learn)
-    return {"time": time, "answers": tables_of(sepset.from_pyagrum(found), net)}
+    return {"time": time, "answers": [sepset.score_samples(sepset.from_pyagrum(found), frame).mean()]}
 
 
 def em(chosen):
-    """Three rounds of EM from the true tables, on 1,000 rows with a fifth of the cells missing."""
+    """Three rounds of EM from the same network, on 1,000 rows with a fifth of the cells missing."""
     table = Table("EM", "network", "sepset", "pyAgrum", "ratio")
     for name in chosen or NETWORKS:
         ours = isolated(ours_em, name)
         peer = best_of([isolated(pyagrum_em, name, threads, limit=300) for threads in (1, 2)])
-        gain = ratio(ours, peer)
+        gain = ratio(ours, peer, 0.1)  # In log-likelihood a row, since sepset's start also has the rows' counts.
         table.row(name, gain, cell(ours), cell(peer), times(gain))
     return table.close()
 
