@@ -12,6 +12,7 @@ TITLES = {
     "mpe": "Exact MPE\nagainst the faster of pyAgrum and toulbar2",
     "cut": "Graph cut\nagainst PyMaxflow",
     "loopy": "Loopy belief propagation\nagainst PGMax",
+    "many-states": "Propagation with many states\nagainst NumPy",
     "ldpc": "LDPC decoding\nagainst ldpc",
     "clinic": "Noisy-OR diagnosis\nagainst Quickscore",
     "hmm": "HMMs\nagainst hmmlearn",

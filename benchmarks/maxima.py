@@ -193,20 +193,11 @@ def anytime(chosen):
     return table.close()
 
 
-def log10_z(model, evidence):
-    """No marginal MAP score can be higher. Infinite if it would take long."""
-    try:
-        return sepset.infer(model, evidence, sepset.Exact(max_seconds=8)).log_z / math.log(10)
-    except sepset.TooExpensive:
-        return math.inf
-
-
 def marginal_map(chosen):
     """Marginal MAP of the same models in 10 s, beside the best known scores."""
     load_kernels()
-    table = Table(
-        "Marginal MAP in 10 seconds, as log10", "model", "best known", "sepset", "which is", "time", "log10 Z, if lower"
-    )
+    columns = "model", "best known", "sepset", "which is", "its bound", "time"
+    table = Table("Marginal MAP in 10 seconds, as log10", *columns)
     reached = 0
     known, beyond = best_known("MMAP", chosen), 0
     for name, best in known.items():
@@ -216,9 +207,8 @@ def marginal_map(chosen):
         found, time = timed(lambda posterior=posterior, asked=asked: posterior.most_probable(asked))
         reached += found.log_score / math.log(10) >= best - 0.05
         kind = "optimal" if found.optimal else "its exact score" if found.info.score_is_exact else "a lower bound"
-        total = math.inf if found.log_score / math.log(10) >= best - 0.05 else log10_z(model, evidence)
-        beyond += total < best - 0.05
-        cells = f"{found.log_score / math.log(10):.2f}", kind, duration(time), f"{total:.2f}" * (total < best - 0.05)
-        table.row(name, None, f"{best:.1f}", *cells)
-    print(f"\nThe best known score on {reached} of {len(known)}. On {beyond} others it exceeds Z, so nothing has it.")
+        beyond += found.upper_bound / math.log(10) < best - 0.05
+        score, bound = (f"{value / math.log(10):.2f}" for value in (found.log_score, found.upper_bound))
+        table.row(name, None, f"{best:.1f}", score, kind, bound, duration(time))
+    print(f"\nThe best known score on {reached} of {len(known)}. On {beyond} others it is above the bound.")
     return table.close()
