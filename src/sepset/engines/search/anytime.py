@@ -20,7 +20,7 @@ from sepset.engines.exact.tasks.maxima import most_probable
 from sepset.engines.scoring import log_score
 from sepset.engines.search.annealing import Annealer
 from sepset.engines.search.clock import Clock, OutOfTime
-from sepset.engines.search.field import field_of, hard_field, spreads
+from sepset.engines.search.field import field_of, spreads
 from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods
 from sepset.engines.search.pruning import best_above, simplified
 from sepset.engines.search.shifting import Shifted
@@ -95,7 +95,9 @@ class Search:
     def _prepare(self, reduced: Reduced) -> None:
         self._reduced, self._logs, self._summed, graph = reduced, reduced.logs, reduced.summed, reduced.logs.graph
         self._slack = float(np.log(graph.cards[self._summed]).sum())  # A sum is at most its count of maxima.
-        self._hard, self._shifted = hard_field(self._logs), Shifted(self._logs)
+        self._shifted = Shifted(self._logs)
+        # Scores are taken from a copy, since shifting changes its own tables.
+        self._hard = self._shifted.field.packed._replace(values=self._shifted.field.packed.values.copy())
         # This penalty is low enough for annealing to pass through zeros.
         self._soft = field_of(self._logs, 2 * spreads(self._logs)[1].max() + 1)
         self._best, self._best_score = np.zeros(len(graph.cards), np.int64), -math.inf
@@ -104,7 +106,7 @@ class Search:
         """Records an assignment. Without a `score`, the summed variables count at their own states."""
         with self._lock:
             if score is None:
-                if (penalised := log_score(self._hard.packed, states)) >= self._best_score:
+                if (penalised := log_score(self._hard, states)) >= self._best_score:
                     self._best, self._best_score = states, penalised
                 score, exact = log_score(self._logs, states), not self._summed.any()
             found = self.found._replace(iterations=self.found.iterations + 1)
@@ -193,7 +195,7 @@ class Search:
 
     def _explore(self, rng: np.random.Generator, until: float) -> None:
         """Shares the time among annealing and each kind of neighbourhood, with more for what has lately paid."""
-        near = self._neighbourhoods(self._hard.packed, np.empty(0, np.int64), rng)
+        near = self._neighbourhoods(self._hard, np.empty(0, np.int64), rng)
         annealer = Annealer(self._soft, self._seconds, rng)
 
         def improve(kind: int, states: Ints, other: Ints) -> Ints:
@@ -212,10 +214,10 @@ class Search:
             kind, began = int((spent / wins).argmin()), self._used()
             if kind == AGREED:
                 self._offer(rival := annealer.run(climber))
-                moved = improve(AGREED, *sorted((climber, rival), key=lambda each: -log_score(self._hard.packed, each)))
+                moved = improve(AGREED, *sorted((climber, rival), key=lambda each: -log_score(self._hard, each)))
             else:
                 moved = improve(kind, climber, climber)
-            score = log_score(self._hard.packed, moved)
+            score = log_score(self._hard, moved)
             gained = not proves(score, height) or height == -math.inf
             climber, height, idle = moved, score, 0 if gained else idle + 1
             taken = self._used() - began

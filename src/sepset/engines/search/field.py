@@ -29,11 +29,6 @@ def spreads(logs: Packed) -> tuple[Floats, Floats]:
     return least, np.maximum.reduceat(logs.values, logs.at) - least
 
 
-def hard_field(logs: Packed) -> MarkovField:
-    """The field in which one zero outweighs any gain."""
-    return field_of(logs, 2 * spreads(logs)[1].sum() + 1)
-
-
 def field_of(logs: Packed, penalty: float) -> MarkovField:
     """A zero becomes the table's least entry less the penalty, so that a search can see its way out of one."""
     graph = logs.graph

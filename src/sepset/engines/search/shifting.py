@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from sepset.engines.scoring import size_of, sum_of_maxima
-from sepset.engines.search.field import MarkovField, hard_field
+from sepset.engines.search.field import MarkovField, field_of, spreads
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.packed import LOG, Hypergraph, Packed, join
 from sepset.runtime.buffers import floats
@@ -22,7 +22,8 @@ class Shifted:
     """A model's tables as the sweeps so far have left them, with a weight on each state beside them."""
 
     def __init__(self, logs: Packed) -> None:
-        self.field, self._zeros = hard_field(logs), logs.values == -np.inf
+        # With this penalty, one zero outweighs any gain.
+        self.field, self._zeros = field_of(logs, 2 * spreads(logs)[1].sum() + 1), logs.values == -np.inf
         self._beliefs = np.zeros(self.field.first_state[-1])
 
     def sweep(self) -> None:
