@@ -204,7 +204,8 @@ def test_the_environment_chooses_a_tier(tmp_path):
 def test_a_damaged_or_unwritable_cache_stops_no_answer(tmp_path):
     assert outcome(LARGE, tmp_path) == ("1", True)
     (path,) = tmp_path.rglob("*.nbc")
-    for damaged in (b"", path.read_bytes()[:500] + bytes(500) + path.read_bytes()[1000:]):
+    data = path.read_bytes()
+    for damaged in (b"", data[: len(data) // 2], data[:500] + bytes(500) + data[1000:]):
         path.write_bytes(damaged)
         assert outcome(LARGE, tmp_path) == ("1", True)
     assert outcome("import os; os.access = lambda *_: False" + LARGE, tmp_path) == ("1", False)
