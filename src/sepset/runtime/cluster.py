@@ -151,9 +151,9 @@ class Cluster(NamedTuple):
         try:
             while True:
                 with suppress(TimeoutError):
-                    result = pending[0].result(timeout=2)
+                    pickled = pending[0].result(timeout=2)
                     pending.popleft()
-                    return result
+                    return pickle.loads(pickled)
                 seen = time.monotonic() if self.client.nthreads() else seen
                 if time.monotonic() - seen > _WITHOUT_WORKERS:
                     raise InputError("every Dask worker has gone")
@@ -161,7 +161,7 @@ class Cluster(NamedTuple):
             raise InputError(f"the Dask cluster failed: {error}") from None
 
 
-def _task(work: Callable[[Any, Any], T], broadcast: Broadcast, item: Any) -> T:
+def _task(work: Callable[[Any, Any], Any], broadcast: Broadcast, item: Any) -> bytes:
     """Dask cannot stop a running task, so this one asks now and then whether it is still wanted."""
     from concurrent.futures import CancelledError
 
@@ -177,7 +177,8 @@ def _task(work: Callable[[Any, Any], T], broadcast: Broadcast, item: Any) -> T:
                 raise CancelledError
 
     with watching(check):
-        return work(broadcast.open(), item)
+        # Some versions of Dask cannot send an Arrow table from a worker that has yet to import `pyarrow.fs`.
+        return pickle.dumps(work(broadcast.open(), item), pickle.HIGHEST_PROTOCOL)
 
 
 @contextmanager
