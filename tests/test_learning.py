@@ -17,7 +17,9 @@ from benchmarks.learning import bic, distance
 from sepset import CPT, BayesNet, BayesNetClassifier, InputError, fit, infer, learn_structure
 from sepset.engines.exact.tasks import expectation
 from sepset.learning import rows, scores
-from sepset.tables.training import column_names, read_data
+from sepset.learning.gaps import _Completions
+from sepset.model.arrays import log_of
+from sepset.tables.training import Data, column_names, read_data
 from tests.data import needs_data, network
 from tests.harness import Enumeration, random_network, seeds
 
@@ -242,3 +244,11 @@ def test_given_tables_outlast_a_new_state_and_a_lack_of_data(asia):
     assert infer(found.model).marginal("lung")["yes"] == pytest.approx(0.055, abs=0.012)
     found = fit(frame[:200].assign(xray=None), asia)
     assert found.model.cpt("xray").table == pytest.approx(asia.cpt("xray").table) and len(found.unseen["xray"]) == 2
+
+
+def test_listed_completions_share_a_row_by_its_posterior():
+    net, given = sepset.example("sprinkler"), np.array([[-1, 0, -1, 1], [0, 1, 1, 0]], np.int32).T.copy()
+    listed = _Completions(Data(net.data.names, net.data.states, given, np.array([3.0, 2.0])))
+    weights = listed.weights(net.data.packed._replace(values=log_of(net.data.packed.values)))
+    joint = infer(net, {"S": net.states["S"][0], "W": net.states["W"][1]}).marginal("C", "R").to_numpy()
+    assert weights[:4] == pytest.approx(3 * joint[listed.codes[0, :4], listed.codes[2, :4]]) and weights[4] == 2

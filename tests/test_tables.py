@@ -13,6 +13,7 @@ from pytest import approx
 import sepset
 from sepset import CPT, BayesNet, Exact, InputError, predict, predict_proba, score_samples
 from sepset.engines.exact.tasks import cases
+from sepset.model.evidence import Cases
 from tests.data import needs_data, network
 from tests.harness import Enumeration, assert_close, random_case, random_grid, seeds, two_nodes
 
@@ -163,3 +164,14 @@ def test_bad_tables(table, message):
 
 def test_arrays_give_arrays():
     assert predict(two_nodes(), np.array([[0, 1], [1, -1]], np.int8), "A").tolist() == [[1], [0]]
+
+
+def test_rows_that_must_repeat_are_scored_once(asia):
+    rows = np.full((3000, 8), -1)
+    rows[:, [2, 6, 7]] = np.random.default_rng(0).integers(-1, 2, (3000, 3))
+    distinct, which = Cases(np.arange(8), np.ascontiguousarray(rows.T, np.int32)).few_distinct()
+    assert distinct.n_rows == 27 and (distinct.codes[:, which] == rows.T).all()
+    found, scores = predict_proba(asia, rows, ["lung"]), score_samples(asia, rows)
+    for row in range(0, 3000, 100):
+        posterior = sepset.infer(asia, evidence_of(asia, rows[row]))
+        assert found[row, 0] == approx(posterior.marginal("lung")["yes"]) and scores[row] == approx(posterior.log_z)

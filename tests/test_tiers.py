@@ -101,6 +101,7 @@ def test_other_types_of_input_need_no_other_code(asia):
 @given(*[st.floats(allow_nan=False, allow_infinity=False, width=32).map(lambda x: x / 3)] * 3)
 def test_a_fused_product_is_rounded_once(x, y, z):
     assert simd._fused(x, y, z) == float(Fraction(x) * Fraction(y) + Fraction(z))
+    assert simd._fused(abs(x), abs(y), abs(z)) == float(abs(Fraction(x) * Fraction(y)) + abs(Fraction(z)))
 
 
 @given(st.floats(-700, 700), st.floats(1e-9, 1e9))

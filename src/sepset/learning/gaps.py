@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from sepset.engines.counting import family_counts
 from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
 from sepset.learning.parameters import normalised, skeleton_of
-from sepset.model.arrays import Flags, Ints
+from sepset.model.arrays import Flags, Floats, Ints, starts
+from sepset.model.packed import Packed
 from sepset.runtime.jit import kernel
 from sepset.runtime.progress import part_of
 from sepset.runtime.threads import each
@@ -23,19 +25,24 @@ _ROUNDS, _SWEEPS, _COMPLETED_ROWS = 6, 4, 20_000
 def with_gaps_filled(
     data: Data, improve: Callable[[Data, Flags, bool], Flags], arcs: Flags, rng: np.random.Generator, threads: int
 ) -> Flags:
-    """Structural EM (Friedman, 1997), with the expected counts taken from sampled completions of each row.
+    """Structural EM (Friedman, 1997). The expected counts are from all completions of a row, or from sampled ones.
 
     `improve(complete rows, arcs, is it the last round)` gives better arcs.
     """
-    gaps = data.codes.min(axis=0) < 0
-    if not gaps.any():
+    unseen = data.codes < 0
+    if not unseen.any():
         return improve(data, arcs, True)
-    copies = int(np.clip(_COMPLETED_ROWS // gaps.sum(), 1, 10))
-    order = np.concatenate((np.flatnonzero(~gaps), np.repeat(np.flatnonzero(gaps), copies)))
-    weights = (data.weights / np.where(gaps, copies, 1))[order]
-    missing, rows = np.ascontiguousarray(data.codes.T[order] < 0), np.ascontiguousarray(data.codes.T[order])
-    codes = data.codes.take(order, axis=1)
-    parts = np.array_split(np.arange((~gaps).sum(), len(order)), 16)
+    copies = int(np.clip(_COMPLETED_ROWS // unseen.any(axis=0).sum(), 1, 10))
+    # The noise of samples helps the search off its peaks, so they give way only where a list is sure to be shorter.
+    short = np.log(2 * data.cards).sum() < math.log(min(copies * unseen.any(axis=0).sum(), _COMPLETED_ROWS))
+    exact = short | ~unseen.any(axis=0)
+    listed = _Completions(data._replace(weights=data.weights * exact).distinct())
+    order = np.repeat(np.flatnonzero(~exact), copies)
+    missing, rows = np.ascontiguousarray(unseen.T[order]), np.ascontiguousarray(data.codes.T[order])
+    parts = [part for part in np.array_split(np.arange(len(order)), 16) if len(part)]
+    # At first only the cells that were seen count.
+    codes = np.ascontiguousarray(np.hstack((listed.given.codes, rows.T)))
+    weights = np.append(listed.given.weights, sampled := data.weights[order] / copies)
     rows[missing] = 0
     for done in range(_ROUNDS + 1):
         skeleton = skeleton_of(data.names, data.states, [np.flatnonzero(column).tolist() for column in arcs.T])
@@ -49,10 +56,38 @@ def with_gaps_filled(
                 parts,
                 threads,
             )
-            codes = np.ascontiguousarray(rows.T)
+            codes = np.ascontiguousarray(np.hstack((listed.codes, rows.T)))
+            weights = np.append(listed.weights(packed._replace(values=tables)), sampled)
         with part_of(done, _ROUNDS + 1):
             arcs = improve(data._replace(codes=codes, weights=weights), arcs, done == _ROUNDS)
     return arcs
+
+
+class _Completions:
+    """Every way to fill the gaps of some rows. Those of one row are next to each other."""
+
+    def __init__(self, given: Data) -> None:
+        self.given = given
+        sizes = np.where(given.codes < 0, given.cards[:, None], 1)
+        self._counts = sizes.prod(axis=0)
+        self._first, self.codes = starts(self._counts)[:-1], given.codes.repeat(self._counts, axis=1)
+        rank = np.arange(self.codes.shape[1]) - self._first.repeat(self._counts)
+        for column, size in zip(self.codes, sizes):
+            rank, state = np.divmod(rank, size.repeat(self._counts))
+            column[column < 0] = state[column < 0]
+        self._uncertain = np.flatnonzero(self._counts.repeat(self._counts) > 1)
+
+    def weights(self, logs: Packed) -> Floats:
+        """Each row's weight, shared among its completions by their probabilities under these log tables."""
+        scores, codes, graph = np.zeros(self.codes.shape[1]), self.codes.take(self._uncertain, axis=1), logs.graph
+        scopes = map(graph.scope, range(len(logs.at)))
+        scores[self._uncertain] = sum(
+            logs.values[at + np.ravel_multi_index(tuple(codes[scope]), graph.cards[scope])]
+            for at, scope in zip(logs.at, scopes)
+        )
+        shares: Floats = np.exp(scores - np.maximum.reduceat(scores, self._first).repeat(self._counts))
+        shares *= (self.given.weights / np.add.reduceat(shares, self._first)).repeat(self._counts)
+        return shares
 
 
 @kernel

@@ -38,7 +38,7 @@ def recombined(scores: Scores, arcs: Flags, rules: tuple[Flags, Flags, int], sla
     while (shallow := depth[heads] <= depth[tails]).any():
         depth[heads[shallow]] += 1
     order = depth.argsort(kind="stable")
-    chosen = _search(families, order, max(min(_MOST_MOVES, _WORK // n), 3 * n), slack, key)
+    chosen = _search(families, order, max(min(_MOST_MOVES, _WORK // n, n**3), 3 * n), slack, key)
     found = np.zeros((n + 1, n), np.bool_)
     found[families.parents[chosen], np.arange(n)[:, None]] = True
     return found[:n]

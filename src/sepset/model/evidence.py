@@ -155,6 +155,22 @@ class Cases(NamedTuple):
         seen = self.codes[:, row] >= 0
         return Evidence(dict(zip(self.variables[seen].tolist(), self.codes[seen, row].tolist())), {})
 
+    def few_distinct(self) -> tuple[Cases, Ints] | None:
+        """The distinct rows and which of them each row is, if the columns allow far fewer than there are rows."""
+        if self.n_rows < 8 * 2 ** min(len(self.codes), 60):
+            return None
+        shape = self.codes.max(axis=1) + 2
+        if self.n_rows < 8 * math.prod(shape.tolist()) or not len(shape):
+            return None
+        keys = np.zeros(self.n_rows, np.int32)
+        for column, size in zip(self.codes, shape):
+            keys *= size
+            keys += column
+            keys += 1
+        occurs = np.bincount(keys) > 0
+        codes = np.array(np.unravel_index(np.flatnonzero(occurs), shape.tolist()), np.int32) - 1
+        return Cases(self.variables, codes), (np.cumsum(occurs) - 1).take(keys)
+
     def twins(self) -> Iterator[int]:
         """For each row, the first that equals it."""
         first: dict[bytes, int] = {}

@@ -58,7 +58,7 @@ def _tables(rng: np.random.Generator) -> None:
         sepset.predict_proba(net, gaps.drop(columns=0), [0])
         sepset.impute(net, gaps)
         sepset.fit(gaps, net.to_networkx(), prior=rare, max_iter=1)
-    sepset.learn_structure(gaps.iloc[:4, :2], restarts=0)
+    sepset.learn_structure(gaps.iloc[:4, :2], states=range(11))  # With so many states, the gaps are sampled.
 
 
 def _propagation(rng: np.random.Generator) -> None:

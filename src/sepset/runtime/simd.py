@@ -21,17 +21,23 @@ from sepset.runtime.semiring import WEIGHTS, MaxSum, Semiring
 Vector = Any
 
 _PARTNERS = [np.arange(LANES) ^ bit for bit in (4, 2, 1) if bit < LANES]
+_SPLITTER = 2.0**27 + 1
 
 
 def _fused(x: float, y: float, z: float) -> float:
-    """x * y + z with a single rounding, which is what dividing two whole numbers gives."""
-    if x and y and z and x != 1 and y != 1:
-        try:
-            (a, b), (c, d), (e, f) = x.as_integer_ratio(), y.as_integer_ratio(), z.as_integer_ratio()
-            return (a * c * f + e * b * d) / (b * d * f)
-        except (OverflowError, ValueError):  # Something is not finite.
-            pass
-    return x * y + z
+    """x * y + z with a single rounding."""
+    if not (x and y and z):
+        return x * y + z
+    if 1e-135 < x < 1e135 and 1e-135 < y < 1e135 and 0 < z < 1e300:
+        # The halves of two numbers multiply exactly (Dekker, 1971), and `fsum` rounds once.
+        a, c = _SPLITTER * x, _SPLITTER * y
+        a, c = a - (a - x), c - (c - y)
+        return math.fsum((z, a * c, a * (y - c), (x - a) * c, (x - a) * (y - c)))
+    try:  # So does dividing two whole numbers.
+        (p, q), (r, s), (t, u) = x.as_integer_ratio(), y.as_integer_ratio(), z.as_integer_ratio()
+        return (p * r * u + t * q * s) / (q * s * u)
+    except (OverflowError, ValueError):  # Something is not finite.
+        return x * y + z
 
 
 def _scaled(x: float, rounded: float) -> float:
@@ -114,7 +120,9 @@ def multiply_add(total: Any, x: Any, y: Any, semiring: Semiring) -> Any:
 @instruction
 def fused_multiply_add(total: Vector, x: Vector, y: Vector, semiring: Semiring) -> Vector:
     """As `multiply_add`, in one instruction if there is one. Python is slow to round as that does."""
-    return _by_lane(_fused, x, y, total) if FUSES and semiring is WEIGHTS else multiply_add(total, x, y, semiring)
+    if FUSES and semiring is WEIGHTS:
+        return np.array([*map(_fused, x.tolist(), y.tolist(), total.tolist())])
+    return multiply_add(total, x, y, semiring)
 
 
 @instruction

@@ -32,6 +32,10 @@ _MOST_SHARE = 4000  # rows' worth of planning
 
 def score_cases(plans: PlanCache, cases: Cases, targets: list[int], options: Options) -> Posteriors:
     """Each row's log Z and the targets' posteriors, end to end. No target may have a column."""
+    if few := cases.few_distinct():
+        distinct, which = few
+        values, log_z = score_cases(plans, distinct, targets, options)
+        return Posteriors(values.take(which, axis=1), log_z.take(which))
     found = Posteriors(np.empty((int(plans.builder.cards[targets].sum()), cases.n_rows)), np.empty(cases.n_rows))
     if not cases.n_rows:
         return found
