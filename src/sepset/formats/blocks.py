@@ -16,7 +16,7 @@ class Syntax:
 
     def __init__(self, string: str) -> None:
         self.string = string
-        self.heading = re.compile(rf'\s*+((?:[^{{}};"]++|{string})*+)([{{}};])')
+        self.heading = re.compile(rf'\s*+([A-Za-z_]*+)((?:[^{{}};"]++|{string})*+)([{{}};])')
         self.body = re.compile(rf'(?:[^{{}}"]++|{string}|\{{(?:[^{{}}"]++|{string})*+\}})*+\}}')
         self.statement = re.compile(rf'((?:[^;"]++|{string})*+)(?:;|\Z)')
         self._word = re.compile(rf'{string}|[^\s,"|]+')
@@ -33,12 +33,12 @@ class Syntax:
         """The blocks of a file. One of the kind `outer` is entered, and its own statements are passed over."""
         text, at, inside = source.text, start, None
         while found := self.heading.match(text, at):
-            heading, start = found[1].rstrip(), found.end()
-            kind = keyword(heading)
-            if found[2] != "{":
-                if inside is None or (found[2] == "}" and heading):
+            (word, heading, mark), start = found.groups(), found.end()
+            kind = word.lower()
+            if mark != "{":
+                if inside is None or (mark == "}" and (word or heading.strip())):
                     break
-                inside = inside if found[2] == ";" else None
+                inside = inside if mark == ";" else None
                 at = start
             elif kind == outer and inside is None:
                 inside, at = found.start(1), start
@@ -48,10 +48,11 @@ class Syntax:
                 if end < 0 or "{" in body or '"' in body:
                     nested = self.body.match(text, start)
                     if not nested:
-                        raise source.error(found.start(1), f"a closing brace or quote is missing in {excerpt(heading)}")
+                        where = excerpt(word + heading)
+                        raise source.error(found.start(1), f"a closing brace or quote is missing in {where}")
                     end = nested.end() - 1
                     body = text[start:end]
-                yield Block(self, kind, heading[len(kind) :].strip(), found.start(1), body, start)
+                yield Block(self, kind, heading.strip(), found.start(1), body, start)
                 at = end + 1
         if (rest := text[at:].lstrip()) or inside is not None:
             raise source.error(len(text) - len(rest), f"expected {expected}, found {excerpt(rest)}")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +32,7 @@ _TYPE = re.compile(
     r"type\s*+[:=]?\s*+discrete\s*+\[\s*+(\d{1,9})\s*+\]\s*+(?:=|choice\s++of)?\s*+\{(.*)\}", re.IGNORECASE | re.DOTALL
 )
 _BARE = re.compile(r'(?:[^\s,;|(){}\[\]"/]|/(?![/*]))+')
-
-_UsualKeys: TypeAlias = dict[tuple[Labels, ...], tuple[list[str], Any]]  # by the states of the parents
+_ROW = re.compile(r"\s*+\(([^)]*+)\)[ :=]*+([^;]*+);")
 
 
 class Dialect(NamedTuple):
@@ -50,8 +51,7 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
     blocks = list(SYNTAX.blocks(source, expected, start))
     # Large networks repeat their parts, so each distinct body is parsed once.
     states: dict[str, list[str]] = {}
-    tables: dict[Any, tuple[Floats, Any]] = {}
-    usual: _UsualKeys = {}
+    tables: dict[Any, Floats] = {}
     for block in blocks:
         if block.kind == dialect.variable:
             name = block.name(source)
@@ -63,11 +63,14 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
     for block in blocks:
         if block.kind == "probability":
             name, *parents = _family(builder, block)
-            key = block.body, builder.family(name, parents, block.at)
-            if key not in tables:
-                family = [_positions(len(each)) for each in key[1]] if dialect.by_position else key[1]
-                tables[key] = _table(source, block, name, parents, tuple(family), usual)
-            builder.define(name, tables[key][0], partial(_row_position, block, tables[key][1]))
+            family = builder.family(name, parents, block.at)
+            if dialect.by_position:
+                family = tuple([_positions(len(each)) for each in family])
+            parsed = partial(_any_table, source, block, name, parents, family)
+            if (table := tables.get((block.body, family))) is None:
+                table = _plain_table(block.body, family)
+                table = tables[block.body, family] = parsed()[0] if table is None else table
+            builder.define(name, table, partial(_row_position, block, parsed))
     return builder.build()
 
 
@@ -101,16 +104,30 @@ def _family(builder: NetworkBuilder, block: Block) -> list[str]:
     """The child and its parents."""
     heading = block.heading
     inside = heading[1:-1] if heading[:1] == "(" and heading[-1:] == ")" else ""
-    names = [name.strip() for name in inside.replace("|", ",").split(",")]
-    if not builder.index.keys() >= set(names):
+    names = [*map(str.strip, inside.replace("|", ",").split(","))]
+    if not all(map(builder.index.__contains__, names)):
         names = SYNTAX.words(inside)
     if not names:
         raise builder.source.error(block.at, f"expected 'probability (child | parents)', found {excerpt(heading)}")
     return names
 
 
-def _table(
-    source: Source, block: Block, name: str, parents: list[str], family: tuple[Labels, ...], usual: _UsualKeys
+def _plain_table(body: str, family: tuple[Labels, ...]) -> Floats | None:
+    """A table that is nothing but its rows, spelt as most programs do, read with no loop in Python. Otherwise None."""
+    with suppress(InputError, KeyError):
+        if len(family) == 1:
+            text, _, rest = body.strip().removeprefix("table ").partition(";")
+            return None if rest else parse_rows([text], "", len(family[0].labels))
+        parts = _ROW.split(body.rstrip())
+        if not any(parts[::3]) and len(parts) // 3 == table_size(family[:-1]):
+            rows = dict(zip(parts[1::3], parts[2::3]))
+            keys: Any = product(*[states.labels for states in family[:-1]])
+            return parse_rows([*map(rows.pop, map(", ".join, keys))], "", len(family[-1].labels))
+    return None
+
+
+def _any_table(
+    source: Source, block: Block, name: str, parents: list[str], family: tuple[Labels, ...]
 ) -> tuple[Floats, Any]:
     """The table; and for errors, the statement of each row given, and which of those each row of the table is."""
     statements, width = block.statements(), len(family[-1].labels)
@@ -141,18 +158,16 @@ def _table(
             places.append(whole["default"][0])
             texts.append(whole["default"][1])
         rows = parse_rows(texts, name, width)
-        order = _usual_order(family[:-1], keys, usual)
-        if order is None:
-            labels = [tuple(SYNTAX.words(key[1:], len(parents))) for key in keys]
-            order = order_rows(name, parents, family[:-1], labels, default)
+        labels = [tuple(SYNTAX.words(key[1:], len(parents))) for key in keys]
+        order = order_rows(name, parents, family[:-1], labels, default)
     except InputError as error:
         at = block.position(places[error.row]) if isinstance(error, BadRow) else block.at
         raise source.error(at, error) from None
     return rows[order], (places, order)
 
 
-def _row_position(block: Block, places: Any, row: int) -> int:
-    statements, order = places
+def _row_position(block: Block, parsed: Callable[[], tuple[Floats, Any]], row: int) -> int:
+    statements, order = parsed()[1]
     return block.position(statements[0 if order is None else order[row]])
 
 
@@ -163,16 +178,6 @@ def _usual_keys(parents: Sequence[Sequence[Any]]) -> tuple[list[str], Any]:
         keys = [f"{start}, {label}" for label in labels for start in keys]
     shape = [len(labels) for labels in reversed(parents) if len(labels) > 1]
     return keys, np.arange(len(keys)).reshape(shape).T.ravel()
-
-
-def _usual_order(parents: tuple[Labels, ...], keys: list[str], usual: _UsualKeys) -> Any:
-    """Reads rows that stand in the usual order, which one comparison of strings confirms. Otherwise gives None."""
-    if parents not in usual:
-        if not parents or len(keys) != table_size(parents):
-            return None
-        usual[parents] = _usual_keys([states.labels for states in parents])
-    expected, order = usual[parents]
-    return order if keys == expected else None
 
 
 def quoted(name: str) -> str:

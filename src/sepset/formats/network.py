@@ -26,8 +26,9 @@ class NetworkBuilder:
         self.source = source
         self.index: dict[str, int] = {}
         self.states: list[Labels] = []
+        self._cards: list[int] = []
         self._declared_at: list[int] = []
-        self._families: dict[int, tuple[list[int], int]] = {}
+        self._families: dict[int, tuple[list[int], int, int]] = {}  # the scope, the position and the table's size
         self._tables: dict[int, tuple[Floats, Callable[[int], int] | None]] = {}
         self._shared: dict[tuple[str, ...], Labels] = {}
         self._compact: dict[int, Node] = {}
@@ -46,12 +47,13 @@ class NetworkBuilder:
                 raise self.source.error(at, error) from None
         self.index[name] = len(self.states)
         self.states.append(self._shared[key])
+        self._cards.append(len(key))
         self._declared_at.append(at)
 
     def family(self, name: str, parents: Sequence[str], at: int, *, compact: bool = False) -> tuple[Labels, ...]:
         """Takes a table's heading. Returns the states of the parents and then the child."""
         try:
-            scope = [self.index[member] for member in (*parents, name)]
+            scope = [*map(self.index.__getitem__, parents), self.index[name]]
         except KeyError as error:
             (member,) = error.args
             role = "" if member == name else f", a parent of {name!r},"
@@ -61,9 +63,9 @@ class NetworkBuilder:
             raise self.source.error(at, f"the table of {name!r} lists a variable twice")
         if scope[-1] in self._families:
             raise self.source.error(at, f"the table of {name!r} is given twice")
-        self._families[scope[-1]] = scope, at
-        family = tuple([self.states[member] for member in scope])
-        size = 0 if compact else table_size(family)
+        family = tuple(map(self.states.__getitem__, scope))
+        size = 0 if compact else math.prod(map(self._cards.__getitem__, scope))
+        self._families[scope[-1]] = scope, at, size
         self._entries += size
         if self._entries > MAX_IMPLIED_ENTRIES + len(self.source.text):
             raise self.source.error(
@@ -75,8 +77,7 @@ class NetworkBuilder:
 
     def define(self, name: str, table: Floats, row_at: Callable[[int], int] | None = None) -> None:
         """Takes the table under a heading: child fastest, first parent slowest. `row_at` locates its rows."""
-        scope, at = self._families[self.index[name]]
-        size = math.prod([len(self.states[member].labels) for member in scope])
+        scope, at, size = self._families[self.index[name]]
         if table.size != size:
             raise self.source.error(at, f"the table of {name!r} has {table.size} numbers, but needs {size}")
         self._tables[scope[-1]] = table, row_at

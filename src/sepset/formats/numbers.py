@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from sepset.errors import InputError
 from sepset.formats.source import excerpt
 from sepset.model.arrays import Floats
 from sepset.model.nodes.cpt import BadRow
+
+_FEW = 100  # numbers
 
 
 def parse_numbers(text: str) -> Floats:
@@ -38,13 +40,12 @@ def is_number(word: str) -> bool:
 
 def parse_rows(texts: Sequence[str], variable: str, width: int) -> Floats:
     """A matrix from the text of its rows. Large tables repeat rows, so each is parsed once."""
-    distinct = dict.fromkeys(texts)
+    distinct = dict.fromkeys(texts) if len(texts) * width > _FEW else texts
     words = [text.replace(",", " ").split() for text in distinct]
     with suppress(ValueError):
-        rows = np.array(words, np.float64).reshape(len(words), width)
-        if len(distinct) == len(texts):
-            return rows
-        return rows[list(map(dict(zip(distinct, count())).__getitem__, texts))]
+        if {*map(len, words)} <= {width}:
+            rows = np.fromiter(map(float, chain.from_iterable(words)), np.float64).reshape(-1, width)
+            return rows if distinct is texts else rows[[*map(dict(zip(distinct, count())).__getitem__, texts)]]
     for text, row in zip(distinct, words):
         try:
             if len(parse_numbers(text)) != width:

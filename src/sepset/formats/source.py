@@ -82,7 +82,7 @@ def reading(name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
 def decoded(data: bytes, name: str) -> CharsetMatch:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0)
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100.0, steps=1)
     # Valid UTF-8 is never anything else by chance, however odd its text looks to the library.
     match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None:
