@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.runtime.buffers import empty, integers
-from sepset.runtime.jit import helper, inlined, kernel, signed, unsigned
+from sepset.runtime.jit import allocating_helper, helper, inlined, kernel, signed, specialised, unsigned
 from sepset.runtime.threads import each
 from sepset.tables.training import Data
 
@@ -60,6 +60,7 @@ class Scores:
         weights = np.rint(data.weights / unit).astype(np.int64) << _CELL_BITS
         self._table = _Table(data.codes, weights, unit, data.cards, common, first, start, rows, kind, strength, n_log_n)
         self._lengths, self._threads = np.diff(start[first]).tolist(), threads
+        self._unknown, self._kernel = np.full(len(data.cards), -np.inf), _with_each
         self.everyone = frozenset(range(len(data.cards)))
         self.floors = [-math.inf] * len(data.cards)  # Each child has a family that scores this, to fall back on.
 
@@ -95,14 +96,19 @@ class Scores:
 
     def _weigh(self, child: int, parents: tuple[int, ...], among: frozenset[int], threads: int) -> _Family:
         table, known = self._table, self._families.get((child, parents))
-        _, gains, weighed = known or (0.0, np.full(len(table.cards), -np.inf), {child, *parents})
-        entries, counts, score = _family(table, child, np.array(parents, np.int64), gains)
-        others = list(among - weighed)
-        work = sum(map(self._lengths.__getitem__, others))
-        threads = threads if work > _WORTH_THREADS else 1
-        shares = [np.array(others[i::threads], np.int64) for i in range(threads)]
-        each(lambda share: _with_each(table, child, entries, counts, share, gains, self.floors[child]), shares, threads)
-        return _Family(score, gains, weighed | among)
+        _, gains, weighed = known or (0.0, self._unknown.copy(), {child, *parents})
+        others, given, floor = list(among - weighed), np.array(parents, np.int64), self.floors[child]
+        if threads == 1 or len(table.weights) < _WORTH_SHARING or self._work(others) < _WORTH_THREADS:
+            arguments = table, child, given, np.array(others, np.int64), gains, floor
+            if self._kernel is _with_each:
+                self._kernel = specialised(_with_each, *arguments)
+            return _Family(self._kernel(*arguments), gains, weighed | among)
+        shares, found = [np.array(others[i::threads], np.int64) for i in range(threads)], list[float]()
+        each(lambda share: found.append(_with_each(table, child, given, share, gains, floor)), shares, threads)
+        return _Family(found[0], gains, weighed | among)
+
+    def _work(self, others: list[int]) -> int:
+        return sum(map(self._lengths.__getitem__, others))
 
 
 @kernel
@@ -167,7 +173,7 @@ def _score(table: _Table, k: int, counts: Ints) -> float:
     return score if bdeu else score - table.strength * n_rows * (k - 1)
 
 
-@kernel
+@allocating_helper
 def _family(table: _Table, child: int, parents: Ints, gains: Floats) -> tuple[Ints, Ints, float]:
     """Each row's weight and cell, the cells' counts, and their score. `gains` gets the gain without each parent."""
     cells, size = np.zeros(len(table.weights), np.uint32), 1
@@ -194,12 +200,10 @@ def _family(table: _Table, child: int, parents: Ints, gains: Floats) -> tuple[In
 
 
 @kernel
-def _with_each(
-    table: _Table, child: int, entries: Ints, counts: Ints, others: Ints, gains: Floats, floor: float
-) -> None:
-    """The family's gain with each of the others as one more parent."""
+def _with_each(table: _Table, child: int, parents: Ints, others: Ints, gains: Floats, floor: float) -> float:
+    """A family's score. `gains` gets its gain without each parent, and with each of the others as one more."""
+    entries, counts, now = _family(table, child, parents, gains)
     k, size = table.cards[child], len(counts)
-    now = _score(table, k, counts)
     for v in others:
         # A likelihood is at most 1, so a family is hopeless if its penalty alone is worse than a score at hand.
         penalty = table.strength * (size // k) * table.cards[v] * (k - 1)
@@ -218,3 +222,4 @@ def _with_each(
                 left -= split[state * size + cell]
             split[table.common[v] * size + cell] = left
         gains[v] = _score(table, k, split) - now
+    return now

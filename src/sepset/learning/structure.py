@@ -22,6 +22,7 @@ from sepset.tables.training import Data, column_names, declared_states, read_dat
 from sepset.typing import DeclaredStates, Names, Pairs, Seed, TableLike, Weights
 
 MOST_VARIABLES = 2000
+_MANY_PEAKS = 50  # variables, among which one search seldom gets every part right
 
 
 def learn_structure(
@@ -57,7 +58,7 @@ def learn_structure(
     sample_size : float, default 1
         The equivalent sample size of "bdeu".
     restarts : int, optional
-        How many times to shake the best graph and search again; by default none.
+        How many times to shake the best graph and search again. By default 2 from 50 columns, and otherwise none.
     states : list or mapping, optional
         One list of labels for all variables, or a mapping to lists or to numbers of states. By default, those in the
         data.
@@ -106,7 +107,7 @@ def learn_structure(
     required, allowed = _constraints(data, require, forbid, limit)
     kind = BIC if score == "bic" else BDEU
     strength = check_positive(sample_size, "sample_size")
-    restarts = 0 if restarts is None else check_count(restarts, "restarts", 0)
+    restarts = 2 * (n >= _MANY_PEAKS) if restarts is None else check_count(restarts, "restarts", 0)
 
     def improve(complete: Data, arcs: Flags, last: bool) -> Flags:
         if search == "chow-liu":

@@ -16,6 +16,9 @@ from sepset.tables.frames import Coded, Frame
 from sepset.tables.lookalikes import lookalikes
 
 
+_WORTH_THREADS = 10_000  # rows. With fewer, the threads mostly wait for the GIL.
+
+
 class Columns(NamedTuple):
     """The positions of a table's columns, by what they are for."""
 
@@ -134,7 +137,7 @@ def encode_cells(
             except InputError as error:
                 faults.append((int(rows[0]), column, str(error)))
 
-    each(encode, list(enumerate(columns.items())), threads if codes.size > 50_000 else 1)
+    each(encode, list(enumerate(columns.items())), threads if frame.n_rows > _WORTH_THREADS else 1)
     if not faults:
         return Cells(codes, bad, "")
     row, column, message = min(faults)
