@@ -247,7 +247,7 @@ def test_given_tables_outlast_a_new_state_and_a_lack_of_data(asia):
 
 
 def test_listed_completions_share_a_row_by_its_posterior():
-    net, given = sepset.example("sprinkler"), np.array([[-1, 0, -1, 1], [0, 1, 1, 0]], np.int32).T.copy()
+    net, given = sepset.example("sprinkler"), np.array([[-1, 0, -1, 1], [0, 1, 1, 1]], np.int32).T.copy()
     listed = _Completions(Data(net.data.names, net.data.states, given, np.array([3.0, 2.0])))
     weights = listed.weights(net.data.packed._replace(values=log_of(net.data.packed.values)))
     joint = infer(net, {"S": net.states["S"][0], "W": net.states["W"][1]}).marginal("C", "R").to_numpy()

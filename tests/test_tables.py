@@ -175,3 +175,9 @@ def test_rows_that_must_repeat_are_scored_once(asia):
     for row in range(0, 3000, 100):
         posterior = sepset.infer(asia, evidence_of(asia, rows[row]))
         assert found[row, 0] == approx(posterior.marginal("lung")["yes"]) and scores[row] == approx(posterior.log_z)
+
+
+def test_complete_rows_score_as_their_findings_do(asia):
+    rows = np.random.default_rng(0).integers(2, size=(40, 8))
+    expected = [Enumeration(asia, evidence_of(asia, row)).log_z for row in rows]
+    assert score_samples(asia, rows) == approx(expected) and -math.inf in expected

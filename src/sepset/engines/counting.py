@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.model.arrays import Floats, Ints
-from sepset.model.packed import Packed
+from sepset.model.packed import Hypergraph, Packed
 from sepset.runtime.buffers import floats, integers
-from sepset.runtime.jit import kernel, unsigned
+from sepset.runtime.jit import helper, kernel, unsigned
 
 
 @kernel
@@ -41,19 +41,38 @@ def distinct_rows(codes: NDArray[np.int32], weights: Floats) -> tuple[Ints, Floa
     return rows[:count], totals[:count]
 
 
+@helper
+def _find_cells(graph: Hypergraph, factor: int, codes: NDArray[np.int32], cells: Ints) -> None:
+    """Each row's entry in a factor's table, or -1 if the row does not show all of its variables."""
+    for row in range(len(cells)):
+        cells[row] = 0
+    for i in range(graph.start[factor], graph.start[factor + 1]):
+        v = graph.variables[i]
+        column, card = codes[v], graph.cards[v]
+        for row in range(len(cells)):
+            cells[row] = cells[row] * card + column[row] if (column[row] | cells[row]) >= 0 else -1
+
+
 @kernel
 def family_counts(packed: Packed, codes: NDArray[np.int32], weights: Floats) -> Floats:
     """For each entry of each table, the weight of the rows that show all of it."""
-    graph = packed.graph
     counts = floats(len(packed.values), 0.0)
     cells = integers(len(weights), 0)
     for f in range(len(packed.at)):
-        for row in range(len(cells)):
-            cells[row] = 0
-        for v in graph.variables[graph.start[f] : graph.start[f + 1]]:
-            for row in range(len(cells)):
-                cells[row] = cells[row] * graph.cards[v] + codes[v, row] if (codes[v, row] | cells[row]) >= 0 else -1
+        _find_cells(packed.graph, f, codes, cells)
         for row in range(len(cells)):
             if cells[row] >= 0:
                 counts[unsigned(packed.at[f] + cells[row])] += weights[row]
     return counts
+
+
+@kernel
+def row_scores(logs: Packed, codes: NDArray[np.int32]) -> Floats:
+    """For each complete row, the sum of its entries in these log tables."""
+    scores = floats(codes.shape[1], 0.0)
+    cells = integers(len(scores), 0)
+    for f in range(len(logs.at)):
+        _find_cells(logs.graph, f, codes, cells)
+        for row in range(len(cells)):
+            scores[row] += logs.values[unsigned(logs.at[f] + cells[row])]
+    return scores

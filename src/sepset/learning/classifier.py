@@ -136,15 +136,16 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"y is NaN or None in row {pd.isna(classes).argmax()}; sepset.fit takes rows with no class"
             )
         assert_all_finite(classes, input_name="y")
-        check_classification_targets(classes)
+        codes, distinct = pd.factorize(classes)  # Sorting every row's class would take longer than all the rest.
+        check_classification_targets(np.tile(distinct, 2) if classes.dtype.kind in "OU" else classes)
         names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
         target = target if isinstance(target, str) and target else "class"
         while Labels(tuple(names)).matches(target):
             target += "_"
-        self.classes_, codes = np.unique(classes, return_inverse=True)
+        self.classes_, ranks = np.unique(distinct.astype(classes.dtype), return_inverse=True)
         labels = [label if isinstance(label, str | int) else str(label) for label in self.classes_.tolist()]
         frame = features.to_pandas().set_axis(names, axis=1)
-        frame[target] = pd.Categorical.from_codes(codes, labels)
+        frame[target] = pd.Categorical.from_codes(ranks[codes], labels)
         if sample_weight is not None:
             counts = column_or_1d(sample_weight, dtype=float)
             check_consistent_length(classes, counts)
@@ -152,7 +153,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("every sample weight is zero")
             frame, sample_weight = frame[counts != 0], counts[counts != 0]
         # A feature that is never observed says nothing, but must have a state.
-        for name in [name for name in names if frame[name].isna().all()]:
+        for name in frame.columns[frame.count() == 0]:
             frame = frame.drop(columns=name)
             frame.insert(names.index(name), name, "unobserved")
         found = fit(

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from sepset.engines.counting import family_counts
+from sepset.engines.counting import family_counts, row_scores
 from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
 from sepset.learning.parameters import normalised, skeleton_of
 from sepset.model.arrays import Flags, Floats, Ints, starts
@@ -75,16 +75,10 @@ class _Completions:
         for column, size in zip(self.codes, sizes):
             rank, state = np.divmod(rank, size.repeat(self._counts))
             column[column < 0] = state[column < 0]
-        self._uncertain = np.flatnonzero(self._counts.repeat(self._counts) > 1)
 
     def weights(self, logs: Packed) -> Floats:
         """Each row's weight, shared among its completions by their probabilities under these log tables."""
-        scores, codes, graph = np.zeros(self.codes.shape[1]), self.codes.take(self._uncertain, axis=1), logs.graph
-        scopes = map(graph.scope, range(len(logs.at)))
-        scores[self._uncertain] = sum(
-            logs.values[at + np.ravel_multi_index(tuple(codes[scope]), graph.cards[scope])]
-            for at, scope in zip(logs.at, scopes)
-        )
+        scores = row_scores(logs, self.codes)
         shares: Floats = np.exp(scores - np.maximum.reduceat(scores, self._first).repeat(self._counts))
         shares *= (self.given.weights / np.add.reduceat(shares, self._first)).repeat(self._counts)
         return shares

@@ -15,6 +15,7 @@ from sepset.errors import InputError
 from sepset.methods.base import NO_SAMPLES, Asked, Codes, Method, Scores
 from sepset.methods.engines import chain_engine, is_forest, message_graph, plan_cache
 from sepset.methods.fields import MAX_MEMORY, THREADS, Option, choice
+from sepset.model.arrays import Floats, log_of
 from sepset.model.data import ModelData, per_model
 from sepset.model.evidence import Cases, Evidence
 from sepset.model.labels import as_labels
@@ -153,6 +154,8 @@ class Exact(Method, name="exact"):
         return most_probable(plan_cache(model), evidence, asked, count, engine_options(self, model))
 
     def score_cases(self, model: ModelData, cases: Cases, targets: list[int]) -> Scores:
+        if not targets and (found := _complete_scores(model, cases)) is not None:
+            return Scores(np.empty((0, cases.n_rows)), found)
         from sepset.engines.exact.tasks.cases import score_cases
 
         return Scores(*score_cases(plan_cache(model), cases, targets, engine_options(self, model)))
@@ -243,6 +246,18 @@ def _marginals_task(model: ModelData) -> Callable[[Evidence, Asked, Options], Re
     from sepset.engines.exact.tasks.marginals import marginals
 
     return partial(marginals, plan_cache(model))
+
+
+def _complete_scores(model: ModelData, cases: Cases) -> Floats | None:
+    """Rows that show every variable of a network leave nothing to eliminate, so their entries are just added up."""
+    if not model.directed or model.compact or len(cases.variables) < len(model.names):
+        return None
+    if cases.codes.size < max(len(model.packed.values), 1) or cases.codes.min() < 0:
+        return None
+    from sepset.engines.counting import row_scores
+
+    logs = model.packed._replace(values=log_of(model.packed.values))
+    return row_scores(logs, cases.codes.take(cases.variables.argsort(), axis=0))
 
 
 def check_samples_fit(model: ModelData, count: int, options: Options) -> None:

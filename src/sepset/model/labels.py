@@ -181,6 +181,8 @@ class Labels:
 
     def cell(self, value: Any) -> int:
         """As `lookup`, for a table, whose file may have saved a boolean as text."""
+        if type(value) is str and value in self.exact:
+            return self.exact[value]
         found = self.lookup(value)
         if found == UNKNOWN and isinstance(value, str) and not self.matches(value):
             truth = {"true": True, "false": False}.get(value.strip().lower())

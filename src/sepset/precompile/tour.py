@@ -57,6 +57,7 @@ def _tables(rng: np.random.Generator) -> None:
         gaps = rows.mask(rng.random(rows.shape) < 0.3)
         sepset.predict_proba(net, gaps.drop(columns=0), [0])
         sepset.impute(net, gaps)
+        sepset.score_samples(net, rows)
         sepset.fit(gaps, net.to_networkx(), prior=rare, max_iter=1)
     sepset.learn_structure(gaps.iloc[:4, :2], states=range(11))  # With so many states, the gaps are sampled.
 

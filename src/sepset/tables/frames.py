@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FEW_ROWS = 8  # Looking up each cell is then quicker than finding the distinct ones.
 
 
 class Coded(NamedTuple):
@@ -104,15 +106,17 @@ class PandasFrame(Frame):
     def row_name(self, row: int) -> Any:
         return self.table.index[row : row + 1].tolist()[0]
 
+    @cached_property
+    def _columns(self) -> list[Any]:
+        """Taking them all is several times quicker, for each, than asking for one."""
+        return [cells.array for _, cells in self.table.items()]
+
     def coded(self, column: int) -> Coded:
         import pandas as pd
 
-        cells = self.table.iloc[:, column].array
+        cells = self._columns[column]
         if isinstance(cells, pd.Categorical):
-            # Intervals, as pandas.cut makes, are labelled by their text.
-            plain = cells.categories.dtype.kind != "f" and not isinstance(cells.categories, pd.IntervalIndex)
-            values = cells.categories.tolist() if plain else list(map(label_for, cells.categories.to_numpy()))
-            return Coded(cells.codes, values, categorical=True, ordered=True)
+            return Coded(cells.codes, _labels_of(cells.categories), categorical=True, ordered=True)
         if isinstance(cells, pd.arrays.ArrowExtensionArray):
             return _coded_arrow(cells.__arrow_array__())
         codes, values = cells.factorize()
@@ -142,6 +146,16 @@ class PandasFrame(Frame):
                 cells = cells.categories.array.take(cells.codes, allow_fill=True)
             table.isetitem(column, cells)
         return table
+
+
+def _labels_of(categories: pd.Index) -> list[Any]:
+    import pandas as pd
+
+    if isinstance(categories.array, pd.arrays.ArrowExtensionArray):
+        return [*map(label_for, _scalars(categories.array.__arrow_array__()))]
+    if categories.dtype.kind == "f" or isinstance(categories, pd.IntervalIndex):
+        return [*map(label_for, categories.to_numpy())]  # Intervals, as pandas.cut makes, are labelled by their text.
+    return list(categories.tolist())
 
 
 def _typed(values: Sequence[Any]) -> set[tuple[type, Any]]:
@@ -193,6 +207,8 @@ def _coded_arrow(column: Any) -> Coded:
     declared = pa.types.is_dictionary(column.type)
     if isinstance(column, pa.ChunkedArray) and not len(column) and not (declared and column.num_chunks):
         column = pa.nulls(0, column.type)  # It has no chunks, or encoding would leave it none.
+    if not declared and 0 < len(column) <= _FEW_ROWS and not pa.types.is_nested(column.type):
+        return Coded(np.arange(len(column)), _scalars(column))
     if not declared:
         column = column.dictionary_encode(null_encoding="encode")
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
