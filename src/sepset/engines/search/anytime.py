@@ -25,7 +25,7 @@ from sepset.engines.search.neighbourhoods import AGREED, Neighbourhoods
 from sepset.engines.search.pruning import best_above, simplified
 from sepset.engines.search.shifting import Shifted
 from sepset.errors import TooExpensive
-from sepset.model.arrays import Ints
+from sepset.model.arrays import Floats, Ints
 from sepset.model.evidence import Evidence
 from sepset.model.packed import Packed
 from sepset.planning.cutset import choose_cutset
@@ -100,6 +100,7 @@ class Search:
         self._hard = self._shifted.field.packed._replace(values=self._shifted.field.packed.values.copy())
         # This penalty is low enough for annealing to pass through zeros.
         self._soft = field_of(self._logs, 2 * spreads(self._logs)[1].max() + 1)
+        self._beliefs: Floats | None = None  # of the mini-buckets for marginal MAP
         self._best, self._best_score = np.zeros(len(graph.cards), np.int64), -math.inf
 
     def _offer(self, states: Ints, score: float | None = None, exact: bool = True) -> None:
@@ -168,7 +169,9 @@ class Search:
         if logs is not None and (reduced := simplified(logs, np.flatnonzero(~self._summed), limits)):
             order, _ = whole_order(reduced.logs.graph, (~reduced.summed).astype(np.int64), 2.0**200, most_work=5e6)
             buckets = MiniBuckets(reduced, limits.memory / 25, 1, order, np.where(reduced.summed, 1, _SHARPNESS))
-            self._bound(buckets.tighten(100, 1e-3, partial(self._going, until)).log_z)
+            found = buckets.tighten(100, 1e-3, partial(self._going, until))
+            self._bound(found.log_z)
+            self._beliefs = found.marginals if found.log_z > -math.inf else None
 
     def _in_threads(
         self,
@@ -246,18 +249,29 @@ class Search:
         choose_cutset(graph, order, late, max(2e5 * self._seconds / len(order), float(graph.cards.max())), held)
         exact = not (held & self._summed).any()
 
-        def climb(rng: np.random.Generator, until: float) -> None:
-            near = self._neighbourhoods(self._logs, order[~held[order]], rng)
-            while self._going(until):
-                with suppress(TooExpensive):
-                    improved, _ = near.improve(int(rng.integers(AGREED)), self._best, self._best)
-                    if improved and improved.log_score >= self.found.log_score - 1e-9:
-                        self._best = improved.states
-                        self._offer(improved.states, improved.log_score, exact)
-
-        self._in_threads(climb, 0.97 if exact else 0.75)
+        starts = [self._best]
+        if self._beliefs is not None:  # Where sums matter, these point to another peak than the maxima do.
+            rows = np.split(self._beliefs, self._reduced.first_state[1:-1])
+            starts.append(np.where(self._summed, self._best, [row.argmax() for row in rows]))
+        self._in_threads(partial(self._climb, order[~held[order]], exact, starts), 0.97 if exact else 0.75)
         if not self.found.score_is_exact and self.found.log_score > -math.inf:
             self._clock.within(0.98, len(self._logs.at), self._rescore)
+
+    def _climb(self, summed: Ints, exact: bool, starts: list[Ints], rng: np.random.Generator, until: float) -> None:
+        """Climbs from any start that no thread has taken, and after that from the best, shaken."""
+        near = self._neighbourhoods(self._logs, summed, rng)
+        while self._going(until):
+            with self._lock:
+                climber, height, idle = starts.pop() if starts else self._shake(rng), -math.inf, 0
+            while (idle := idle + 1) <= _PATIENCE and self._going(until):
+                with suppress(TooExpensive):
+                    improved, _ = near.improve(int(rng.integers(AGREED)), climber, climber)
+                    if improved and improved.log_score >= height - 1e-9:
+                        idle = 0 if improved.log_score > height + 1e-9 else idle
+                        climber, height = improved.states, improved.log_score
+                        if height >= self.found.log_score - 1e-9:
+                            self._best = climber
+                            self._offer(climber, height, exact)
 
     def _rescore(self, options: Options) -> None:
         asked = self._plans.builder.everything.tolist() if self._asked is None else self._asked
