@@ -18,7 +18,7 @@ from sepset import CPT, BayesNet, Factor, FactorGraph, InputError, NoisyMax, Noi
 from tests.data import DATA, answers, needs_data
 from tests.harness import Enumeration, random_field, random_network, random_noisy_network, seeds
 
-NAMED, NAMELESS = ["bif", "xmlbif", "net", "xdsl", "dsc", "json"], ["uai", "fg"]
+NAMED, NAMELESS = ["bif", "xmlbif", "net", "xdsl", "dne", "dsc", "json"], ["uai", "fg"]
 SAVED = Path(__file__).parent / "saved"
 REFUSALS = {"invalid": r"line \d+", "continuous": "continuous", "dynamic": "dynamic", "influence": "influence diagram"}
 
@@ -73,7 +73,7 @@ def test_networks_survive(folder, format, generate, seed):
     assert isinstance(copy, FactorGraph if format == "fg" else BayesNet)
     if format in NAMED:
         assert (dict(copy.states), dict(copy.parents)) == (dict(net.states), dict(net.parents))
-        assert copy.variables == net.variables or format == "xdsl"
+        assert copy.variables == net.variables or format in ("xdsl", "dne")
         assert generate is random_noisy_network or all(
             (copy.cpt(v).table == net.cpt(v).table).all() for v in net.states
         )
@@ -178,11 +178,20 @@ def test_version_1_files_open_whole(name, tmp_path):
         assert name != "network" or [type(copy.node(v)) for v in copy.variables] == [CPT, CPT, NoisyOr, NoisyMax]
 
 
-@pytest.mark.parametrize("format", [*NAMED, *NAMELESS, "field.json"])
+@pytest.mark.filterwarnings("ignore:.*(as Hugin rescales them|as in Netica)")
+@pytest.mark.parametrize(
+    "format", [*NAMED, *NAMELESS, "field.json", *(f"notes.{each}" for each in NAMED if each != "dsc")]
+)
 def test_mutations_give_a_model_or_an_input_error(tmp_path, format):
     rng, path = np.random.default_rng(0), tmp_path / f"model.{format}"
     nodes = [CPT("a", [0.5, 0.5]), CPT("b", [[1, 0], [0.2, 0.8]], "a"), NoisyOr("c", {"a": 0.5, "b": 0.1})]
-    sepset.write(version_1_models()["field"] if "field" in format else BayesNet(nodes, ["yes", "no"]), path)
+    model = version_1_models()["field"] if "field" in format else BayesNet(nodes, ["yes", "no"])
+    if "notes" in format:
+        model = model.annotate(
+            "a", title="A", text="a\nb", position=(1, 2), unit="m", role="fault", faults="no", cost=2
+        )
+        model = model.replace(sepset.Deterministic("d e", lambda a: f"<{a}", "a"))
+    sepset.write(model, path)
     original = re.findall(r"\s+|[\w.]+|.", path.read_text())
     strange = [
         *original,
@@ -211,10 +220,14 @@ def test_mutations_give_a_model_or_an_input_error(tmp_path, format):
             ]
         path.write_text("".join(tokens), "utf-8")
         try:
-            outcomes.add(sepset.infer(sepset.read(path), method=sepset.Exact(effort="quick")).log_z < np.inf)
+            outcomes.add(sepset.infer(model := sepset.read(path), method=sepset.Exact(effort="quick")).log_z < np.inf)
         except InputError as error:
             assert path.name in str(error)
             outcomes.add("refused")
+        else:
+            if "notes" in format:
+                sepset.write(model, again := tmp_path / f"again.{format}")
+                assert dict(sepset.read(again).states) == dict(model.states)
     assert outcomes == {True, "refused"}
 
 
@@ -226,7 +239,7 @@ XDSL = '<smile><nodes><cpt id="a"><state id="x"/><probabilities>1</probabilities
     ("name", "text", "message"),
     [
         ("a.net", NET.replace("data = (0.5 0.5)", "model_data = (Normal(0, 1))"), "no 'data' table; have Hugin"),
-        ("a.net", NET.replace("(0.5 0.5)", "\n\n(0.5 0.6)"), "line 3: the row of the table of 'a' sums to 1.1"),
+        ("a.net", NET.replace("(0.5 0.5)", "\n\n(0 0)"), "line 3: the row of the table of 'a' sums to 0"),
         ("a.net", NET.replace("(a)", "(a | b)"), "'b', a parent of 'a', is never declared"),
         ("a.net", NET + "\ndiscrete decision d {}", "line 2: 'd' is a decision node"),
         ("a.net", "class c { instance i : other () {} }", "'i' is a instance node"),
@@ -238,7 +251,7 @@ XDSL = '<smile><nodes><cpt id="a"><state id="x"/><probabilities>1</probabilities
         ("a.xdsl", f'<!DOCTYPE s [<!ENTITY x SYSTEM "other.txt">]>{XDSL}', "the entity 'x' is refused"),
         ("a.xdsl", "<a>" * 1000, "nested more than 200 deep"),
         ("a.json", "[" * 100_000, "nested too deeply"),
-        ("a.json", '{"format": "sepset", "version": 2}', "version 2.*upgrade"),
+        ("a.json", '{"format": "sepset", "version": 3}', "version 3.*upgrade"),
         ("a.fg", "1\n1\n0\n2\n1\n2 0.5", "line 6: expected an entry's number"),
     ],
     ids=lambda value: value[:20],
@@ -420,13 +433,19 @@ def test_no_command_replaces_its_model(cli, write, asia):
 
 
 def test_convert_names_the_notes_that_it_leaves_behind(cli, write, tmp_path):
-    layout = '<extensions><genie><node id="a"><name>Age</name><position>1 2 3 4</position></node></genie></extensions>'
-    for name, text, lost in (
-        ("a.xdsl", XDSL.replace("</smile>", f"{layout}</smile>"), "positions, titles"),
-        ("a.net", NET.replace("states", 'label = "Age"; HR_Desc = "x"; states'), "titles, properties"),
-        ("a.bif", TWO_BIF % "// from a survey", "comments"),
+    icon = '<node id="a"><name>Age</name><interior color="ff0000" /><position>1 2 3 4</position></node>'
+    xdsl = XDSL.replace("</smile>", f"<extensions><genie>{icon}</genie></extensions></smile>")
+    net = NET.replace("states", 'label = "Age"; HR_Desc = "x"; HR_Group = "1"; states')
+    for name, text, format, lost in (
+        ("a.xdsl", xdsl, "dsc", "positions, titles, colours and fonts"),
+        ("a.xdsl", xdsl, "net", "colours and fonts"),
+        ("a.net", net, "dsc", "titles, properties"),
+        ("a.net", net, "xdsl", "properties"),
+        ("a.bif", TWO_BIF % "// from a survey", "json", "comments"),
     ):
-        assert cli("convert", write(name, text), tmp_path / "out.json").err.endswith(f"{name}: {lost}\n")
+        assert cli("convert", write(name, text), tmp_path / f"out.{format}").err.endswith(f"{name}: {lost}\n")
+    for format in ("xdsl", "json"):
+        assert cli("convert", tmp_path / "a.xdsl", tmp_path / f"out.{format}").err == ""
     for format in NAMED:
         assert cli("convert", "asia", path := tmp_path / f"own.{format}").err == ""
         assert cli("convert", path, tmp_path / "out.json").err == ""

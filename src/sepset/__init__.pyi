@@ -10,6 +10,7 @@ from .causal.estimand import identify as identify
 from .causal.intervention import do as do
 from .causal.separation import d_separated as d_separated
 from .causal.separation import markov_blanket as markov_blanket
+from .diagnosis.faults import diagnose as diagnose
 from .diagnosis.findings import Conflict as Conflict
 from .diagnosis.findings import conflict as conflict
 from .diagnosis.findings import explain as explain
@@ -52,8 +53,10 @@ from .model.examples import example as example
 from .model.factor import Factor as Factor
 from .model.factorgraph import FactorGraph as FactorGraph
 from .model.nodes.cpt import CPT as CPT
+from .model.nodes.deterministic import Deterministic as Deterministic
 from .model.nodes.noisy import NoisyMax as NoisyMax
 from .model.nodes.noisy import NoisyOr as NoisyOr
+from .model.notes import Notes as Notes
 from .query.cases import impute as impute
 from .query.cases import predict as predict
 from .query.cases import predict_proba as predict_proba

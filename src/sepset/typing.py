@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ States: TypeAlias = Iterable[Label] | Mapping[Any, Iterable[Label]]  # for every
 DeclaredStates: TypeAlias = Iterable[Label] | Mapping[Any, Iterable[Label] | int] | None
 Sequences: TypeAlias = Iterable[Iterable[Any] | None]
 
-Findings: TypeAlias = "Mapping[Any, Label | float | Likelihood | None] | pd.Series"
+Findings: TypeAlias = "Mapping[Any, Label | float | Set[Label] | Likelihood | None] | pd.Series"
 Numbers: TypeAlias = "ArrayLike | Mapping[Any, Any] | pd.DataFrame | pd.Series"
 Seed: TypeAlias = "int | np.random.Generator | None"
 Structure: TypeAlias = "Pairs | nx.DiGraph | BayesNet"

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from sepset.errors import InputError
-from sepset.model.bayesnet import BayesNet, network_of
-from sepset.model.evidence import encode
+from sepset.model.bayesnet import BayesNet
+from sepset.model.evidence import Likelihood
+from sepset.model.labels import MISSING, Labels
+from sepset.model.nodes.cpt import CPT
 from sepset.typing import Label
 
 
-def do(net: BayesNet, settings: Mapping[Any, Label]) -> BayesNet:
+def do(net: BayesNet, settings: Mapping[Any, Label | Mapping[Any, float]]) -> BayesNet:
     """Set some variables by force, so that they no longer listen to their parents.
 
     Parameters
@@ -21,7 +21,7 @@ def do(net: BayesNet, settings: Mapping[Any, Label]) -> BayesNet:
     net : BayesNet
         Its arrows are read as causes.
     settings : mapping
-        From each variable to the label that it is set to.
+        From each variable to the label that it is set to, or to a mapping from labels to the chance of each.
 
     Returns
     -------
@@ -31,7 +31,7 @@ def do(net: BayesNet, settings: Mapping[Any, Label]) -> BayesNet:
     Raises
     ------
     InputError
-        If the model is not a BayesNet, or a setting is not one state.
+        If the model is not a BayesNet, or a setting is neither one state nor a distribution.
 
     Examples
     --------
@@ -42,12 +42,21 @@ def do(net: BayesNet, settings: Mapping[Any, Label]) -> BayesNet:
     """
     if not isinstance(net, BayesNet):
         raise InputError(f"an intervention needs a BayesNet, whose arrows are read as causes, not {net!r:.80}")
-    data, fixed = net.data, encode(net.data, settings).hard
-    if settings is not None and len(fixed) < len(settings):
-        raise InputError("an intervention must set each of its variables to one state")
-    scopes, tables = [], []
-    for v, states in enumerate(data.states):
-        scopes.append([v] if v in fixed else data.packed.graph.scope(v))
-        tables.append(np.eye(1, len(states), fixed[v]) if v in fixed else data.packed.table(v))
-    nodes = {v: compact.node for v, compact in data.compact.items() if v not in fixed}
-    return network_of(data.names, data.states, scopes, tables, nodes)
+    if not hasattr(settings := {} if settings is None else settings, "items"):
+        raise InputError(f"the settings must map variables to states or to distributions, not {settings!r:.80}")
+    data, values = net.data, [value for _, value in settings.items()]
+    variables = data.positions([name for name, _ in settings.items()], "the settings")
+    return net.replace(*(_setting(data.variables[v], data.states[v], value) for v, value in zip(variables, values)))
+
+
+def _setting(name: Label, states: Labels, value: Any) -> CPT:
+    if not hasattr(value, "items"):
+        if isinstance(value, Likelihood | set | frozenset | list | tuple) or states.lookup(value) == MISSING:
+            raise InputError(
+                f"an intervention must set {name!r} to one state, or by a mapping from states to probabilities"
+            )
+        value = {value: 1.0}
+    row = {states.state(label, name): chance for label, chance in value.items()}
+    if len(row) < len(value):
+        raise InputError(f"the distribution of {name!r} names a state twice")
+    return CPT(name, [row.get(state, 0.0) for state in range(len(states))])

@@ -19,7 +19,7 @@ from sepset.cli.wording import for_command
 from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, SepsetWarning, TooExpensive
 
 # Each has a module of its name, which is imported only if it is asked for.
-_COMMANDS = ["query", "info", "solve", "predict", "convert", "explain", "fit", "trace", "draw", "compile"]
+_COMMANDS = ["query", "info", "solve", "predict", "convert", "explain", "diagnose", "fit", "trace", "draw", "compile"]
 _INTERRUPTED = 130
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 from sepset.cli.output import say
-from sepset.errors import InputError, counted
+from sepset.errors import InputError
 from sepset.formats import read, read_evidence
+from sepset.formats.numbers import is_number
 from sepset.model.base import Model
 from sepset.model.evidence import decode, encode
 from sepset.model.examples import EXAMPLES, example
@@ -55,11 +56,12 @@ def output(metavar: str, help: str, required: bool = False) -> Decorator:
     return click.option("-o", "--output", metavar=metavar, required=required, help=help)
 
 
-findings = repeated("-e", "--observe", "findings", metavar="NAME=STATE", help="A finding.")
-evidence_file = click.option("--evidence", "evidence_file", metavar="FILE", help="A UAI evidence file.")
-header = click.option("--header", type=click.IntRange(1), metavar="LINE", help="Its line. By default it is found.")
-separator = click.option("--separator", metavar="CHARACTER", help="Between cells. By default it is found.")
-multiline = click.option("--multiline", is_flag=True, help="Trust quoted cells whose lines look like rows.")
+findings = repeated(
+    "-e", "--observe", "findings", metavar="NAME=STATE", help="A finding; A|B for either of two states."
+)
+evidence_file = click.option("--evidence", "evidence_file", metavar="FILE", help="A UAI evidence file, or a .dne.")
+cost = repeated("--cost", metavar="NAME=COST", help="Of a test; otherwise the file's, or 1.")
+candidates = repeated("--candidates", metavar="A,B,...", help="What can be tested; by default, what the file marks.")
 format = click.option("--format", type=OneOf(Format), default="table", help="How to print the result.")
 
 
@@ -81,19 +83,49 @@ def split_finding(model: Model, text: str) -> tuple[str, str]:
     return next((split for split in splits if model.data.names.matches(split[0])), splits[0])
 
 
+def labels_in(model: Model, name: str, text: str) -> list[Label]:
+    """The text is one state, or several parted by bars. Each is read as a cell of a file would be."""
+    states = model.data.states[model.data.names.variable(name)]
+    parts = [text] if states.matches(text) else text.split("|")
+    return [states.labels[state] if (state := states.cell(part)) >= 0 else part for part in parts]
+
+
+def gather_settings(model: Model, texts: Sequence[str]) -> dict[Label, Any]:
+    """As `gather_evidence`, where NAME=A:0.2|B:0.8 is a distribution."""
+    plain, chances = [], {}
+    for text in texts:
+        name, value = split_finding(model, text)
+        v = model.data.names.variable(name)
+        if ":" not in value or model.data.states[v].matches(value):
+            plain.append(text)
+            continue
+        pairs = [part.rpartition(":") for part in value.split("|")]
+        if model.variables[v] in chances or not all(is_number(chance) for _, _, chance in pairs):
+            raise InputError(f"expected one NAME=STATE, or one NAME=A:0.2|B:0.8, for {name!r}, not {text!r}")
+        chances[model.variables[v]] = {labels_in(model, name, label)[0]: float(chance) for label, _, chance in pairs}
+    if twice := (settings := gather_evidence(model, plain)).keys() & chances.keys():
+        raise InputError(f"{twice.pop()!r} is set twice")
+    return settings | chances
+
+
+def _findings_in(model: Model, file: str) -> dict[Label, Any]:
+    findings = read_evidence(file)
+    if all(isinstance(variable, str) for variable in findings):
+        return decode(model.data, encode(model.data, findings))
+    evidence = {}
+    for variable, state in findings.items():  # The file counts from 0, whatever the model calls them.
+        if variable >= len(model.variables) or state >= len(model.data.states[variable]):
+            raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
+        evidence[model.variables[variable]] = model.data.states[variable].labels[state]
+    return evidence
+
+
 def gather_evidence(model: Model, findings: Sequence[str], file: str | None = None) -> dict[Label, Any]:
-    evidence: dict[Label, Any] = {}
-    if file is not None:
-        # The file counts variables and states from 0, whatever the model calls them.
-        for variable, state in read_evidence(file).items():
-            if variable >= len(model.variables) or state >= len(model.data.states[variable]):
-                raise InputError(f"{file}: the model has no variable {variable} with a state {state}")
-            evidence[model.variables[variable]] = model.data.states[variable].labels[state]
+    evidence = {} if file is None else _findings_in(model, file)
     for text in findings:
         name, value = split_finding(model, text)
-        states = model.data.states[model.data.names.variable(name)]
-        state = states.cell(value)  # The command's text is read as a cell of a file would be.
-        found = decode(model.data, encode(model.data, {name: states.labels[state] if state >= 0 else value}))
+        labels = labels_in(model, name, value)
+        found = decode(model.data, encode(model.data, {name: set(labels) if len(labels) > 1 else labels[0]}))
         if not found:
             say(f"{text} is no finding, since that marks an empty cell")
         for observed, label in found.items():
@@ -111,12 +143,3 @@ def refuse_overwriting(output: str | None, *inputs: str | None) -> None:
     for name in filter(None, inputs):
         if output and os.path.isfile(output) and os.path.isfile(name) and os.path.samefile(output, name):
             raise InputError(f"the results would replace {name}, which is an input; give the output another name")
-
-
-def report_skipped(lines: list[int], blank_rows: int) -> None:
-    """Says what was passed over in a file of cases."""
-    if lines:
-        listed = f"line {lines[0]}" if len(lines) == 1 else f"{len(lines)} lines, from {lines[0]} to {lines[-1]},"
-        say(f"skipped {listed} above the header")
-    if blank_rows:
-        say(f"passed over {counted(blank_rows, 'empty row')}")

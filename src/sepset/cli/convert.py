@@ -9,7 +9,7 @@ import click
 from sepset.cli import arguments as args
 from sepset.cli.output import say
 from sepset.formats import NAMELESS, format_of, read, write
-from sepset.formats.notes import notes_in
+from sepset.formats.losses import left_behind
 from sepset.formats.source import load
 
 
@@ -27,7 +27,7 @@ def command(source: str, target: str, read_as: str | None, write_as: str | None)
     args.refuse_overwriting(target, source)
     model = args.open_model(source) if read_as is None else read(source, read_as)
     write(model, target, format)
-    if os.path.isfile(source) and (notes := notes_in(load(source), format_of(source, read_as))):
+    if os.path.isfile(source) and (notes := left_behind(load(source), format_of(source, read_as), model.data, format)):
         say(f"{target} lacks these parts of {source}: {', '.join(notes)}")
     if format not in ("xdsl", "json") and model.data.compact:
         say(f"{format} has no noisy nodes, so {len(model.data.compact)} of them became full tables")

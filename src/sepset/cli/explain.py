@@ -18,14 +18,15 @@ from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
 from sepset.viz.text import printable
 
-_NEGLIGIBLE = 1e-14
+NEGLIGIBLE = 1e-14
 
 
 @args.model_command("explain")
 @click.argument("target", metavar="NAME=STATE")
 @args.findings
-@args.repeated("--cost", metavar="NAME=COST", help="Of a test; otherwise 1.")
-@args.repeated("--candidates", metavar="A,B,...", help="What can be tested.")
+@args.evidence_file
+@args.cost
+@args.candidates
 @click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many tests and table entries to list.")
 @args.format
 @with_method("max_memory", "max_seconds", "threads")
@@ -33,6 +34,7 @@ def command(
     model_name: str,
     target: str,
     findings: Sequence[str],
+    evidence_file: str | None,
     cost: Sequence[str],
     candidates: Sequence[str],
     top: int,
@@ -43,25 +45,22 @@ def command(
     import sepset
 
     model = args.open_model(model_name)
-    posterior = infer(model, args.gather_evidence(model, findings), method)
+    posterior = infer(model, args.gather_evidence(model, findings, evidence_file), method)
     name, state = args.split_finding(model, target)
-    try:
-        costs = {test: float(price) for test, price in (args.split_finding(model, text) for text in cost)}
-    except ValueError as error:
-        raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
+    costs = costs_in(model, cost)
     with progress():
         shares = sepset.explain(posterior, name, state)
         clash = sepset.conflict(posterior)
         frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
         try:
             tests = sepset.next_tests(posterior, name, costs, candidates=args.names_in(model, candidates) or None)
-            frames["next_tests"] = tests[tests["bits"] > _NEGLIGIBLE].head(top).reset_index()
+            frames["next_tests"] = tests[tests["bits"] > NEGLIGIBLE].head(top).reset_index()
         except TooExpensive:
             say("the model is too wide to compare every test; name some with --candidates")
         if model.data.directed:
             frames["sensitivity"] = _telling(model, sepset.sensitivity(posterior, name, state)).head(top)
     if format == args.Format.csv:
-        _print_sections(frames, {**shares.attrs, "conflict": clash.measure, "worst": clash.worst})
+        print_sections(frames, {**shares.attrs, "conflict": clash.measure, "worst": clash.worst})
     elif format == args.Format.json:
         records = {key: frame.to_dict("records") for key, frame in frames.items()}
         print_json({**shares.attrs, "conflict": clash.measure, "worst": clash.worst, **records})
@@ -69,11 +68,26 @@ def command(
         _report(model, f"{name}={state}", shares, clash, frames)
 
 
-def _print_sections(frames: dict[str, Any], summary: dict[str, Any]) -> None:
+def costs_in(model: Model, texts: Sequence[str]) -> dict[str, float]:
+    try:
+        return {test: float(price) for test, price in (args.split_finding(model, text) for text in texts)}
+    except ValueError as error:
+        raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
+
+
+def print_tests(model: Model, frames: dict[str, Any]) -> None:
+    if len(frames.get("next_tests", ())):
+        print("\nTest next")
+        tests = frames["next_tests"].itertuples()
+        rows = [(t.variable, f"{t.bits:.4f}", f"{t.cost:g}", model.notes[t.variable].title or "") for t in tests]
+        print_table([("variable", "bits", "cost", ""), *rows])
+
+
+def print_sections(frames: dict[str, Any], summary: dict[str, Any]) -> None:
     """Prints the frames as one CSV table. Each row names its section, and fills that section's columns."""
     rows = [{"section": key} | row for key, frame in frames.items() for row in frame.to_dict("records")]
     rows.append({"section": "summary"} | summary)
-    columns = list(dict.fromkeys([*frames["findings"], "section", *(name for row in rows for name in row)]))
+    columns = list(dict.fromkeys([*next(iter(frames.values())), "section", *(name for row in rows for name in row)]))
     cells = ([row.get(name) for name in columns] for row in rows)
     print_csv([columns, *([as_json(cell) if isinstance(cell, tuple) else cell for cell in row] for row in cells)])
 
@@ -86,7 +100,7 @@ def _telling(model: Model, entries: Any) -> Any:
         for v, (name, labels) in enumerate(model.states.items())
         if len(labels) == 2
     }
-    return entries[(entries["state"] != entries["variable"].map(mirrors)) & (entries["derivative"].abs() > _NEGLIGIBLE)]
+    return entries[(entries["state"] != entries["variable"].map(mirrors)) & (entries["derivative"].abs() > NEGLIGIBLE)]
 
 
 def _parameter(model: Model, row: Any) -> str:
@@ -122,10 +136,7 @@ def _report(model: Model, hypothesis: str, shares: Any, clash: Any, frames: dict
         if worst["surprise"] > 1e-9:
             odds = f"its probability is {worst['alone']:.3g} alone, and {worst['given_others']:.3g} given the others"
             print(printable(f"{clash.worst}={worst['state']} fits worst: {odds}."))
-    if len(frames.get("next_tests", ())):
-        print("\nTest next")
-        tests = frames["next_tests"].itertuples()
-        print_table([("variable", "bits", "cost"), *((t.variable, f"{t.bits:.4f}", f"{t.cost:g}") for t in tests)])
+    print_tests(model, frames)
     if len(frames.get("sensitivity", ())):
         rows = [("table entry", "value", "derivative", "")]
         for row in frames["sensitivity"].itertuples():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sepset.cli import arguments as args
+from sepset.cli.case_files import report_skipped, with_reading
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _MOST_DOUBTS = 5
 
 
-@click.command("fit", epilog="CASES is a CSV, TSV or Parquet file.")
+@click.command("fit", epilog="CASES is a CSV, TSV, Parquet, Excel or Netica file.")
 @click.argument("cases")
 @args.output("MODEL", "Its ending gives the format.", required=True)
 @click.option("--structure", metavar="MODEL", help="Keep its arcs and states.")
@@ -40,9 +41,7 @@ _MOST_DOUBTS = 5
 @args.repeated("--forbid", metavar="PARENT,CHILD", help="An arc that must not.")
 @click.option("--max-iter", default=100, metavar="N", help="The most rounds of EM.")
 @click.option("--seed", default=0, metavar="N", help="For random choices.")
-@args.header
-@args.separator
-@args.multiline
+@with_reading
 @with_method("max_memory", "max_seconds", "threads", "scheduler")
 def command(
     cases: str,
@@ -60,13 +59,12 @@ def command(
     forbid: Sequence[str],
     max_iter: int,
     seed: int,
-    header: int | None,
-    separator: str | None,
-    multiline: bool,
+    reading: dict[str, Any],
     method: Exact,
 ) -> None:
     """Learn a network from a table of cases."""
     import sepset
+    from sepset.tables.training import netica_columns
 
     format_of(output, None)
     args.refuse_overwriting(output, cases, structure)
@@ -77,9 +75,10 @@ def command(
             "--score, --search, --require, --forbid and --max-parents guide a search, and --structure needs none"
         )
     graph = None if structure is None else args.open_model(structure)
-    frame = read_cases(cases, graph, header=header, separator=separator, multiline=multiline)
-    args.report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"])
+    frame = read_cases(cases, graph, **reading)
+    report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"], frame.attrs.get("sheet"))
     unused = [*ignore, *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
+    weights, unused = netica_columns(frame, weights, unused, graph.data.names if graph else None)
     shared: dict[str, Any] = {"states": _states(states), "weights": weights, "ignore": unused, "seed": seed}
     with progress():
         if graph is None:
@@ -92,6 +91,8 @@ def command(
     n_arcs = sum(map(len, net.parents.values()))
     size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
     say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
+    if weights == "NumCases":
+        say("each row counts as many times as its NumCases says")
     for remark in _passed_over(frame, net, [*ignore, *filter(None, [weights])]):
         say(remark)
     rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""

@@ -15,7 +15,7 @@ from sepset.viz.text import aligned, printable
 
 # What a spreadsheet would run: text that starts like a formula, and is not just a signed number.
 FORMULA = r"^\s*[=+\-@\t\r]"
-SIGNED_NUMBER = r"^\s*[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$|^\s*[+-]\s*$"
+SIGNED_NUMBER = r"^\s*[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?\s*$|^\s*[+-]\s*$"
 _BAR_WIDTH = 24
 
 
@@ -45,11 +45,12 @@ def print_table(rows: Iterable[Sequence[Any]]) -> None:
         print(line)
 
 
-def print_csv(rows: Iterable[Sequence[Any]]) -> None:
+def print_csv(rows: Iterable[Sequence[Any]], separator: str = ",") -> None:
     shown = printable if sys.stdout.isatty() else lambda value: value
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # It is a file, whatever the locale.
-    csv.writer(sys.stdout, lineterminator="\n").writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
+    writer = csv.writer(sys.stdout, delimiter=separator, lineterminator="\n")
+    writer.writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
 
 
 def as_json(value: Any) -> str:

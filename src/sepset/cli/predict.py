@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import click
 
 from sepset.cli import arguments as args
+from sepset.cli.case_files import report_skipped, with_reading
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted, warn_unconverged
 from sepset.methods.base import Method
 from sepset.model.base import Model
 from sepset.query.lazy import cluster_of, for_worker
-from sepset.query.scored import Scored, describe_failures, describe_unconverged_rows
+from sepset.query.scored import Scored, Troubles, describe_unconverged_rows
 from sepset.runtime.progress import progress, watching
 from sepset.tables.columns import Columns, match_columns
 from sepset.tables.frames import Frame
@@ -27,6 +28,7 @@ from sepset.tables.frames import Frame
 class Errors(StrEnum):
     stop = "raise"
     null = "null"
+    missing = "missing"
 
 
 class _Job(NamedTuple):
@@ -36,45 +38,48 @@ class _Job(NamedTuple):
     errors: str
     ignore: list[str]
     labels: bool
+    reasons: bool
 
 
 class _Tally(NamedTuple):
     """What the command reports at the end about the rows that it has scored."""
 
     rows: int = 0
-    failed: int = 0
-    fault: str = ""
+    troubles: Troubles = Troubles()
     exact: bool = True
     unconverged: int = 0
 
     def plus(self, other: _Tally) -> _Tally:
-        rows, failed = self.rows + other.rows, self.failed + other.failed
-        exact = self.exact and other.exact
-        return _Tally(rows, failed, self.fault or other.fault, exact, self.unconverged + other.unconverged)
+        troubles, exact = self.troubles.plus(other.troubles), self.exact and other.exact
+        return _Tally(self.rows + other.rows, troubles, exact, self.unconverged + other.unconverged)
 
 
 def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
     with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
-        scored = Scored(job.model.data, frame, job.targets, job.method, job.errors, job.ignore)
+        scored = Scored(job.model.data, frame, job.targets, job.method, job.errors, job.ignore, job.reasons)
     labels = {f"predicted {name}": column for name, column in scored.labels().items()} if job.labels else {}
-    tally = _Tally(frame.n_rows, int(scored.failed.sum()), scored.fault, scored.exact, scored.unconverged)
-    return frame.build(labels | scored.probabilities()), tally
+    tally = _Tally(frame.n_rows, scored.troubles, scored.exact, scored.unconverged)
+    return frame.build(scored.explained(labels | scored.probabilities())), tally
 
 
 @args.model_command("predict")
 @click.argument("cases")
 @args.repeated("-t", "--target", metavar="NAME", required=True, help="A variable to predict.")
-@args.output("FILE", "Ending in .csv, .tsv, .parquet, .json or .jsonl.")
+@args.output("FILE", "Ending in .csv, .tsv, .xlsx, .parquet, .json or .jsonl.")
 @click.option("--format", type=args.OneOf(args.Format), help="By default a table on a terminal, or else CSV.")
 @click.option("--labels", is_flag=True, help="Add each target's most probable label.")
 @click.option("--keep", is_flag=True, help="Carry along the variables' columns too.")
 @click.option(
-    "--errors", type=args.OneOf(Errors), default="raise", help="With null, bad and impossible rows get empty results."
+    "--errors",
+    type=args.OneOf(Errors),
+    default="raise",
+    help="With null, bad and impossible rows get empty results. With missing, a bad cell counts as empty.",
 )
+@click.option("--reasons", is_flag=True, help="Add a column that says what was wrong with a row.")
+@click.option("--output-separator", metavar="CHARACTER|same", help="Of CSV; by default a comma. same follows CASES.")
+@click.option("--decimal-comma", is_flag=True, help="Write the numbers of CSV as 0,25.")
 @args.repeated("--ignore", metavar="COLUMN", help="Carry it along, unread.")
-@args.header
-@args.separator
-@args.multiline
+@with_reading
 @with_method()
 def command(
     model_name: str,
@@ -85,27 +90,29 @@ def command(
     labels: bool,
     keep: bool,
     errors: Errors,
+    reasons: bool,
+    output_separator: str | None,
+    decimal_comma: bool,
     ignore: Sequence[str],
-    header: int | None,
-    separator: str | None,
-    multiline: bool,
+    reading: dict[str, Any],
     method: Method,
 ) -> None:
     """Give the targets' probabilities for each row of a table.
 
-    CASES is a CSV, TSV or Parquet file.
+    CASES is a CSV, TSV, Parquet, Excel or Netica file.
     """
-    from sepset.cli.writers import table_writer
-    from sepset.formats.cases import CaseFile, decoded_text
+    from sepset.cli.writers import CsvStyle, table_writer
+    from sepset.formats.cases import CaseFile, CaseOptions, decoded_text
     from sepset.runtime.progress import report
     from sepset.runtime.threads import ahead
 
     args.refuse_overwriting(output, cases, model_name)
     model = args.open_model(model_name)
-    source = CaseFile(cases, model.data.names, header, separator, multiline)
+    source = CaseFile(cases, model.data, CaseOptions(**reading))
+    style = CsvStyle(output_separator, decimal_comma, lambda: source.separator)
     cluster = cluster_of(method)
     targets = model.data.positions(args.names_in(model, target), "the targets")
-    job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, list(ignore), labels)
+    job = _Job(model, targets, for_worker(method) if cluster else method, errors.value, list(ignore), labels, reasons)
     carried, tally = deque[Any](), _Tally()
 
     def frames() -> Iterator[Frame]:
@@ -123,7 +130,7 @@ def command(
         if cluster
         else (_score(job, frame) for frame in frames())
     )
-    with table_writer(output, format) as write, progress(), closing(results):
+    with table_writer(output, format, style) as write, progress(), closing(results):
         for result, more in results:
             others = carried.popleft()
             if repeated := set(others.column_names) & set(result.column_names):
@@ -132,13 +139,13 @@ def command(
             tally = tally.plus(more)
             if output is not None or not sys.stdout.isatty():
                 report("scoring", source.fraction_read)
-    args.report_skipped(source.skipped_lines, source.blank_rows)
+    report_skipped(source.skipped_lines, source.blank_rows, source.sheet)
     if not tally.exact:
         say("the probabilities are approximate, and no error is given for them")
     if tally.unconverged:
         warn_unconverged(describe_unconverged_rows(tally.unconverged))
-    if tally.failed:
-        say(describe_failures(tally.failed, tally.rows, tally.fault))
+    for remark in tally.troubles.described(tally.rows):
+        say(remark)
     if output is not None:
         say(f"wrote {counted(tally.rows, 'row')} to {output}")
 

@@ -24,7 +24,7 @@ from sepset.runtime.progress import progress
 @click.argument("variables", metavar="[VARIABLE]...", nargs=-1)
 @args.findings
 @args.evidence_file
-@args.repeated("--do", "interventions", metavar="NAME=STATE", help="Set it by force.")
+@args.repeated("--do", "interventions", metavar="NAME=STATE", help="Set it by force; A:0.2|B:0.8 by chance.")
 @click.option("--most-probable", is_flag=True, help="Print the best explanation.")
 @args.format
 @with_method()
@@ -45,9 +45,9 @@ def command(
     model = args.open_model(model_name)
     evidence = args.gather_evidence(model, findings, evidence_file)
     if interventions:
-        forced = args.gather_evidence(model, interventions)
+        forced = args.gather_settings(model, interventions)
         for name, label in forced.items():
-            if evidence.get(name, label) != label:
+            if isinstance(label, str | int) and isinstance(evidence.get(name), str | int) and evidence[name] != label:
                 raise InputError(f"{name!r} is set to {label!r} by --do, but observed as {evidence[name]!r}")
         model = do(model, forced)  # type: ignore[arg-type]
     for text in variables:
@@ -78,7 +78,7 @@ def command(
         rows = [("variable", "state", "probability" if info.exact else "approximately", "")]
         for name, distribution in marginals.items():
             for index, (state, p) in enumerate(distribution.items()):
-                picture = "observed" if name in evidence and p else bar(p)
+                picture = "observed" if isinstance(evidence.get(name), str | int) and p else bar(p)
                 rows.append(("" if index else str(name), state, probability_text(p), picture))
         print_table(rows)
         if (evidence or not model.data.directed) and log_z is not None and math.isfinite(log_z):

@@ -8,6 +8,11 @@ _TEXT = r"'(?:[^'\\]|\\.)*'" r'|"(?:[^"\\]|\\.)*"'
 _REWORDINGS = {
     rf"(ignore|hidden)=\[({_TEXT})\]": r"--\1 \2",
     rf"states=\{{({_TEXT}): \[\.\.\.\]\}}": r"--states \1=A,B,...",
+    rf"faults=\{{({_TEXT}): \[\.\.\.\]\}}": r"--fault \1=STATE",
+    r"name the faults": "name the faults with --fault",
+    r"sheet=\.\.\.": "--sheet",
+    r"reasons=True needs a table with named columns, and": "--reasons needs",
+    r'errors="(\w+)"': r"--errors \1",
     r"header=(\d+)": r"--header \1",
     r"multiline=True": "--multiline",
     r"separator=\.\.\.": "--separator",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,18 +25,37 @@ from sepset.cli.output import (
     probability_text,
     spreadsheet_safe,
 )
+from sepset.cli.sheets import sheet_writer
 from sepset.errors import InputError
 from sepset.runtime.files import is_stream, replacing
 
-_ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
+_ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "xlsx", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
+
+
+class CsvStyle(NamedTuple):
+    separator: str | None  # or "same"
+    decimal_comma: bool
+    of_input: Callable[[], str | None]  # the input's separator, which is known once its first block has been read
+
+    def check(self, kind: str) -> None:
+        if (self.separator and kind != "csv") or (self.decimal_comma and kind not in ("csv", "tsv")):
+            raise InputError(f"--output-separator and --decimal-comma are for CSV, and the output is {kind}")
+        if not re.fullmatch(r"same|[\t ,;|:]", self.separator or "same"):
+            raise InputError(f"--output-separator must be same, or one of , ; | : or a tab, not {self.separator!r}")
+
+    def mark(self) -> str:
+        chosen = self.of_input() if self.separator == "same" else self.separator
+        return chosen or (";" if self.decimal_comma else ",")
 
 
 @contextmanager
-def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[list[str], list[Any]], None]]:
+def table_writer(
+    path: str | None, format: Format | None, style: CsvStyle
+) -> Iterator[Callable[[list[str], list[Any]], None]]:
     """Gives a function that takes a block's names and columns. A file appears only if every block does."""
     terminal = path is None and sys.stdout.isatty()
     if path is None:
-        kind = format.value if format else "table" if terminal else "csv"
+        kind = format.value if format else "table" if terminal and not any(style[:2]) else "csv"
     else:
         ending = Path(path).suffix.lower()
         kind = _ENDINGS.get(ending, format.value if format else "csv" if is_stream(path) else "table")
@@ -42,15 +63,20 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
             raise InputError(f"the output's name must end in one of {', '.join(_ENDINGS)}, unlike {path}")
         if format and not kind.startswith(format.value) and (kind, format.value) != ("tsv", "csv"):
             raise InputError(f"{path} would be {kind} by its ending, but --format is {format.value}")
+    style.check(kind)
     with ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
         parquet, first = None, True
+        to_sheet = stack.enter_context(sheet_writer(file)) if kind == "xlsx" else None
         commas = chain([""], repeat(","))
 
         def write(names: list[str], columns: list[Any]) -> None:
             nonlocal parquet, first
+            columns = list(map(_with_decimal_comma, columns)) if style.decimal_comma else columns
             try:
-                if kind == "parquet":
+                if to_sheet:
+                    to_sheet(chain([names] * first, _rows(columns)))
+                elif kind == "parquet":
                     import pyarrow.parquet as pq
 
                     table = pa.table(columns, names)
@@ -64,11 +90,15 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
                 elif terminal or kind == "table":
                     shown = _readable if kind == "table" else lambda cell: "" if cell is None else cell
                     rows = [list(map(shown, row)) for row in _rows(columns)]
-                    (print_table if kind == "table" else print_csv)([names] * first + rows)
+                    (print_table if kind == "table" else partial(print_csv, separator=style.mark()))(
+                        [names] * first + rows
+                    )
                 else:
                     table = pa.table(list(map(_as_text, columns)), list(map(spreadsheet_safe, names)))
                     pa.csv.write_csv(
-                        table, file, pa.csv.WriteOptions(include_header=first, delimiter="\t" if kind == "tsv" else ",")
+                        table,
+                        file,
+                        pa.csv.WriteOptions(include_header=first, delimiter="\t" if kind == "tsv" else style.mark()),
                     )
             except pa.ArrowException as error:
                 raise InputError(f"a column that is carried along cannot be written as {kind}: {error}") from None
@@ -78,6 +108,10 @@ def table_writer(path: str | None, format: Format | None) -> Iterator[Callable[[
         if kind == "json":
             file.write(b"\n]\n")
         file.flush()
+
+
+def _with_decimal_comma(column: Any) -> Any:
+    return pc.replace_substring(column.cast(pa.string()), ".", ",") if pa.types.is_floating(column.type) else column
 
 
 def _rows(columns: list[Any]) -> Iterator[tuple[Any, ...]]:

@@ -1,4 +1,4 @@
-"""What observing each variable is expected to tell about a target."""
+"""What observing each variable is expected to tell about some targets."""
 
 from __future__ import annotations
 
@@ -9,35 +9,43 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sepset.diagnosis.faults import chosen_faults, with_role
 from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError, TooExpensive
 from sepset.model.arrays import Floats
+from sepset.model.data import ModelData
 from sepset.model.labels import one_or_many
-from sepset.options import check_positive
+from sepset.model.notes import NO_NOTES
+from sepset.options import check_amount
 from sepset.query.inference import Inference
 from sepset.query.posterior import Posterior, inference_of
 from sepset.query.results import marked
-from sepset.runtime.progress import report
-from sepset.typing import Label, Names
+from sepset.runtime.progress import report, reporting
+from sepset.typing import Names
 
-_MOST_SINGLY = 500
+_MOST_SINGLY, _MOST_ENTRIES = 500, 2e7
+_ROUNDING = 1e-14  # bits
 
 
 def next_tests(
-    posterior: Posterior, variable: Label, costs: Mapping[Any, float] | None = None, *, candidates: Names | None = None
+    posterior: Posterior,
+    variable: Names | None = None,
+    costs: Mapping[Any, float] | None = None,
+    *,
+    candidates: Names | None = None,
 ) -> pd.DataFrame:
-    """Rank the unobserved variables by how much each is expected to tell about a target.
+    """Rank the unobserved variables by how much each is expected to tell about some targets.
 
     Parameters
     ----------
     posterior : Posterior
         As `infer` gives it.
-    variable : str or int
-        The target.
+    variable : str, int or list, optional
+        The target, or several, which count as one joint variable. By default, those whose role is "fault".
     costs : mapping, optional
-        From variables to positive costs, which are otherwise 1.
+        From variables to costs, which are otherwise those of their notes, or else 1. A cost may be 0.
     candidates : list, optional
-        The variables to consider; by default, all.
+        The variables to consider. By default, those whose role is "observation"; or if none has it, all with no role.
 
     Returns
     -------
@@ -49,7 +57,7 @@ def next_tests(
     ImpossibleEvidence
         If the evidence has probability zero.
     TooExpensive
-        If the model is too wide to compare so many candidates.
+        If the model is too wide to compare so many candidates, or the targets have too many joint states.
 
     Examples
     --------
@@ -60,16 +68,16 @@ def next_tests(
     """
     inference = inference_of(posterior)
     model, evidence = inference.model, inference.evidence
-    target, prices = model.names.variable(variable), np.ones(len(model.names))
-    if costs is not None and not hasattr(costs, "items"):
-        raise InputError(f"costs must map variables to numbers, not {costs!r:.80}")
-    for name, cost in () if costs is None else costs.items():
-        prices[model.names.variable(name)] = check_positive(cost, f"the cost of {name!r}")
-    listed = range(len(prices)) if candidates is None else model.positions(one_or_many(candidates), "the candidates")
-    asked = [v for v in listed if v != target and v not in evidence.hard]
-    runs = [inference]
+    targets, prices = chosen_faults(model, variable, "the targets"), _prices(model, costs)
+    if candidates is None:
+        unmarked = [v for v in range(len(prices)) if not model.notes.get(v, NO_NOTES).role]
+        listed = with_role(model, "observation") or unmarked
+    else:
+        listed = model.positions(one_or_many(candidates), "the candidates")
+    asked = [v for v in listed if v not in targets and v not in evidence.hard]
+    runs, cases = [inference], _cases(inference, targets)
     try:
-        bits = _bits(runs, target, None if candidates is None else asked)[asked]
+        bits = _bits(runs, cases, None if len(listed) == len(prices) else asked)[asked]
     except TooExpensive as error:
         if len(asked) > _MOST_SINGLY:
             raise TooExpensive(
@@ -77,26 +85,56 @@ def next_tests(
             ) from None
         bits = np.empty(len(asked))
         for i, v in enumerate(asked):  # Unobserved effects tangle their causes only if they are asked about together.
-            bits[i] = _bits(runs, target, [v])[v]
+            bits[i] = _bits(runs, cases, [v])[v]
             report("comparing", i / len(asked))
-    table = np.stack((bits, prices[asked], bits / prices[asked]), axis=1)
-    order = np.argsort(-table[:, 2], kind="stable")
+    # A free test comes first, unless it tells nothing.
+    free = np.where(bits > _ROUNDING, math.inf, 0.0)
+    table = np.stack((bits, prices[asked], np.divide(bits, prices[asked], out=free, where=prices[asked] > 0)), axis=1)
+    order = np.lexsort((-bits, -table[:, 2]))
     index = pd.Index([model.variables[asked[i]] for i in order.tolist()], name="variable", dtype=object)
     frame = pd.DataFrame(table[order], index, ["bits", "cost", "bits_per_cost"])
     return marked(frame, all(run.accuracy is Accuracy.EXACT for run in runs))
 
 
-def _bits(runs: list[Inference], target: int, asked: list[int] | None) -> Floats:
-    """Mutual information: the mean, over the target's states, of how far each state moves a variable's marginal.
+def _prices(model: ModelData, costs: Mapping[Any, float] | None) -> Floats:
+    if costs is not None and not hasattr(costs, "items"):
+        raise InputError(f"costs must map variables to numbers, not {costs!r:.80}")
+    prices = np.ones(len(model.names))
+    for v, notes in model.notes.items():
+        prices[v] = 1 if notes.cost is None else notes.cost
+    for name, cost in () if costs is None else costs.items():
+        prices[model.names.variable(name)] = check_amount(cost, f"the cost of {name!r}")
+    return prices
+
+
+def _cases(inference: Inference, targets: list[int]) -> list[tuple[dict[int, int], float]]:
+    """Each joint state of the targets that is possible, with its probability."""
+    model, first = inference.model, inference.model.first_state
+    targets = [v for v in targets if v not in inference.evidence.hard] or targets[:1]
+    shape = model.cards[targets].tolist()
+    if len(targets) == 1:
+        chances = inference.marginals(targets)[first[targets[0]] : first[targets[0] + 1]]
+    elif math.prod(shape) * max(int(first[-1]), 300) > _MOST_ENTRIES:
+        raise TooExpensive(
+            f"these {len(targets)} targets have {min(math.prod(shape), 1e300):.3g} joint states, and each needs a"
+            " query; name the likeliest few, which `diagnose` ranks"
+        )
+    else:
+        chances = inference.joint(targets).marginals
+    places = np.flatnonzero(chances)
+    states = np.transpose(np.unravel_index(places, shape)).tolist()
+    return [(dict(zip(targets, own)), chance) for own, chance in zip(states, chances[places].tolist())]
+
+
+def _bits(runs: list[Inference], cases: list[tuple[dict[int, int], float]], asked: list[int] | None) -> Floats:
+    """Mutual information: the mean, over the targets' states, of how far each moves a variable's marginal.
 
     `runs` begins with the posterior, and gains those given each state.
     """
     inference = runs[0]
     model, evidence, first = inference.model, inference.evidence, inference.model.first_state
-    chances = inference.marginals(asked and [target])[first[target] : first[target + 1]]
-    states = np.flatnonzero(chances).tolist()
-    runs += [Inference(model, evidence._replace(hard=evidence.hard | {target: s}), inference.method) for s in states]
-    given = np.array([run.marginals(asked) for run in runs[-len(states) :]])
-    joint = chances[states, None] * given
+    runs += [Inference(model, evidence._replace(hard=evidence.hard | own), inference.method) for own, _ in cases]
+    given = np.array([run.marginals(asked) for run in reporting("comparing", runs[-len(cases) :], len(cases))])
+    joint = np.array([chance for _, chance in cases])[:, None] * given
     ratios = np.divide(given, joint.sum(axis=0), out=np.ones_like(given), where=joint > 0)
     return np.maximum(np.add.reduceat((joint * np.log(ratios)).sum(axis=0), first[:-1]) / math.log(2), 0)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sepset.errors import InputError
 from sepset.formats.source import load, path_text
 from sepset.model.base import Model, check_model
 from sepset.runtime.files import write_text
+from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_array
 
 # File ending -> format.
-ENDINGS = {name: name for name in ("bif", "xmlbif", "net", "xdsl", "dsc", "uai", "fg", "json")}
-ENDINGS |= {"xml": "xmlbif", "bifxml": "xmlbif", "oobn": "net", "hugin": "net"}
+ENDINGS = {name: name for name in ("bif", "xmlbif", "net", "xdsl", "dne", "dsc", "uai", "fg", "json")}
+ENDINGS |= {"xml": "xmlbif", "bifxml": "xmlbif", "oobn": "net", "hugin": "net", "dnet": "dne"}
 NAMELESS = ("uai", "fg")
 
 
@@ -31,7 +33,7 @@ def read(path: str | os.PathLike[str], format: str | None = None) -> Model:
     path : str or path
         The file, which may be gzipped.
     format : str, optional
-        Such as "bif", "xdsl", "net", "xmlbif", "dsc", "uai", "fg" or "json". By default it is the file's ending.
+        Such as "bif", "xdsl", "net", "xmlbif", "dne", "dsc", "uai", "fg" or "json". By default, the file's ending.
 
     Returns
     -------
@@ -64,7 +66,7 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     path : str or path
         The file, which is gzipped if its name ends in ".gz".
     format : str, optional
-        Such as "bif", "xdsl", "net", "xmlbif", "dsc", "uai", "fg" or "json". By default it is the file's ending.
+        Such as "bif", "xdsl", "net", "xmlbif", "dne", "dsc", "uai", "fg" or "json". By default, the file's ending.
 
     Raises
     ------
@@ -85,8 +87,8 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     write_text(name, _module(format_of(name, format)).write(model))
 
 
-def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
-    """Read a UAI evidence file, in either layout.
+def read_evidence(path: str | os.PathLike[str]) -> dict[Any, Any]:
+    """Read a UAI evidence file, in either layout; or the findings that a Netica network was saved with.
 
     Parameters
     ----------
@@ -96,7 +98,7 @@ def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
     Returns
     -------
     dict
-        From each observed variable's number to its state's.
+        From each observed variable's number to its state's; for Netica, from its name to its label or Likelihood.
 
     Raises
     ------
@@ -111,9 +113,10 @@ def read_evidence(path: str | os.PathLike[str]) -> dict[int, int]:
     >>> sepset.read_evidence("case.evid")
     {0: 1, 3: 0}
     """
-    from sepset.formats import uai
+    from sepset.formats import netica, uai
 
-    return uai.read_evidence(load(path))
+    is_netica = ENDINGS.get(_ending(path_text(path))) == "dne"
+    return netica.read_findings(load(path)) if is_netica else uai.read_evidence(load(path))
 
 
 def read_alist(path: str | os.PathLike[str]) -> csr_array:
@@ -154,8 +157,12 @@ def read_cases(
     header: int | None = None,
     separator: str | None = None,
     multiline: bool = False,
+    sheet: str | None = None,
+    columns: Mapping[str, Label] | None = None,
+    values: Mapping[Any, Label | Mapping[Any, Label]] | None = None,
+    missing: Label | float | Iterable[Label | float] = (),
 ) -> pd.DataFrame:
-    r"""Read a table of cases from a CSV, TSV or Parquet file, as `sepset predict` does.
+    r"""Read a table of cases from a CSV, TSV, Parquet, Excel or Netica file, as `sepset predict` does.
 
     Text stays text, so that states such as None, NA, TRUE and 01 keep their spelling. Only an empty cell is missing.
 
@@ -171,6 +178,14 @@ def read_cases(
         What parts the cells. By default it is found.
     multiline : bool, default False
         Whether to allow quoted cells that run over lines which look like cases.
+    sheet : str, optional
+        The name of a workbook's sheet. By default it is the only one with cells, or the only one that names variables.
+    columns : mapping, optional
+        From a column's name in the file to its variable.
+    values : mapping, optional
+        From a cell's value to its label; or from a column to such a mapping, for that column alone.
+    missing : list, optional
+        Values that mark an empty cell. With a model, these and `values` apply to the columns of its variables.
 
     Returns
     -------
@@ -190,21 +205,25 @@ def read_cases(
     >>> sepset.read_cases("cases.csv")["xray"].tolist()
     ['no', 'yes']
     """
-    from sepset.formats.cases import CaseFile
+    from sepset.formats.cases import CaseFile, CaseOptions
 
-    if model is not None:
-        check_model(model)
-    return CaseFile(
-        path_text(path), None if model is None else model.data.names, header, separator, multiline
-    ).to_pandas()
+    options = CaseOptions(header, separator, multiline, sheet, columns, values, missing)
+    return CaseFile(path_text(path), None if model is None else check_model(model), options).to_pandas()
+
+
+def _ending(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix.lstrip(".")
 
 
 def format_of(path: str, format: str | None) -> str:
-    ending = Path(path.lower().removesuffix(".gz")).suffix if format is None else str(format).lower()
-    if ending.lstrip(".") not in ENDINGS:
+    ending = _ending(path) if format is None else str(format).lower().lstrip(".")
+    if ending not in ENDINGS:
+        from sepset.formats.foreign import refuse_ending
+
+        refuse_ending(path, ending)
         problem = f"cannot tell the format of {path} from its ending" if format is None else f"no format {format!r}"
         raise InputError(f"{problem}; the formats are {', '.join(dict.fromkeys(ENDINGS.values()))}")
-    return ENDINGS[ending.lstrip(".")]
+    return ENDINGS[ending]
 
 
 def _module(format: str) -> ModuleType:

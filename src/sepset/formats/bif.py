@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sepset.formats.keyed import Dialect, drop_comments, quoted, read_network, write_tables
+from sepset.formats.keyed import Dialect, drop_comments, property_lines, quoted, read_network, write_tables
 from sepset.formats.source import Source
-from sepset.formats.spelling import QUOTABLE, as_network, spell
+from sepset.formats.spelling import QUOTABLE, annotated_variables, as_network, kept_parts, spell
 from sepset.model.base import Model
 
 _DIALECT = Dialect("variable", ("network",), by_position=False)
@@ -23,8 +23,13 @@ def read(source: Source) -> Model:
 
 def write(model: Model) -> Iterator[str]:
     net, spelt = as_network(model, "bif"), spell(model, "bif", QUOTABLE, QUOTABLE)
-    yield "network unknown {\n}\n"
-    for name, states in zip(*spelt):
-        listed = ", ".join(map(quoted, states))
-        yield f"variable {quoted(name)} {{\n  type discrete [ {len(states)} ] {{ {listed} }};\n}}\n"
+    title, *properties = kept_parts(net.data, "bif") or [""]
+    yield f"network {title or 'unknown'} {{\n{_lines(properties)}}}\n"
+    for name, states, annotated in zip(*spelt, annotated_variables(net.data, "bif", spelt, ())):
+        kind = f"  type discrete [ {len(states)} ] {{ {', '.join(map(quoted, states))} }};\n"
+        yield f"variable {quoted(name)} {{\n{kind}{_lines(property_lines(annotated))}}}\n"
     yield from write_tables(net, spelt, _DIALECT)
+
+
+def _lines(properties: list[str]) -> str:
+    return "".join(f"  property {text};\n" for text in properties)

@@ -8,9 +8,9 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 
 from sepset.errors import InputError
 from sepset.formats.header import Layout, find_layout, refuse_fault
+from sepset.formats.recoding import Recoding
 from sepset.formats.records import MOST_CHARACTERS, Record, records, shape_of, swallows_rows
-from sepset.formats.source import decoded, excerpt, reading
+from sepset.formats.source import decoded, excerpt, load, reading
 from sepset.model.arrays import Flags
-from sepset.model.labels import Labels
+from sepset.model.data import ModelData
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,41 +32,58 @@ if TYPE_CHECKING:
 _BLOCK_BYTES = MOST_CHARACTERS
 _BLOCK_CELLS = 1 << 21
 _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]|")  # or no name, as pandas and R save an index
+_CHOICES = {"header": "header line", "separator": "separator", "sheet": "sheet"}
 _CODED, _PLAIN = pa.dictionary(pa.int32(), pa.string()), pa.large_string()
 
 
-class CaseFile:
-    """A CSV, TSV or Parquet file. Text comes stripped, and null where a cell is empty."""
+class CaseOptions(NamedTuple):
+    """How to read a file of cases. `read_cases` describes each."""
 
-    def __init__(
-        self, path: str, variables: Labels | None, header: int | None, separator: str | None, multiline: bool
-    ) -> None:
+    header: int | None = None
+    separator: str | None = None
+    multiline: bool = False
+    sheet: str | None = None
+    columns: Any = None
+    values: Any = None
+    missing: Any = ()
+
+
+class CaseFile:
+    """A CSV, TSV, Parquet, Excel or Netica file. Text comes stripped, and null where a cell is empty."""
+
+    def __init__(self, path: str, model: ModelData | None, options: CaseOptions) -> None:
+        header, separator = options.header, options.separator
         if header is not None and (isinstance(header, bool) or not isinstance(header, int) or header < 1):
             raise InputError(f"header must be the number of a line, counted from 1, not {header!r}")
         if separator is not None and (not isinstance(separator, str) or not re.fullmatch(r"[\t !#-~]", separator)):
             raise InputError(f"separator must be one character, such as ';', not {separator!r}")
-        self.path, self._hints, self._multiline = path, (variables, header, separator), multiline
+        self.path, self._model, self._options = path, model, options
+        self._recoding = Recoding(model.names if model else None, options.columns, options.values, options.missing)
+        self.separator, self.sheet = separator, options.sheet  # Once a block has been read, they are those in use.
         self.fraction_read = 0.0
         self.blank_rows = 0
         self.skipped_lines: list[int] = []
         self._declared: dict[str, Any] = {}  # The categorical columns of a Parquet file, with any declared states.
         with reading(path) as file:
-            magic = file.read(4)
+            start = file.read(400)
         if not os.path.isfile(path):
             raise InputError(f"{path} must be a file, since it is read more than once")
-        if magic == b"PK\x03\x04":
-            raise InputError(f"{path} is a workbook or a zip file; save the sheet as CSV")
-        self._parquet = magic == b"PAR1"
-        if self._parquet and (header or separator):
-            raise InputError(f"{path} is a Parquet file, which has no header line or separator to choose")
+        self._kind = _kind_of(path, start, separator)
+        usable = {"text": ("header", "separator", "multiline"), "Excel": ("header", "sheet")}.get(self._kind, ())
+        for option in ("header", "separator", "sheet"):
+            if getattr(options, option) is not None and option not in usable:
+                raise InputError(f"{path} is read as {self._kind}, which has no {_CHOICES[option]} to choose")
 
     def to_pandas(self) -> pd.DataFrame:
         table = pa.concat_tables([decoded_text(table, but=self._declared) for table in self._blocks(whole=True)])
         frame = table.to_pandas()
         for name, states in self._declared.items():
+            if name not in frame or name in self._recoding.changed:
+                continue
             frame[name] = frame[name].astype("category")
             frame[name] = frame[name].cat.set_categories(states, ordered=True) if states else frame[name]
         frame.attrs.update(skipped_lines=self.skipped_lines, blank_rows=self.blank_rows)
+        frame.attrs.update({"sheet": self.sheet} if self.sheet else {})
         return frame
 
     def __iter__(self) -> Iterator[pa.Table]:
@@ -76,13 +94,14 @@ class CaseFile:
         """Text is dictionary-encoded, for scoring; unless the `whole` file is wanted, which all cores then read."""
         kept = None
         try:
-            for table in self._parquet_blocks() if self._parquet else self._text_blocks(_PLAIN if whole else _CODED):
+            readers = {"Parquet": self._parquet_blocks, "Excel": self._sheet_blocks, "Netica": self._netica_blocks}
+            for table in readers.get(self._kind, lambda: self._text_blocks(_PLAIN if whole else _CODED))():
                 # A separator at the end of each line makes a column with no name and no values.
                 unused = [not name and c.null_count == len(c) for name, c in zip(table.column_names, table.columns)]
                 kept = kept or [i for i, dropped in enumerate(unused) if not dropped]
                 if unused.count(False) > len(kept):
                     raise InputError(f"{self.path} has values in a column with no name")
-                yield table.select(kept)
+                yield self._recoding(table.select(kept))
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InputError(f"cannot read {self.path}: {error}") from None
 
@@ -109,6 +128,23 @@ class CaseFile:
             if not done:
                 yield schema.empty_table()
 
+    def _sheet_blocks(self) -> Iterator[pa.Table]:
+        from sepset.formats.rows import sheet_table
+        from sepset.formats.workbook import read_sheet
+
+        variables = self._recoding.header_names()
+        sheet = read_sheet(self.path, self.sheet, variables)
+        layout, table = sheet_table(f"{self.path}, sheet {sheet.name!r}", sheet, variables, self._options.header)
+        self.sheet, self.fraction_read = sheet.name, 1.0
+        return self._cases_among([table], layout, table.schema)
+
+    def _netica_blocks(self) -> Iterator[pa.Table]:
+        from sepset.formats.rows import netica_tables
+
+        for table, fraction in netica_tables(load(self.path), self._model):
+            self.fraction_read = fraction
+            yield table
+
     def _text_blocks(self, text: pa.DataType) -> Iterator[pa.Table]:
         encoding = _encoding(self.path)
 
@@ -116,32 +152,37 @@ class CaseFile:
             with reading(self.path) as file, io.TextIOWrapper(file, encoding.replace("utf8", "utf-8-sig")) as lines:
                 yield from records(lines, separator)
 
-        layout = find_layout(self.path, read, *self._hints)
-        header, self.skipped_lines = layout.names, layout.skipped
-        keys = [i for i, name in enumerate(header) if _ID.fullmatch(name) and _is_filled(layout, i)]
-        waiting, any_block = 0, False
+        layout = find_layout(self.path, read, self._recoding.header_names(), self._options.header, self.separator)
+        self.separator = layout.separator
         # Arrow reads ahead on a thread of its own, which must not need Python.
         with pa.OSFile(self.path) as raw:
             file = pa.CompressedInputStream(raw, "gzip") if raw.read_at(2, 0) == b"\x1f\x8b" else raw
             raw.seek(0)
-            for table in self._parse(file, encoding, layout, read(layout.separator), text):
+            tables = self._parse(file, encoding, layout, read(layout.separator), text)
+            for table in self._cases_among(tables, layout, pa.schema([(name, text) for name in layout.names])):
                 self.fraction_read = raw.tell() / raw.size()
-                table = table.rename_columns(header)
-                filled = _filled_rows(table)
-                any_block = True
-                if keys:  # Where every case has an id, a row without one is no case.
-                    self.blank_rows += int((~filled).sum())
-                    yield table if filled.all() else table.filter(filled)
-                    continue
-                # An empty row is a case with no findings, unless it proves to be one of several at the end.
-                end = len(filled) - int(filled[::-1].argmax()) if filled.any() else 0
-                if end and waiting:
-                    yield _empty_rows(header, waiting, text)
-                waiting = len(filled) - end + (0 if end else waiting)
-                yield table.slice(0, end)
+                yield table
+
+    def _cases_among(self, tables: Iterable[pa.Table], layout: Layout, schema: pa.Schema) -> Iterator[pa.Table]:
+        """The rows below the header, without the empty ones that are no cases."""
+        header, self.skipped_lines = layout.names, layout.skipped
+        keys = [i for i, name in enumerate(header) if _ID.fullmatch(name) and _is_filled(layout, i)]
+        waiting, any_block = 0, False
+        for table in tables:
+            table, filled, any_block = table.rename_columns(header), _filled_rows(table), True
+            if keys:  # Where every case has an id, a row without one is no case.
+                self.blank_rows += int((~filled).sum())
+                yield table if filled.all() else table.filter(filled)
+                continue
+            # An empty row is a case with no findings, unless it proves to be one of several at the end.
+            end = len(filled) - int(filled[::-1].argmax()) if filled.any() else 0
+            if end and waiting:
+                yield _empty_rows(schema, waiting)
+            waiting = len(filled) - end + (0 if end else waiting)
+            yield table.slice(0, end)
         self.blank_rows += waiting if waiting > 1 else 0
         if waiting == 1 or not any_block:
-            yield _empty_rows(header, waiting, text)
+            yield _empty_rows(schema, waiting)
 
     def _parse(
         self, file: Any, encoding: str, layout: Layout, unchecked: Iterator[Record], text: pa.DataType
@@ -198,7 +239,7 @@ class CaseFile:
             if "\0" in "".join(record.lines):
                 raise InputError(f"{where} has a NULL byte, so the file is damaged or is not text")
             several = len(record.lines) > 1
-            doubtful = several and not self._multiline and swallows_rows(record, layout.separator, known)
+            doubtful = several and not self._options.multiline and swallows_rows(record, layout.separator, known)
             if doubtful or (several and len(record.cells) != width):
                 raise InputError(
                     f"{where}: a quote opens a cell that runs to line {record.last_line}, but those lines could also be"
@@ -209,6 +250,14 @@ class CaseFile:
                 raise InputError(f"{where} {counts}: {excerpt(record.lines[0])}")
             if len(record.lines[0]) > MOST_CHARACTERS:
                 raise InputError(f"{where} has over {MOST_CHARACTERS:,} characters, which is the limit")
+
+
+def _kind_of(path: str, start: bytes, separator: str | None) -> str:
+    """By the file's first bytes. Netica's need have no mark, so they are also known by their ending."""
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is an old Excel workbook, or one with a password; save it as .xlsx with none")
+    netica = b"~->[CASE-1]->~" in start or path.lower().removesuffix(".gz").endswith(".cas")
+    return {b"PAR1": "Parquet", b"PK\x03\x04": "Excel"}.get(start[:4], "Netica" if netica and not separator else "text")
 
 
 def decoded_text(table: pa.Table, but: Any = ()) -> pa.Table:
@@ -274,5 +323,5 @@ def _filled_rows(table: pa.Table) -> Flags:
     return filled
 
 
-def _empty_rows(header: list[str], count: int, text: pa.DataType) -> pa.Table:
-    return pa.table([pa.nulls(count, text)] * len(header), header)
+def _empty_rows(schema: pa.Schema, count: int) -> pa.Table:
+    return pa.table([pa.nulls(count, field.type) for field in schema], schema.names)

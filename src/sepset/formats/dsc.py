@@ -22,7 +22,7 @@ def read(source: Source) -> Model:
 
 def write(model: Model) -> Iterator[str]:
     net = as_network(model, "dsc")
-    spelt = spell(model, "dsc", r"[\w.\-]+", QUOTABLE)
+    spelt = spell(model, "dsc", r"[\w.\-]+", QUOTABLE, strict=True)
     yield 'belief network "unknown"\n'
     for name, states in zip(*spelt):
         listed = ", ".join(f'"{state}"' for state in states)

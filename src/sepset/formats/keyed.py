@@ -15,8 +15,9 @@ from sepset.errors import InputError
 from sepset.formats.blocks import Block, Syntax, keyword
 from sepset.formats.network import NetworkBuilder, table_size
 from sepset.formats.numbers import child_slowest, parse_numbers, parse_rows
+from sepset.formats.properties import understood
 from sepset.formats.source import Source, excerpt
-from sepset.formats.spelling import Spelt, numbers
+from sepset.formats.spelling import Annotated, Spelt, numbers
 from sepset.model.arrays import Floats
 from sepset.model.bayesnet import BayesNet
 from sepset.model.labels import Labels
@@ -50,14 +51,16 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
     builder = NetworkBuilder(source)
     blocks = list(SYNTAX.blocks(source, expected, start))
     # Large networks repeat their parts, so each distinct body is parsed once.
-    states: dict[str, list[str]] = {}
+    states: dict[str, tuple[list[str], list[str]]] = {}
     tables: dict[Any, Floats] = {}
     for block in blocks:
         if block.kind == dialect.variable:
             name = block.name(source)
             if block.body not in states:
                 states[block.body] = _states(source, block, name, dialect)
-            builder.declare(name, states[block.body], block.at)
+            labels, properties = states[block.body]
+            builder.declare(name, labels, block.at)
+            take_properties(builder, name, properties)
         elif block.kind != "probability" and block.kind not in dialect.others:
             raise source.error(block.at, f"expected {expected}, found {excerpt(source.text[block.at : block.body_at])}")
     for block in blocks:
@@ -71,7 +74,37 @@ def read_network(source: Source, dialect: Dialect, start: int = 0) -> BayesNet:
                 table = _plain_table(block.body, family)
                 table = tables[block.body, family] = parsed()[0] if table is None else table
             builder.define(name, table, partial(_row_position, block, parsed))
-    return builder.build()
+    if dialect.by_position:
+        return builder.build()
+    parts = next(([block.heading, *_properties(block)] for block in blocks if block.kind == "network"), [""])
+    return builder.annotated(builder.build(), "bif", parts, worth_keeping=len(parts) > 1)
+
+
+def _properties(block: Block) -> list[str]:
+    """The text of each, after its keyword."""
+    statements = map(str.strip, block.statements())
+    return [text for statement in statements if keyword(statement) == "property" and (text := statement[8:].strip())]
+
+
+def take_properties(builder: NetworkBuilder, name: str, texts: list[str]) -> None:
+    """Gives the builder a variable's properties, as BIF and XMLBIF have them: `key = value`, or any other text."""
+    if texts := [*filter(None, texts)]:
+        pairs = [_key_and_value(text) for text in texts]
+        fields = understood(dict(pairs), builder.states[builder.index[name]])
+        builder.annotate(name, fields, [text for text, (key, _) in zip(texts, pairs) if key not in fields])
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, _, value = text.strip('"').partition("=")
+    return key.strip(), value.strip().strip('"')
+
+
+def property_lines(annotated: Annotated) -> list[str]:
+    _, properties, unparsed = annotated
+    kept = [text for text in map(str, unparsed.parts) if _key_and_value(text)[0] not in properties]
+    return [
+        f"{key} = {text}" if key in ("position", "cost") else f'{key} = "{text}"' for key, text in properties.items()
+    ] + kept
 
 
 @lru_cache(maxsize=64)
@@ -79,7 +112,8 @@ def _positions(count: int) -> Labels:
     return Labels(tuple(map(str, range(count))))
 
 
-def _states(source: Source, block: Block, name: str, dialect: Dialect) -> list[str]:
+def _states(source: Source, block: Block, name: str, dialect: Dialect) -> tuple[list[str], list[str]]:
+    """A variable's labels, and its properties."""
     labels = None
     for index, statement in enumerate(map(str.strip, block.statements())):
         if labels is None and (found := _TYPE.fullmatch(statement)):
@@ -97,7 +131,7 @@ def _states(source: Source, block: Block, name: str, dialect: Dialect) -> list[s
             raise source.error(block.position(index), message)
     if labels is None:
         raise source.error(block.at, f"{name!r} has no 'type discrete' line")
-    return labels
+    return labels, [] if dialect.by_position else _properties(block)
 
 
 def _family(builder: NetworkBuilder, block: Block) -> list[str]:

@@ -5,22 +5,28 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from sepset.errors import InputError
+from sepset.formats.network import MAX_IMPLIED_ENTRIES
 from sepset.formats.source import Source
 from sepset.model.arrays import Floats, as_weights, starts
-from sepset.model.base import Model
+from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet, network_of
-from sepset.model.data import NetworkData
+from sepset.model.data import ModelData, NetworkData
 from sepset.model.factorgraph import graph_of
 from sepset.model.labels import Labels, as_labels, assign_states
+from sepset.model.nodes.deterministic import one_hot
 from sepset.model.nodes.noisy import Influences, NoisyMax, NoisyNode, NoisyOr
+from sepset.model.notes import NO_NOTES, Unparsed, UnparsedNode, amended, known
 from sepset.model.packed import LINEAR, LOG, PARITY, pack
 
-VERSION = 1
+VERSION = 2
+_NEW_KEYS = frozenset(("notes", "unparsed", "results"))  # that a variable did not have in version 1
+_PRUNING = {"xdsl": "genie", "dne": "dne", "net": "hugin"}  # The module that knows what of such a file is outdated.
 
 
 def parse_document(source: Source, version: int) -> dict[str, Any]:
@@ -33,9 +39,9 @@ def parse_document(source: Source, version: int) -> dict[str, Any]:
         raise InputError(f"{source.name} is nested too deeply, or has a number too long, to be a model") from None
     if not isinstance(document, dict) or document.get("format") != "sepset":
         raise InputError(f'{source.name}: it is not a sepset model: it lacks "format": "sepset"')
-    if document.get("version") != version:
+    if document.get("version") not in range(1, version + 1):
         found = f"{document.get('version')!r:.20}"
-        raise InputError(f"{source.name}: it has version {found}, and this sepset reads version {version}: upgrade it")
+        raise InputError(f"{source.name}: it has version {found}, and this sepset reads up to {version}: upgrade it")
     return document
 
 
@@ -50,7 +56,8 @@ def read(source: Source) -> Model:
         kind = _field(document, "kind", str)
         if kind not in ("BayesNet", "FactorGraph"):
             raise InputError(f"there is no kind of model {kind!r}")
-        return (_network if kind == "BayesNet" else _factor_graph)(document, names, [s for s in declared if s])
+        model = (_network if kind == "BayesNet" else _factor_graph)(document, names, [s for s in declared if s])
+        return _annotated(model, document)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
 
@@ -60,6 +67,28 @@ def _field(entry: Any, key: str, kind: Any) -> Any:
         owner = f" of {entry['name']!r}" if isinstance(entry, dict) and isinstance(entry.get("name"), str | int) else ""
         raise InputError(f'the field "{key}"{owner} is missing, or holds the wrong kind of value')
     return entry[key]
+
+
+def _annotated(model: Model, document: dict[str, Any]) -> Model:
+    data, notes, nodes = model.data, {}, {}
+    for v, entry in enumerate(document["variables"]):
+        if "notes" in entry:
+            notes[v] = amended(NO_NOTES, _field(entry, "notes", dict), data.variables[v], data.states[v])
+        if "unparsed" in entry:
+            own = _field(entry, "unparsed", dict)
+            ids = {label: id_ for label, id_ in zip(data.states[v].labels, _texts(own, "states")) if id_}
+            marks = _field(own, "same_states", bool), _field(own, "same_table", bool)
+            nodes[v] = UnparsedNode(_field(own, "id", str), ids, _texts(own, "parts"), *marks)
+    data = data.with_notes(notes)
+    if "unparsed" in document:
+        data.unparsed = Unparsed(
+            _field(document["unparsed"], "format", str), _texts(document["unparsed"], "parts"), nodes
+        )
+    return wrapped(type(model), data)
+
+
+def _texts(entry: Any, key: str) -> tuple[str, ...]:
+    return tuple(_field({key: text}, key, str) for text in _field(entry, key, list))
 
 
 def _scope(names: Labels, listed: Any, what: str) -> list[int]:
@@ -75,17 +104,24 @@ def _check_size(table: Floats, states: list[Labels], scope: list[int], what: str
 
 
 def _network(document: dict[str, Any], names: Labels, states: list[Labels]) -> Model:
-    scopes, tables, compact = [], [], {}
+    scopes, tables, compact, deterministic = [], [], {}, []
     for v, entry in enumerate(document["variables"]):
         what = f"the table of {entry['name']!r}"
         scopes.append(_scope(names, [*_field(entry, "parents", list), entry["name"]], what))
         if "table" in entry:
             tables.append(as_weights(entry["table"], what))
             _check_size(tables[-1], states, scopes[-1], what)
+        elif "results" in entry:
+            results = [states[v].state(label, entry["name"]) for label in _field(entry, "results", list)]
+            if len(results) * len(states[v]) > MAX_IMPLIED_ENTRIES + 3 * len(results):
+                raise InputError(f"{what} would have over {MAX_IMPLIED_ENTRIES:,} entries, which is the limit")
+            tables.append(one_hot(results, len(states[v])).ravel())
+            _check_size(tables[-1], states, scopes[-1], what)
+            deterministic.append(v)
         else:
             tables.append(np.empty(0))
             compact[v] = _noisy_node(entry)
-    return network_of(names, states, scopes, tables, compact)
+    return network_of(names, states, scopes, tables, compact, deterministic)
 
 
 def _noisy_node(entry: dict[str, Any]) -> NoisyNode:
@@ -148,7 +184,15 @@ def write(model: Model) -> Iterator[str]:
             for scope, n in zip(model.data.scopes(), numbers.tolist())
         ]
     kind = "BayesNet" if isinstance(model, BayesNet) else "FactorGraph"
-    yield f'{{"format": "sepset", "version": {VERSION}, "kind": "{kind}"'
+    if (unparsed := model.data.unparsed) and unparsed.format in _PRUNING:
+        unparsed = import_module(f"sepset.formats.{_PRUNING[unparsed.format]}").pruned(model.data, unparsed)
+    for v, entry in enumerate(sections["variables"]):
+        entry |= _annotations(model.data, v, unparsed)
+    # A file is of the oldest version that can hold it, so that as many releases as possible can open it.
+    version = VERSION if unparsed or any(_NEW_KEYS.intersection(entry) for entry in sections["variables"]) else 1
+    yield f'{{"format": "sepset", "version": {version}, "kind": "{kind}"'
+    if unparsed:
+        yield f',\n"unparsed": {json.dumps({"format": unparsed.format, "parts": [*map(str, unparsed.parts)]})}'
     for key, entries in sections.items():
         yield f',\n"{key}": ['
         yield from (f"{',' * bool(i)}\n  {json.dumps(entry)}" for i, entry in enumerate(entries))
@@ -156,8 +200,21 @@ def write(model: Model) -> Iterator[str]:
     yield "}\n"
 
 
+def _annotations(data: ModelData, v: int, unparsed: Unparsed | None) -> dict[str, Any]:
+    entry, labels = dict[str, Any](), data.states[v].labels
+    if notes := known(data.notes.get(v, NO_NOTES)):
+        titles = notes.get("state_titles")
+        entry["notes"] = notes | ({"state_titles": [titles.get(label) for label in labels]} if titles else {})
+    if unparsed and (node := unparsed.nodes.get(v)):
+        ids = [node.states.get(label, "") for label in labels]
+        entry["unparsed"] = node._asdict() | {"states": ids, "parts": [*map(str, node.parts)]}
+    return entry
+
+
 def _distribution(net: NetworkData, v: int) -> dict[str, Any]:
     node, family = net.compact.get(v), net.family(v)
+    if v in net.deterministic:
+        return {"results": [family[-1].labels[state] for state in net.rows(v).argmax(axis=1).tolist()]}
     if not isinstance(node, Influences):
         return {"table": net.rows(v).ravel().tolist()}
     levels = [family[-1].labels[state] for state in node.levels]

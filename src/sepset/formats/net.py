@@ -8,11 +8,13 @@ from functools import partial
 from itertools import islice, pairwise
 
 from sepset.errors import InputError
+from sepset.formats import hugin
 from sepset.formats.blocks import Block, Syntax, keyword
+from sepset.formats.hugin import Attributes
 from sepset.formats.network import NetworkBuilder
 from sepset.formats.numbers import parse_numbers
 from sepset.formats.source import Source, excerpt
-from sepset.formats.spelling import IDENTIFIER, as_network, numbers, spell
+from sepset.formats.spelling import as_network, numbers, spell
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 
@@ -24,23 +26,27 @@ _UNSUPPORTED = ("continuous", "decision", "utility", "temporal", "function", "in
 
 def read(source: Source) -> Model:
     source.drop_comments(_SYNTAX.string, "%")
-    builder, potentials = NetworkBuilder(source), []
+    builder, potentials, nodes, parts = NetworkBuilder(source), [], [], []
     for block in _SYNTAX.blocks(source, _EXPECTED, outer="class"):
         if block.kind == "discrete":
             kind = keyword(block.heading)
             block = block._replace(kind=kind, heading=block.heading[len(kind) :].strip())
         if block.kind == "node":
-            builder.declare(block.name(source), _states(source, block), block.at)
+            nodes.append(_attributes(block))
+            builder.declare(block.name(source), _states(source, block, nodes[-1]), block.at)
         elif block.kind == "potential":
             potentials.append(block)
         elif block.kind in _UNSUPPORTED:
             name = [word for word in _SYNTAX.words(block.heading.replace(":", " ")) if word != "node"][:1]
             raise source.unsupported(block.at, block.kind, "".join(name))
-        elif block.kind != "net":
+        elif block.kind == "net":
+            parts += hugin.statements(_attributes(block))
+        else:
             raise source.error(
                 block.at, f"expected {_EXPECTED}, found {excerpt(source.text[block.at : block.body_at])}"
             )
-    tables: dict[str, Floats] = {}  # Large networks repeat their tables.
+    tables: dict[str, tuple[Floats, list[str]]] = {}  # Large networks repeat their tables.
+    others: dict[str, list[str]] = {}
     for block in potentials:
         child, _, parents = block.heading.removeprefix("(").removesuffix(")").partition("|")
         if len(names := _SYNTAX.words(child)) != 1:
@@ -48,21 +54,21 @@ def read(source: Source) -> Model:
         family = builder.family(names[0], _SYNTAX.words(parents), block.at)
         if block.body not in tables:
             tables[block.body] = _data(source, block, names[0])
-        builder.define(names[0], tables[block.body], partial(_row_position, block, len(family[-1])))
-    return builder.build()
+        table, others[names[0]] = tables[block.body]
+        builder.define(names[0], table, partial(_row_position, block, len(family[-1])))
+    net = builder.build(rescale=True)
+    hugin.take_notes(builder, nodes, others, parts)
+    return builder.annotated(net, "net", parts, worth_keeping=bool(parts))
 
 
-def _attributes(block: Block) -> dict[str, tuple[int, str]]:
-    """Each attribute's statement and value."""
-    pairs = (statement.partition("=") for statement in block.statements())
-    return {name.strip().lower(): (index, value.strip()) for index, (name, _, value) in enumerate(pairs)}
+def _attributes(block: Block) -> Attributes:
+    pairs = [statement.partition("=") for statement in block.statements()]
+    return {key.lower(): (i, value.strip(), key) for i, (name, _, value) in enumerate(pairs) if (key := name.strip())}
 
 
-def _states(source: Source, block: Block) -> list[str]:
-    attributes = _attributes(block)
-
+def _states(source: Source, block: Block, attributes: Attributes) -> list[str]:
     def listed(name: str) -> list[str]:
-        index, value = attributes.get(name, (0, "()"))
+        index, value, _ = attributes.get(name, (0, "()", ""))
         if value[:1] != "(" or value[-1:] != ")":
             raise source.error(block.position(index), f"expected '{name} = (...);', found {excerpt(value)}")
         return [word.replace("\\\\", "\\") for word in _SYNTAX.words(value[1:-1])]
@@ -75,22 +81,23 @@ def _states(source: Source, block: Block) -> list[str]:
     return [f"{low} - {high}" for low, high in pairwise(values)] if interval else values
 
 
-def _data(source: Source, block: Block, name: str) -> Floats:
+def _data(source: Source, block: Block, name: str) -> tuple[Floats, list[str]]:
+    """A potential's table, and its other statements."""
     attributes = _attributes(block)
     if len(re.findall(r"(?i)(?:^|;)\s*data\s*=", block.body) if block.body.count("=") > 1 else ()) > 1:
         raise source.error(block.at, f"the table of {name!r} is given twice")
     if "data" not in attributes:
         advice = "; have Hugin generate it from its expressions" if "model_data" in attributes else ""
         raise source.error(block.at, f"the potential of {name!r} has no 'data' table{advice}")
-    index, value = attributes["data"]
+    index, value, _ = attributes.pop("data")
     try:
-        return parse_numbers(value.replace("(", " ").replace(")", " "))
+        return parse_numbers(value.replace("(", " ").replace(")", " ")), hugin.statements(attributes)
     except InputError as error:
         raise source.error(block.position(index), f"in the table of {name!r}, {error}") from None
 
 
 def _row_position(block: Block, width: int, row: int) -> int:
-    index, _ = _attributes(block)["data"]
+    index = _attributes(block)["data"][0]
     name, _, value = block.statements()[index].lstrip().partition("=")
     number = next(islice(re.finditer(r"[^\s(),]+", value), row * width, None))
     return block.position(index) + len(name) + 1 + number.start()
@@ -98,15 +105,15 @@ def _row_position(block: Block, width: int, row: int) -> int:
 
 def write(model: Model) -> Iterator[str]:
     net = as_network(model, "net")
-    spelt = spell(model, "net", IDENTIFIER, r'[^"\\\n\r\x00\ud800-\udfff]+')
-    yield "net\n{\n}\n"
-    for name, states in zip(*spelt):
-        listed = " ".join(f'"{state}"' for state in states)
-        yield f"node {name}\n{{\n  states = ( {listed} );\n}}\n"
+    spelt = spell(model, "net", r"[A-Za-z_][A-Za-z0-9_]*", r'[^"\\\n\r\x00\ud800-\udfff]+')
+    heading, nodes, potentials = hugin.with_notes(net.data, spelt)
+    yield f"net\n{{\n{heading}}}\n"
+    for name, states, more in zip(*spelt, nodes):
+        yield f"node {name}\n{{\n  states = ( {' '.join(map(hugin.quoted, states))} );\n{more}}}\n"
     for v, name in enumerate(spelt.names):
         parents = net.data.parents(v)
         rows = [f"({numbers(row)})" for row in net.data.rows(v)]
         for count in (len(spelt.states[parent]) for parent in reversed(parents)):
             rows = ["(" + "\n    ".join(rows[i : i + count]) + ")" for i in range(0, len(rows), count)]
         given = " | " + " ".join(spelt.names[parent] for parent in parents) if parents else ""
-        yield f"potential ( {name}{given} )\n{{\n  data = {rows[0]};\n}}\n"
+        yield f"potential ( {name}{given} )\n{{\n  data = {rows[0]};\n{potentials[v]}}}\n"

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError
+from sepset.errors import InputError, warn
+from sepset.formats.properties import NAME, STATES
 from sepset.formats.source import Source
+from sepset.formats.spelling import stem_of
 from sepset.model.arrays import Floats
+from sepset.model.base import wrapped
 from sepset.model.bayesnet import BayesNet, network_of
 from sepset.model.dag import BadNode
 from sepset.model.labels import Labels, as_labels
 from sepset.model.nodes.base import Node
+from sepset.model.nodes.cpt import ROW_TOLERANCE
+from sepset.model.nodes.deterministic import one_hot
+from sepset.model.nodes.edits import renamed
+from sepset.model.notes import Notes, Unparsed, UnparsedNode
+from sepset.typing import Label
 
 # Entries that a file may call for without listing them, as a BIF `default` row does.
 MAX_IMPLIED_ENTRIES = 20_000_000
@@ -32,6 +42,8 @@ class NetworkBuilder:
         self._tables: dict[int, tuple[Floats, Callable[[int], int] | None]] = {}
         self._shared: dict[tuple[str, ...], Labels] = {}
         self._compact: dict[int, Node] = {}
+        self._deterministic: list[int] = []
+        self._annotations: dict[int, tuple[dict[str, Any], tuple[Any, ...]]] = {}
         self._entries = 0
 
     def declare(self, name: str, labels: Sequence[str], at: int) -> None:
@@ -82,11 +94,21 @@ class NetworkBuilder:
             raise self.source.error(at, f"the table of {name!r} has {table.size} numbers, but needs {size}")
         self._tables[scope[-1]] = table, row_at
 
+    def define_function(self, name: str, results: Sequence[int]) -> None:
+        """Takes a deterministic node's state for each row."""
+        self.define(name, one_hot(results, self._cards[self.index[name]]))
+        self._deterministic.append(self.index[name])
+
+    def annotate(self, name: str, fields: dict[str, Any], parts: Sequence[Any]) -> None:
+        """Takes a variable's notes, with any real names; and the parts of its declaration that were not read."""
+        self._annotations[self.index[name]] = fields, tuple(parts)
+
     def define_compact(self, node: Node) -> None:
         v = self.index[str(node.variable)]
         self._tables[v], self._compact[v] = (np.empty(0), None), node
 
-    def build(self) -> BayesNet:
+    def build(self, rescale: bool = False) -> BayesNet:
+        """With `rescale`, a row may hold any weights."""
         if not self.index:
             raise self.source.error(len(self.source.text), "the file declares no variable")
         for name, v in self.index.items():
@@ -95,11 +117,60 @@ class NetworkBuilder:
         variables = self.index.values()
         scopes, tables = [self._families[v][0] for v in variables], [self._tables[v][0] for v in variables]
         try:
-            return network_of(Labels(tuple(self.index)), self.states, scopes, tables, self._compact)
+            return network_of(
+                Labels(tuple(self.index)), self.states, scopes, tables, self._compact, self._deterministic
+            )
         except BadNode as error:
-            at = max(self._families[v][1] for v in error.variables)
-            row_at = self._tables[error.variables[0]][1]
-            raise self.source.error(row_at(error.row) if row_at and error.row is not None else at, error) from None
+            if not rescale or error.row is None:
+                raise self._located(error) from None
+        return self._rescaled()
+
+    def _located(self, error: BadNode) -> InputError:
+        at = max((self._families[v][1] for v in error.variables), key=self.source.line_of)
+        row_at = self._tables[error.variables[0]][1]
+        return self.source.error(row_at(error.row) if row_at and error.row is not None else at, error)
+
+    def _rescaled(self) -> BayesNet:
+        changed = []
+        for name, v in self.index.items():
+            table, row_at = self._tables[v]
+            rows = table.reshape(-1, self._cards[v])
+            totals = np.abs(rows.clip(-1e300, 1e300)).sum(axis=1, keepdims=True)
+            if (off := (np.abs(totals - 1) > ROW_TOLERANCE) & (totals > 0) & (totals < 1e300)).any():
+                self._tables[v] = rows / np.where(off, totals, 1), row_at
+                changed.append(repr(name))
+        net = self.build()
+        listed = ", ".join(changed[:20]) + ", ..." * (len(changed) > 20)
+        warn(f"in {self.source.name}, rows of {listed} do not sum to 1; they were rescaled, as Hugin rescales them")
+        return net
+
+    def annotated(self, net: BayesNet, format: str, parts: Sequence[Any], worth_keeping: bool = True) -> BayesNet:
+        """The network with its notes and real names, and with the rest of its file.
+
+        The file's own `parts` are kept if they are `worth_keeping`, or if any variable has some.
+        """
+        notes, nodes, names, states = {}, {}, {}, {}
+        for v, (fields, own) in self._annotations.items():
+            id_, ids = net.variables[v], self.states[v].labels
+            if NAME in fields and _stands_for(id_, name := fields.pop(NAME)):
+                names[id_] = name
+            if len(labels := fields.pop(STATES, ())) == len(ids) and all(map(_stands_for, ids, labels)):
+                states[id_] = dict(zip(ids, labels))
+            if any(value or value == 0 for value in fields.values()):
+                notes[v] = Notes(**fields)
+            nodes[v] = UnparsedNode(str(id_), dict(zip(ids, ids)), own)  # type: ignore[arg-type]
+        data = net.data.with_notes(notes) if notes else net.data
+        if worth_keeping or any(node.parts for node in nodes.values()):
+            data.unparsed = Unparsed(format, tuple(parts), nodes)
+        if names or states:
+            with suppress(InputError):  # Another program may have added a variable of the same name.
+                data = renamed(data, names, states).changed(origin=None)
+        return wrapped(BayesNet, data)
+
+
+def _stands_for(id_: Label, name: str) -> bool:
+    """Whether the id is still the one that the name was given, as it may not be after an edit in another program."""
+    return id_ == name or stem_of(name) in str(id_)
 
 
 def table_size(family: Sequence[Labels]) -> int:

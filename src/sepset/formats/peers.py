@@ -215,7 +215,7 @@ def to_pyagrum(model: Model) -> pyagrum.BayesNet | pyagrum.MarkovRandomField:
     8
     """
     gum = _pyagrum()
-    names, states = spell(model, "pyAgrum", r"(?s).+", r"(?s).*")
+    names, states = spell(model, "pyAgrum", r"(?s).+", r"(?s).*", strict=True)
     peer = gum.BayesNet() if isinstance(model, BayesNet) else gum.MarkovRandomField()
     for name, labels in zip(names, states):
         peer.add(gum.LabelizedVariable(name, name, labels))

@@ -15,7 +15,7 @@ from sepset.errors import InputError
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
 
-MAX_BYTES = 500_000_000
+MAX_BYTES, MAX_DEPTH = 500_000_000, 200
 _CHUNK = 1 << 24
 # XML's own word for its encoding. Editors leave "UTF-8" and "US-ASCII" in place whatever they save in.
 _DECLARATION = re.compile(rb"""(?i)\s*+<\?xml[^>]{0,100}?encoding\s*=\s*["'](?!utf|(?:us-)?ascii)([\w.-]{1,40})["']""")
@@ -93,7 +93,7 @@ def decoded(data: bytes, name: str) -> CharsetMatch:
 def load(path: Any) -> Source:
     name = path_text(path)
     with reading(name) as file:
-        data = _read_within_limit(file, name)
+        data = read_within_limit(file, name)
     if declared := _DECLARATION.match(data):
         try:
             text = data.decode(declared[1].decode())
@@ -104,7 +104,7 @@ def load(path: Any) -> Source:
     return Source(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 
-def _read_within_limit(file: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
+def read_within_limit(file: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
     """Counts a large file's bytes before keeping them, so that refusing one takes little memory."""
     data = file.read(_CHUNK)
     size = len(data)

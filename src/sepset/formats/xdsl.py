@@ -3,127 +3,143 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from sepset.errors import InputError
-from sepset.formats.markup import Element, parse
-from sepset.formats.network import NetworkBuilder
+from sepset.formats import genie
+from sepset.formats.markup import Document, lines_of, text_of
+from sepset.formats.network import NetworkBuilder, table_size
+from sepset.formats.padding import SPARE, padded, unpadded
 from sepset.formats.source import Source
-from sepset.formats.spelling import IDENTIFIER, as_network, numbers, spell
-from sepset.model.arrays import Floats
+from sepset.formats.spelling import IDENTIFIER, Spelt, as_network, numbers, spell
 from sepset.model.base import Model
-from sepset.model.bayesnet import BayesNet
+from sepset.model.data import NetworkData
 from sepset.model.labels import Labels
 from sepset.model.nodes.noisy import Influences, NoisyMax
 
-_KINDS = {"equation": "continuous", "mau": "utility"}
+_KINDS = {"mau": "utility", "maux": "utility"}
+_ADVICE: Mapping[str, str] = {
+    "equation": "{!r} is a continuous node, and sepset does not read GeNIe's equations. In GeNIe,"
+    " discretize the network and save that as XDSL",
+    "noisyadder": "{!r} is a noisyadder node, which sepset does not read. In GeNIe, change its type to a general chance"
+    " node",
+}
 _FIRST_AGRUM, _LAST_AGRUM = (1, 5), (3, 3)  # from the first to write XDSL, to the latest that was tried
 
 
 def read(source: Source) -> Model:
-    root = parse(source).one("smile")
-    builder, nodes = NetworkBuilder(root.source), root.one("nodes").children
+    document = Document(source)
+    if document.top[0].tag != "smile":
+        document.lower()
+    root = document.one(document.top, "smile")
+    builder, nodes = NetworkBuilder(document), list(document.one(root, "nodes"))
     for node in nodes:
-        if "dynamic" in node.attributes:
-            raise root.source.unsupported(node.line, "temporal", _id(node))
+        name = _id(document, node)
+        if node.get("dynamic") is not None:
+            raise document.unsupported(id(node), "temporal", name)
+        if node.tag in _ADVICE:
+            raise document.error(id(node), _ADVICE[node.tag].format(name))
         if node.tag not in ("cpt", "deterministic", "noisymax"):
-            raise root.source.unsupported(node.line, _KINDS.get(node.tag, node.tag), _id(node))
-        builder.declare(_id(node), [_id(state) for state in node.all("state")], node.line)
-    for slices in root.all("dynamic"):
-        for node in slices.children:
-            raise root.source.unsupported(node.line, "temporal", _id(node))
-    for node in nodes:
-        name = _id(node)
-        parents = node.one("parents").text.split() if node.all("parents") else []
-        if len(parents) > 1 and _is_reversed(root):
+            raise document.unsupported(id(node), _KINDS.get(node.tag, node.tag), name)
+        builder.declare(name, [_id(document, state) for state in node.findall("state")], id(node))
+    for slices in root.findall("dynamic"):
+        for node in slices:
+            raise document.unsupported(id(node), "temporal", _id(document, node))
+    backwards = None
+    for name, node in zip(builder.index, nodes):
+        parents = text_of(document.one(node, "parents")).split() if node.find("parents") is not None else []
+        if len(parents) > 1 and (backwards := _is_reversed(document, root) if backwards is None else backwards):
             parents.reverse()
-        family = builder.family(name, parents, node.line, compact=node.tag == "noisymax")
+        family = builder.family(name, parents, id(node), compact=node.tag == "noisymax")
         if node.tag == "noisymax":
-            builder.define_compact(_noisy_max(node, parents, family))
+            builder.define_compact(_noisy_max(document, node, parents, family))
         elif node.tag == "deterministic":
-            builder.define(name, _deterministic(node.one("resultingstates"), name, family))
+            builder.define_function(name, _results(document, document.one(node, "resultingstates"), name, family))
         else:
-            builder.define(name, node.one("probabilities").numbers())
-    return builder.build()
+            builder.define(name, document.numbers(node, "probabilities"))
+    net = builder.annotated(builder.build(), "xdsl", genie.take_notes(root, nodes, builder))
+    return unpadded(net) if SPARE in source.text else net
 
 
-def _is_reversed(root: Element) -> bool:
+def _is_reversed(document: Document, root: Element) -> bool:
     """pyAgrum lists a table's parents fastest first, where GeNIe lists them slowest first."""
-    for genie in (child for extensions in root.all("extensions") for child in extensions.all("genie")):
-        if (app := genie.attributes.get("app", "")).lower().startswith(("agrum", "pyagrum")):
+    for extension in root.findall("extensions/genie"):
+        if (app := extension.get("app", "")).lower().startswith(("agrum", "pyagrum")):
             version = re.search(r"(\d{1,4})\.(\d{1,4})", app)
             if not version or not _FIRST_AGRUM <= (int(version[1]), int(version[2])) <= _LAST_AGRUM:
-                raise genie.error(
+                raise document.error(
+                    id(extension),
                     f"{app!r} saved this file. Versions 1.5 to 3.3 list each table's parents in reverse order, and it"
-                    " is not known whether this one does; save the network as BIF, or use from_pyagrum"
+                    " is not known whether this one does; save the network as BIF, or use from_pyagrum",
                 )
             return True
     return False
 
 
-def _id(element: Element) -> str:
-    if not element.attributes.get("id"):
-        raise element.error(f"<{element.tag}> has no id")
-    return element.attributes["id"]
+def _id(document: Document, element: Element) -> str:
+    if not (name := element.get("id")):
+        raise document.error(id(element), f"<{element.tag}> has no id")
+    return name
 
 
-def _deterministic(results: Element, name: str, family: tuple[Labels, ...]) -> Floats:
-    labels = results.text.split()
-    rows = int(np.prod([len(states) for states in family[:-1]]))
-    if len(labels) != rows:
-        raise results.error(f"{name!r} has {len(labels)} resulting states, but needs {rows}")
-    table = np.zeros((rows, len(family[-1])))
+def _results(document: Document, results: Element, name: str, family: tuple[Labels, ...]) -> list[int]:
     try:
-        table[np.arange(rows), [family[-1].state(label, name) for label in labels]] = 1
+        if len(labels := text_of(results).split()) != (rows := table_size(family[:-1])):
+            raise InputError(f"{name!r} has {len(labels)} resulting states, but needs {rows}")
+        return [family[-1].state(label, name) for label in labels]
     except InputError as error:
-        raise results.error(error) from None
-    return table
+        raise document.error(id(results), error) from None
 
 
-def _noisy_max(node: Element, parents: list[str], family: tuple[Labels, ...]) -> NoisyMax:
+def _noisy_max(document: Document, node: Element, parents: list[str], family: tuple[Labels, ...]) -> NoisyMax:
     """A row for each parent's states in the order of `strengths`, then the leak. The last state is off."""
-    name = _id(node)
-    counts = [len(states) for states in family[:-1]]
-    width = len(family[-1])
+    name, counts, width = _id(document, node), [len(states) for states in family[:-1]], len(family[-1])
     in_order = np.array([state for count in counts for state in range(count)])
-    strengths = node.one("strengths").numbers() if node.all("strengths") else in_order
-    values = node.one("parameters").numbers()
-    if len(strengths) != sum(counts) or len(values) != (sum(counts) + 1) * width:
-        raise node.error(f"{name!r} needs {sum(counts)} strengths and {(sum(counts) + 1) * width} parameters")
-    rows, causes, at = values.reshape(-1, width)[:, ::-1], {}, 0
-    for parent, count in zip(parents, counts):
-        order = strengths[at : at + count]
-        if sorted(order) != list(range(count)):
-            raise node.error(f"the strengths of {name!r} must list each state of {parent!r} once")
-        causes[parent], at = rows[at + np.argsort(order)], at + count
+    strengths = in_order if node.find("strengths") is None else document.numbers(node, "strengths")
+    values = document.numbers(node, "parameters")
     try:
+        if len(strengths) != sum(counts) or len(values) != (sum(counts) + 1) * width:
+            raise InputError(f"{name!r} needs {sum(counts)} strengths and {(sum(counts) + 1) * width} parameters")
+        rows, causes, at = values.reshape(-1, width)[:, ::-1], {}, 0
+        for parent, count in zip(parents, counts):
+            order = strengths[at : at + count]
+            if sorted(order) != list(range(count)):
+                raise InputError(f"the strengths of {name!r} must list each state of {parent!r} once")
+            causes[parent], at = rows[at + np.argsort(order)], at + count
         return NoisyMax(name, causes, rows[-1], family[-1].labels[::-1])
     except InputError as error:
-        raise node.error(error) from None
+        raise document.error(id(node), error) from None
 
 
 def write(model: Model) -> Iterator[str]:
-    net = as_network(model, "xdsl")
-    spelt = spell(model, "xdsl", IDENTIFIER, r"\w+")
-    yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown" numsamples="10000">\n<nodes>\n'
-    for v in net.data.parents_first():  # GeNIe reads a node only after its parents.
-        parents = " ".join(spelt.names[parent] for parent in net.data.parents(v))
-        kind, body = _body(net, v)
-        yield f'  <{kind} id="{spelt.names[v]}">\n'
-        yield from (f'    <state id="{state}" />\n' for state in spelt.states[v])
-        yield f"    <parents>{parents}</parents>\n" * bool(parents) + f"    {body}\n  </{kind}>\n"
-    yield "</nodes>\n</smile>\n"
+    net = padded(as_network(model, "xdsl"))
+    spelt = spell(net, "xdsl", IDENTIFIER, IDENTIFIER)
+    # GeNIe reads a node only after its parents.
+    nodes = {v: _node(net.data, v, spelt) for v in net.data.parents_first()}
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield from lines_of(genie.with_notes(net.data, spelt, nodes))
 
 
-def _body(net: BayesNet, v: int) -> tuple[str, str]:
+def _node(net: NetworkData, v: int, spelt: Spelt) -> Element:
+    kind, body = _definition(net, v, spelt.states[v])
+    node, parents = Element(kind, id=spelt.names[v]), " ".join(spelt.names[parent] for parent in net.parents(v))
+    node.extend([Element("state", id=state) for state in spelt.states[v]])
+    for tag, text in ({"parents": parents} | body if parents else body).items():
+        SubElement(node, tag).text = text
+    return node
+
+
+def _definition(net: NetworkData, v: int, ids: list[str]) -> tuple[str, dict[str, str]]:
     """A noisy node stays compact if it has GeNIe's shape: the last state off, and a state of each cause idle."""
-    noisy = net.data.compact.get(v)
+    noisy = net.compact.get(v)
     if isinstance(noisy, Influences) and noisy.rows and noisy.levels == sorted(noisy.levels, reverse=True):
         orders = [np.argsort(rows[:, 0], kind="stable") for rows in noisy.rows]
         if all(rows[order[-1], 0] == 1 for rows, order in zip(noisy.rows, orders)):
             table = np.vstack([*(rows[order] for rows, order in zip(noisy.rows, orders)), noisy.leak])[:, ::-1]
-            strengths = numbers(np.concatenate(orders))
-            return "noisymax", f"<strengths>{strengths}</strengths>\n    <parameters>{numbers(table)}</parameters>"
-    return "cpt", f"<probabilities>{numbers(net.data.rows(v))}</probabilities>"
+            return "noisymax", {"strengths": numbers(np.concatenate(orders)), "parameters": numbers(table)}
+    if v in net.deterministic:
+        return "deterministic", {"resultingstates": " ".join(ids[s] for s in net.rows(v).argmax(axis=1).tolist())}
+    return "cpt", {"probabilities": numbers(net.rows(v))}

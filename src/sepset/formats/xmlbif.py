@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from html import escape
+from xml.etree.ElementTree import Element
 
 from sepset.errors import InputError
-from sepset.formats.markup import Element, parse
+from sepset.formats.foreign import refuse_root
+from sepset.formats.keyed import property_lines, take_properties
+from sepset.formats.markup import Document, escaped, text_of
 from sepset.formats.network import NetworkBuilder
 from sepset.formats.numbers import child_slowest, parse_rows
 from sepset.formats.source import Source
-from sepset.formats.spelling import as_network, numbers, spell
+from sepset.formats.spelling import annotated_variables, as_network, kept_parts, numbers, spell
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.labels import Labels
@@ -21,48 +23,60 @@ _TEXT = r"(?!\s)[^\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]*(?<!\s)"
 
 
 def read(source: Source) -> Model:
-    document = parse(source)
-    network = (document if document.all("network") else document.one("bif")).one("network")
-    builder = NetworkBuilder(network.source)
-    for variable in network.all("variable"):
-        name = variable.one("name").text
-        for kind in (variable.attributes.get("type", "nature"), *(child.text for child in variable.all("type"))):
+    document = Document(source)
+    document.lower()
+    refuse_root(source.name, document.top[0])
+    outer = document.top if document.top[0].tag == "network" else document.one(document.top, "bif")
+    network, builder = document.one(outer, "network"), NetworkBuilder(document)
+    for variable in network.findall("variable"):
+        name = text_of(document.one(variable, "name"))
+        for kind in (variable.get("type", "nature"), *_texts(variable, "type")):
             if kind.lower() not in ("nature", "chance", "discrete"):
-                raise network.source.unsupported(variable.line, kind.lower(), name)
-        builder.declare(name, [state.text for state in variable.all("outcome", "value")], variable.line)
-    for definition in network.all("definition", "probability"):
-        name = definition.one("for").text
-        parents = [parent.text for parent in definition.all("given")]
-        family = builder.family(name, parents, definition.line)
-        if definition.all("entry", "default"):
-            builder.define(name, _entries(definition, name, parents, family))
+                raise document.unsupported(id(variable), kind.lower(), name)
+        builder.declare(name, _texts(variable, "outcome", "value"), id(variable))
+        take_properties(builder, name, _texts(variable, "property"))
+    for definition in (child for child in network if child.tag in ("definition", "probability")):
+        name, parents = text_of(document.one(definition, "for")), _texts(definition, "given")
+        family = builder.family(name, parents, id(definition))
+        if definition.find("entry") is not None or definition.find("default") is not None:
+            builder.define(name, _entries(document, definition, name, parents, family))
         else:
-            table = definition.one("table").numbers()
+            table = document.numbers(definition, "table")
             builder.define(name, table if definition.tag == "definition" else child_slowest(table, len(family[-1])))
-    return builder.build()
+    parts = [text_of(network.find("name")), *filter(None, _texts(network, "property"))]
+    return builder.annotated(builder.build(), "xmlbif", parts, worth_keeping=len(parts) > 1)
 
 
-def _entries(definition: Element, name: str, parents: list[str], family: tuple[Labels, ...]) -> Floats:
+def _texts(element: Element, *tags: str) -> list[str]:
+    return [text_of(child) for child in element if child.tag in tags]
+
+
+def _entries(
+    document: Document, definition: Element, name: str, parents: list[str], family: tuple[Labels, ...]
+) -> Floats:
     """The earlier version may also key rows by the parents' labels."""
-    entries, defaults = definition.all("entry"), definition.all("default")
-    if definition.all("table") or len(defaults) > 1:
-        raise definition.error(f"the table of {name!r} is given twice")
-    texts = [row.one("table").text for row in entries + defaults]
-    keys = [tuple(value.text for value in entry.all("value")) for entry in entries]
+    entries, defaults = definition.findall("entry"), definition.findall("default")
+    texts = [text_of(document.one(row, "table")) for row in entries + defaults]
+    keys = [tuple(_texts(entry, "value")) for entry in entries]
     try:
+        if definition.findall("table") or len(defaults) > 1:
+            raise InputError(f"the table of {name!r} is given twice")
         rows = parse_rows(texts, name, len(family[-1]))
         return rows[order_rows(name, parents, family[:-1], keys, len(keys) if defaults else None)]
     except InputError as error:
-        raise definition.error(error) from None
+        raise document.error(id(definition), error) from None
 
 
 def write(model: Model) -> Iterator[str]:
     net, spelt = as_network(model, "xmlbif"), spell(model, "xmlbif", _TEXT, _TEXT)
-    names = [escape(name, quote=False) for name in spelt.names]
-    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>\n'
-    for name, states in zip(names, spelt.states):
+    names, (title, *properties) = list(map(escaped, spelt.names)), kept_parts(net.data, "xmlbif") or [""]
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n'
+    yield f"<NAME>{escaped(title or 'unknown')}</NAME>\n"
+    yield from (f"<PROPERTY>{escaped(text)}</PROPERTY>\n" for text in properties)
+    for name, states, annotated in zip(names, spelt.states, annotated_variables(net.data, "xmlbif", spelt, ())):
         yield f'<VARIABLE TYPE="nature">\n  <NAME>{name}</NAME>\n'
-        yield from (f"  <OUTCOME>{escape(state, quote=False)}</OUTCOME>\n" for state in states)
+        yield from (f"  <OUTCOME>{escaped(state)}</OUTCOME>\n" for state in states)
+        yield from (f"  <PROPERTY>{escaped(text)}</PROPERTY>\n" for text in property_lines(annotated))
         yield "</VARIABLE>\n"
     for v, name in enumerate(names):
         yield f"<DEFINITION>\n  <FOR>{name}</FOR>\n"

@@ -15,19 +15,21 @@ from sepset.learning.rows import Rows
 from sepset.learning.starts import Start, start_for
 from sepset.methods.exact import EXACT, Exact, require_exact
 from sepset.model.arrays import Floats, log_prior, starts
-from sepset.model.bayesnet import BayesNet, network_of, with_values
+from sepset.model.bayesnet import BayesNet, network_of, with_notes_of, with_values
 from sepset.model.labels import Labels, numbered, one_or_many
 from sepset.model.structure import structure_of
 from sepset.options import check_amount, check_count, generator
 from sepset.runtime.cluster import is_lazy
 from sepset.runtime.progress import part_of, report
-from sepset.tables.training import column_names, declared_states, read_data
+from sepset.tables.training import column_names, declared_states, netica_columns, read_data
 from sepset.typing import DeclaredStates, Label, Names, Seed, Structure, TableLike, Weights
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
 MOST_ENTRIES = 20_000_000  # in all tables
+
+_Parents = tuple[Labels, list[list[int]]]  # the variables, and each one's parents
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,9 +109,9 @@ def _is_graph(structure: Any) -> bool:
     return isinstance(structure, BayesNet) or hasattr(structure, "is_directed")
 
 
-def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tuple[Labels, list[list[int]]]:
+def _variables(frame: Any, structure: Any, given: _Parents, hidden: Any, unused: list[Any]) -> _Parents:
     """A graph says which variables there are. A list of edges cannot name a lone one, so there every column counts."""
-    names, parents = structure_of(structure)
+    names, parents = given
     columns = column_names(frame, unused) if unused or not _is_graph(structure) else names
     if clash := [name for name in unused if names.matches(name) and not Labels(tuple(hidden)).matches(name)]:
         raise InputError(
@@ -120,8 +122,8 @@ def _variables(frame: Any, structure: Any, hidden: Any, unused: list[Any]) -> tu
         return names, parents
     named = [names.labels[names.variable(column)] if names.matches(column) else column for column in columns.labels]
     every = Labels(tuple(dict.fromkeys([*named, *names.labels])))
-    given = {name: [every.exact[names.labels[p]] for p in above] for name, above in zip(names.labels, parents)}
-    return every, [given.get(name, []) for name in every.labels]
+    above = {name: [every.exact[names.labels[p]] for p in own] for name, own in zip(names.labels, parents)}
+    return every, [above.get(name, []) for name in every.labels]
 
 
 def _declared(names: Labels, structure: Any, states: Any) -> list[Labels | None]:
@@ -210,10 +212,10 @@ def fit(
     max_iter = check_count(max_iter, "max_iter")
     restarts = check_count(restarts, "restarts")
     lazy = is_lazy(frame)
-    unused = [*one_or_many(ignore), *[weights] * isinstance(weights, str)]
-    names, parents = _variables(
-        cast("dd.DataFrame", frame)._meta if lazy else frame, structure, hidden := list(one_or_many(hidden)), unused
-    )
+    heading, given = cast("dd.DataFrame", frame)._meta if lazy else frame, structure_of(structure)
+    weights, unused = netica_columns(heading, weights, ignore, given[0])
+    unused += [weights] * isinstance(weights, str)
+    names, parents = _variables(heading, structure, given, hidden := list(one_or_many(hidden)), unused)
     if not names:
         raise InputError("there is no variable to fit")
     unseen = [names.variable(name) for name in hidden]
@@ -247,7 +249,8 @@ def fit(
     best = max(runs, key=lambda result: result.objectives[-1])
     if not best.converged and tol:
         warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
-    return replace(best, _counts=best._counts * ~start.barren)
+    model = with_notes_of(structure, best.model) if isinstance(structure, BayesNet) else best.model
+    return replace(best, model=model, _counts=best._counts * ~start.barren)
 
 
 def _climb(

@@ -14,11 +14,11 @@ from sepset.learning.gaps import with_gaps_filled
 from sepset.learning.scores import BDEU, BIC, LIKELIHOOD, MOST_ENTRIES, Scores
 from sepset.model.arrays import Flags
 from sepset.model.dag import parents_first
-from sepset.model.labels import Labels, one_or_many
+from sepset.model.labels import Labels
 from sepset.model.structure import edges_of
 from sepset.options import check_choice, check_count, check_positive, generator, thread_count
 from sepset.runtime.cluster import is_lazy
-from sepset.tables.training import Data, column_names, declared_states, read_data
+from sepset.tables.training import Data, column_names, declared_states, netica_columns, read_data
 from sepset.typing import DeclaredStates, Names, Pairs, Seed, TableLike, Weights
 
 MOST_VARIABLES = 2000
@@ -92,7 +92,8 @@ def learn_structure(
         raise InputError("learn_structure works in one process: give it frame.sample(frac=...).compute()")
     check_choice(score := score.lower() if isinstance(score, str) else score, "score", ("bic", "bdeu"))
     check_choice(search, "search", ("hill-climbing", "chow-liu"))
-    columns = column_names(frame, [*one_or_many(ignore), *[weights] * isinstance(weights, str)])
+    weights, ignore = netica_columns(frame, weights, ignore, None)
+    columns = column_names(frame, [*ignore, *[weights] * isinstance(weights, str)])
     if len(columns) > MOST_VARIABLES:
         raise TooExpensive(f"the frame has {len(columns):,} columns, and the search takes {MOST_VARIABLES:,}")
     # In one order, so that the columns' own cannot break a tie.

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from sepset.engines.chains.chains import Chains
     from sepset.engines.exact.executor import Result
     from sepset.engines.exact.limits import Options
+    from sepset.engines.exact.plan_cache import PlanCache
+    from sepset.engines.exact.tasks.marginals import EditedMarginals
 
 
 ORDERS = ("min-fill", "weighted-min-fill", "min-degree", "min-weight")
@@ -243,9 +245,21 @@ def engine_options(method: Exact, model: ModelData | None = None) -> Options:
 @per_model
 def _marginals_task(model: ModelData) -> Callable[[Evidence, Asked, Options], Result]:
     """Kept with the model, since even an import statement would be a tenth of a prepared query's time."""
+    if model.origin is not None:
+        values = (model.unfolded()[0] if model.compact else model.packed).values
+        # The copy has its own cache, so that this one holds no cycle and dies with the model.
+        return _for_edits_of(model.origin)(values, partial(plan_cache, model.changed(cache={})))
     from sepset.engines.exact.tasks.marginals import marginals
 
     return partial(marginals, plan_cache(model))
+
+
+@per_model
+def _for_edits_of(model: ModelData) -> Callable[[Floats, Callable[[], PlanCache]], EditedMarginals]:
+    from sepset.engines.exact.plan_cache import SharedPlans
+    from sepset.engines.exact.tasks.marginals import EditedMarginals
+
+    return partial(EditedMarginals, SharedPlans(plan_cache(model)))
 
 
 def _complete_scores(model: ModelData, cases: Cases) -> Floats | None:

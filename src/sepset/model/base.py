@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sepset.display import Displayed
 from sepset.errors import InputError, counted
 from sepset.model.data import ModelData
 from sepset.model.labels import Labels
+from sepset.model.notes import NO_NOTES, Notes, amended
 from sepset.model.pickles import migrated
 from sepset.typing import Label
 
@@ -83,6 +85,47 @@ class Model(Displayed):
 
     def _labels_at(self, variable: int) -> tuple[Label, ...]:
         return self.data.states[variable].labels
+
+    @property
+    def notes(self) -> Mapping[Label, Notes]:
+        """Each variable's title, position and other Notes."""
+        return ByVariable(self.data.names, self._notes_at)
+
+    def _notes_at(self, variable: int) -> Notes:
+        notes = self.data.notes.get(variable, NO_NOTES)
+        return replace(notes, state_titles=dict(notes.state_titles))  # The model's own must stay as it is.
+
+    def annotate(self, variable: Label, /, **fields: object) -> Self:
+        """Give the model with other notes on a variable.
+
+        Parameters
+        ----------
+        variable : str or int
+            The variable's name.
+        **fields : dict
+            Any of the fields of Notes: title, text, position, unit, role, cost, state_titles and faults. None clears
+            one, and those left out stay as they are.
+
+        Returns
+        -------
+        Model
+            Of the same kind, and with the same plans.
+
+        Raises
+        ------
+        InputError
+            If there is no such variable or field, or a value is not of the field's kind.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> net = sepset.example("asia").annotate("xray", title="Chest X-ray", state_titles={"yes": "abnormal"})
+        >>> sepset.infer(net, {"Chest X-ray": "abnormal"}).evidence
+        {'xray': 'yes'}
+        """
+        data, v = self.data, self.data.names.variable(variable)
+        notes = amended(data.notes.get(v, NO_NOTES), fields, data.variables[v], data.states[v])
+        return wrapped(type(self), data.with_notes({v: notes}))
 
     def to_networkx(self, view: str | None = None) -> nx.Graph:
         """Give the structure as a networkx graph.

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
-from sepset.errors import InputError, counted
+from sepset.errors import counted
 from sepset.model.arrays import Floats, starts
 from sepset.model.base import ByVariable, Model, wrapped
-from sepset.model.dag import BadNode, parents_first
+from sepset.model.dag import BadNode
 from sepset.model.data import NetworkData
 from sepset.model.factorgraph import FactorGraph, graph_of
 from sepset.model.labels import Labels, assign_states
+from sepset.model.nodes import edits
+from sepset.model.nodes.assembly import assemble, checked_states, names_of, parents_of
 from sepset.model.nodes.base import Node
 from sepset.model.nodes.cpt import CPT, describe_bad_row, normalise_rows
-from sepset.model.packed import pack
-from sepset.typing import Label, States
+from sepset.typing import Label, Names, States
 
 
 class BayesNet(Model):
@@ -25,7 +27,7 @@ class BayesNet(Model):
 
     Parameters
     ----------
-    nodes : list of CPT, NoisyOr or NoisyMax
+    nodes : list of CPT, Deterministic, NoisyOr or NoisyMax
         One for each variable, in any order.
     states : list or mapping, optional
         One list of labels for all variables, or a mapping from variable to list. By default they are a labelled table's
@@ -50,10 +52,10 @@ class BayesNet(Model):
 
     def __init__(self, nodes: Iterable[Node], states: States | None = None) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
-        names = _names_of(nodes)
-        labels = [_checked_states(node, declared) for node, declared in zip(nodes, assign_states(names, states))]
-        scopes = [[*_parents_of(node, names), child] for child, node in enumerate(nodes)]
-        self.data = _assemble(names, labels, scopes, [np.empty(0)] * len(nodes), dict(enumerate(nodes)))
+        names = names_of(nodes)
+        labels = [checked_states(node, declared) for node, declared in zip(nodes, assign_states(names, states))]
+        scopes = [[*parents_of(node, names), child] for child, node in enumerate(nodes)]
+        self.data = assemble(names, labels, scopes, [np.empty(0)] * len(nodes), dict(enumerate(nodes)))
 
     def __repr__(self) -> str:
         arcs = len(self.data.packed.graph.variables) - len(self.data.names)
@@ -94,8 +96,7 @@ class BayesNet(Model):
         array([[0.1 , 0.9 ],
                [0.01, 0.99]])
         """
-        index = self.data.names.variable(variable)
-        return CPT._of(self.variables[index], self._parents_at(index), self.data.family(index), self.data.rows(index))
+        return self.data.cpt(self.data.names.variable(variable))
 
     def node(self, variable: Label) -> Node:
         """Give a variable's node as it was defined, so that a noisy node stays compact.
@@ -107,7 +108,7 @@ class BayesNet(Model):
 
         Returns
         -------
-        CPT, NoisyOr or NoisyMax
+        CPT, Deterministic, NoisyOr or NoisyMax
             It can be put into another network.
 
         Raises
@@ -121,8 +122,96 @@ class BayesNet(Model):
         >>> sepset.example("asia").node("lung")
         <CPT of 'lung' given ['smoke']>
         """
-        compact = self.data.compact.get(self.data.names.variable(variable))
-        return compact.node if compact else self.cpt(variable)
+        return self.data.node(self.data.names.variable(variable))
+
+    def replace(self, *nodes: Node, states: States | None = None) -> BayesNet:
+        """Give the network with these nodes added, or in place of those of the same variables.
+
+        If only numbers change, the new network answers by plans that it shares with this one.
+
+        Parameters
+        ----------
+        *nodes : CPT, Deterministic, NoisyOr or NoisyMax
+            New variables come last.
+        states : list or mapping, optional
+            One list of labels for all these nodes, or a mapping from variable to list. By default a variable keeps its
+            states, unless its node names others.
+
+        Returns
+        -------
+        BayesNet
+            With the notes that this one has.
+
+        Raises
+        ------
+        InputError
+            If there would be a cycle, a table does not fit, or a variable gets other states and its child no new node.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> net = sepset.example("asia").replace(sepset.CPT("smoke", [0.2, 0.8]))
+        >>> sepset.infer(net).marginal("lung")
+        P(lung) = {'yes': 0.028, 'no': 0.972}
+        """
+        return wrapped(BayesNet, edits.with_nodes(self.data, _spread(nodes), states))
+
+    def remove(self, *variables: Names) -> BayesNet:
+        """Give the network without some variables.
+
+        Parameters
+        ----------
+        *variables : str or int
+            Their names.
+
+        Returns
+        -------
+        BayesNet
+            With the other variables' notes.
+
+        Raises
+        ------
+        InputError
+            If there is no such variable, or it is a parent of one that remains.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.example("asia").remove("xray", "dysp")
+        <BayesNet: 6 variables, 5 arcs>
+        """
+        return wrapped(BayesNet, edits.without(self.data, _spread(variables)))
+
+    def rename(
+        self, variables: Mapping[Any, Label] | None = None, states: Mapping[Any, Mapping[Any, Label]] | None = None
+    ) -> BayesNet:
+        """Give the network with other names for some variables or states.
+
+        Parameters
+        ----------
+        variables : mapping, optional
+            From old names to new.
+        states : mapping, optional
+            From a variable to a mapping from old labels to new.
+
+        Returns
+        -------
+        BayesNet
+            With the same numbers, notes and plans.
+
+        Raises
+        ------
+        InputError
+            If there is no such variable or state, or two would have one name.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> net = sepset.example("sprinkler").rename({"R": "rain"}, states={"R": {"T": "wet", "F": "dry"}})
+        >>> net.parents["W"], net.states["rain"]
+        (('S', 'rain'), ('wet', 'dry'))
+        """
+        return wrapped(BayesNet, edits.renamed(self.data, variables, states))
 
     @property
     def n_parameters(self) -> int:
@@ -150,7 +239,13 @@ class BayesNet(Model):
         >>> sepset.example("asia").to_factor_graph()
         <FactorGraph: 8 variables, 8 factors>
         """
-        return graph_of(self.data.names, self.data.states, self.data.tabulated())
+        graph = graph_of(self.data.names, self.data.states, self.data.tabulated())
+        return wrapped(FactorGraph, graph.data.with_notes(self.data.notes))
+
+
+def _spread(arguments: tuple[Any, ...]) -> Sequence[Any]:
+    """Lets one list stand for several arguments."""
+    return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list | tuple) else arguments
 
 
 def network_of(
@@ -159,12 +254,13 @@ def network_of(
     scopes: Sequence[Sequence[int]],
     tables: Sequence[Floats],
     nodes: Mapping[int, Node],
+    deterministic: Iterable[int] = (),
 ) -> BayesNet:
     """A network from its parts by position, with every row checked at once.
 
     Scope v is the parents of variable v, and then v. Each of `nodes` takes the place of that variable's table.
     """
-    data = _assemble(names, states, scopes, tables, nodes)
+    data = assemble(names, states, scopes, tables, nodes, deterministic)
     packed = data.packed
     ends, row_starts = np.append(packed.at, len(packed.values)), starts(packed.row_widths())[:-1]
     bad = normalise_rows(packed.values, row_starts) if len(row_starts) else None
@@ -176,52 +272,11 @@ def network_of(
     return wrapped(BayesNet, data)
 
 
+def with_notes_of(source: BayesNet, net: BayesNet) -> BayesNet:
+    """A network with new tables for the source's variables, given the source's notes."""
+    return wrapped(BayesNet, edits.refitted(source.data, net.data))
+
+
 def with_values(net: NetworkData, values: Floats) -> BayesNet:
     """The same graph with other tables, whose rows already sum to 1."""
     return wrapped(BayesNet, NetworkData(net.names, net.states, net.packed._replace(values=values), net.compact))
-
-
-def _assemble(
-    names: Labels,
-    states: Sequence[Labels],
-    scopes: Sequence[Sequence[int]],
-    tables: Sequence[Floats],
-    nodes: Mapping[int, Node],
-) -> NetworkData:
-    tables, compact = list(tables), {}
-    for v, node in nodes.items():
-        bound = node._bind([states[u] for u in scopes[v]])
-        if isinstance(bound, np.ndarray):
-            tables[v] = bound
-        else:
-            tables[v], compact[v] = np.empty(0), bound
-    parents_first(scopes, names)
-    return NetworkData(names, states, pack([len(each.labels) for each in states], scopes, tables), compact)
-
-
-def _names_of(nodes: Sequence[Node]) -> Labels:
-    seen: dict[Label, None] = {}
-    for node in nodes:
-        if not isinstance(node, Node):
-            raise InputError(f"a BayesNet is a list of CPT, NoisyOr and NoisyMax nodes, and {node!r:.80} is not one")
-        if node.variable in seen:
-            raise InputError(f"the variable {node.variable!r} is defined twice")
-        seen[node.variable] = None
-    return Labels(tuple(seen))
-
-
-def _checked_states(node: Node, declared: Labels | None) -> Labels:
-    default = node._default_states()
-    if declared is not None and len(declared) != len(default):
-        raise InputError(f"{node.variable!r} has {len(declared)} states, but its rows have {len(default)} entries")
-    return declared or default
-
-
-def _parents_of(node: Node, names: Labels) -> list[int]:
-    try:
-        parents = [names.variable(parent) for parent in node.parents]
-    except InputError as error:
-        raise InputError(f"a parent of {node.variable!r} is never defined: {error}") from None
-    if len(set(parents)) < len(parents):
-        raise InputError(f"the parents of {node.variable!r} name one variable twice: {list(node.parents)}")
-    return parents

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, starts
 from sepset.model.dag import parents_first
 from sepset.model.labels import Labels, numbered
-from sepset.model.nodes.base import Compact
+from sepset.model.nodes.base import Compact, Node
+from sepset.model.nodes.cpt import CPT
+from sepset.model.nodes.deterministic import Deterministic
+from sepset.model.notes import Notes, Unparsed
 from sepset.model.packed import Links, Packed
 from sepset.model.pairwise import Pairwise
 from sepset.model.parity import with_tables
@@ -31,13 +34,36 @@ class ModelData:
     is_chain = False  # True if edge i of `pairwise` joins the variables i and i + 1.
     pairwise: Pairwise | None = None  # the arrays that it was made from, if it was
     compact: Mapping[int, Compact] = {}  # the nodes whose tables in `packed` are empty
+    notes: Mapping[int, Notes] = {}  # of the variables that have any; `names` and `states` hold their titles too
+    unparsed: Unparsed | None = None
+    origin: ModelData | None = None  # the model that it was edited from, if only numbers or names differ
 
     def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed) -> None:
         self.names, self.states, self.packed = names, states, packed
         self.cache: dict[Any, Any] = {}  # for `per_model`
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "variables"} | {"cache": {}}
+        return {name: value for name, value in vars(self).items() if name not in ("variables", "origin")} | {
+            "cache": {}
+        }
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with other attributes. It shares the cache unless it is given one, as it must be for new numbers."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = vars(self) | attributes
+        return copy
+
+    def with_notes(self, notes: Mapping[int, Notes]) -> Self:
+        """A copy in which these variables have these notes."""
+        titles, states = dict(self.names.titles), self.states
+        for v, own in notes.items():
+            titles.pop(v, None)
+            titles |= {v: own.title} if own.title else {}
+            if own.state_titles or states[v].titles:
+                states = list(states) if states is self.states else states
+                titled = states[v].titled({states[v].exact[label]: title for label, title in own.state_titles.items()})
+                states[v] = titled  # type: ignore[index]
+        return self.changed(names=self.names.titled(titles), states=states, notes={**self.notes, **notes})
 
     @cached_property
     def variables(self) -> tuple[Label, ...]:
@@ -98,6 +124,7 @@ class NetworkData(ModelData):
     """A Bayesian network. The scope of factor v is the parents of variable v, and then v."""
 
     directed = True
+    deterministic: frozenset[int] = frozenset()  # the variables that were defined as functions
 
     def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed, compact: Mapping[int, Compact]) -> None:
         super().__init__(names, states, packed)
@@ -119,6 +146,21 @@ class NetworkData(ModelData):
         if variable in self.compact:
             return self.compact[variable].table()
         return self.packed.table(variable).reshape(-1, len(self.states[variable]))
+
+    def distribution(self, variable: int) -> Floats | Compact:
+        return self.compact.get(variable) or self.packed.table(variable)
+
+    def cpt(self, variable: int) -> CPT:
+        parents = tuple(self.variables[parent] for parent in self.parents(variable))
+        return CPT._of(self.variables[variable], parents, self.family(variable), self.rows(variable))
+
+    def node(self, variable: int) -> Node:
+        if variable in self.compact:
+            return self.compact[variable].node
+        cpt = self.cpt(variable)
+        if variable in self.deterministic:
+            return Deterministic._of(cpt.variable, cpt.parents, self.family(variable), self.rows(variable))
+        return cpt
 
     def unfolded(self) -> tuple[Packed, Links | None]:
         return _unfold(self.packed, self.compact)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,11 +59,25 @@ class Likelihood:
         return weights
 
 
+class AnyOf(frozenset[Label]):
+    """A finding that is a set of labels, as a posterior gives it back. It prints as the command takes it."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.labels = tuple(labels)
+
+    def __str__(self) -> str:
+        return "|".join(map(str, self.labels))
+
+    def __repr__(self) -> str:
+        return f"{{{', '.join(map(repr, self.labels))}}}"
+
+
 class Evidence(NamedTuple):
     """Findings by position: a state for each observed variable, and weights for each soft one."""
 
     hard: dict[int, int]
     soft: dict[int, Floats]
+    sets: frozenset[int] = frozenset()  # the soft findings that were given as sets of states
 
     @property
     def log_most(self) -> float:
@@ -74,7 +88,14 @@ class Evidence(NamedTuple):
         return Evidence(
             {v: self.hard[v] for v in variables if v in self.hard},
             {v: self.soft[v] for v in variables if v in self.soft},
+            self.sets,
         )
+
+    def updated(self, newer: Evidence, withdrawn: Iterable[int]) -> Evidence:
+        """With the newer findings in place of any on their variables, and none on the withdrawn."""
+        kept = self.only(sorted({*self.hard, *self.soft} - {*newer.hard, *newer.soft, *withdrawn}))
+        sets = frozenset(self.sets & kept.soft.keys()) | newer.sets
+        return Evidence(kept.hard | newer.hard, kept.soft | newer.soft, sets)
 
 
 NO_EVIDENCE = Evidence({}, {})
@@ -89,7 +110,7 @@ def soft_weights(evidence: Evidence, first_state: Ints) -> Floats:
 
 
 def encode(model: ModelData, findings: Any) -> Evidence:
-    """Checks a mapping from variables to labels or Likelihoods. Missing values are left out."""
+    """Checks a mapping from variables to labels, sets of labels or Likelihoods. Missing values are left out."""
     hard: dict[int, int] = {}
     soft: dict[int, Floats] = {}
     if findings is None or (isinstance(findings, dict) and not findings):
@@ -97,7 +118,7 @@ def encode(model: ModelData, findings: Any) -> Evidence:
     if not hasattr(findings, "items"):
         raise InputError(f"evidence must map variables to states, not {findings!r}")
     names, states, given = model.names, model.states, len(findings)
-    positions = names.exact
+    positions, sets = names.exact, NO_EVIDENCE.sets
     for name, value in findings.items():
         # Most findings are spelt exactly, and this loop is much of a warm query's time.
         try:
@@ -110,13 +131,26 @@ def encode(model: ModelData, findings: Any) -> Evidence:
         variable = names.variable(name)
         if isinstance(value, Likelihood):
             soft[variable] = value._in_order(states[variable], names.labels[variable])
+        elif isinstance(value, set | frozenset):
+            chosen = sorted({states[variable].state(label, names.labels[variable]) for label in value})
+            if not chosen:
+                raise InputError(f"the finding on {name!r} is an empty set; it needs a state, or None for no finding")
+            if len(chosen) == 1:
+                hard[variable] = chosen[0]
+            else:
+                soft[variable] = np.bincount(chosen, minlength=len(states[variable])).astype(np.float64)
+                sets |= {variable}
+        elif isinstance(value, list | tuple):
+            raise InputError(
+                f"the finding {value!r:.80} on {name!r} could be states or their weights: give a set, or a Likelihood"
+            )
         elif (state := states[variable].finding(value, names.labels[variable])) != MISSING:
             hard[variable] = state
         else:
             given -= 1
     if len(hard) + len(soft) < given or (soft and hard.keys() & soft.keys()):
         _refuse_repeats(names, findings)
-    return Evidence(hard, soft)
+    return Evidence(hard, soft, sets)
 
 
 def _refuse_repeats(names: Labels, findings: Mapping[Any, Any]) -> None:
@@ -135,9 +169,13 @@ def decode(model: ModelData, evidence: Evidence) -> dict[Label, Any]:
     findings: dict[Label, Any] = {}
     for v in sorted([*evidence.hard, *evidence.soft]):
         labels = model.states[v].labels
-        findings[model.variables[v]] = (
-            labels[evidence.hard[v]] if v in evidence.hard else Likelihood(dict(zip(labels, evidence.soft[v])))
-        )
+        name = model.variables[v]
+        if v in evidence.hard:
+            findings[name] = labels[evidence.hard[v]]
+        elif v in evidence.sets:
+            findings[name] = AnyOf([label for label, weight in zip(labels, evidence.soft[v]) if weight])
+        else:
+            findings[name] = Likelihood(dict(zip(labels, evidence.soft[v])))
     return findings
 
 

@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,4})?", re.ASCII)
 _MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "?", "*"})
 _TRUTH_PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("present", "absent"), (1, 0))
 _MOST_LISTED, _MANY = 12, 100_000
+_NO_TITLES: Mapping[int, str] = {}
 
 
 def plain(value: Any) -> Any:
@@ -105,10 +106,13 @@ class _Positions(Mapping[Label, int]):
 
 
 class Labels:
-    """Distinct labels in order, and the rules by which a value picks one."""
+    """Distinct labels in order, and the rules by which a value picks one. Some may have a title, by position."""
 
-    def __init__(self, labels: tuple[Label, ...] | range) -> None:
-        self._given = labels
+    def __init__(self, labels: tuple[Label, ...] | range, titles: Mapping[int, str] = _NO_TITLES) -> None:
+        self._given, self.titles = labels, titles
+
+    def titled(self, titles: Mapping[int, str]) -> Labels:
+        return self if titles == self.titles else Labels(self._given, titles)
 
     def __len__(self) -> int:
         return len(self._given)
@@ -119,7 +123,7 @@ class Labels:
         return tuple(self._given)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Labels, (self._given,)
+        return Labels, (self._given, self.titles)
 
     @cached_property
     def exact(self) -> Mapping[Label, int]:
@@ -137,6 +141,18 @@ class Labels:
                 spelt.setdefault(str(label).lower(), []).append(position)
         return spelt
 
+    @cached_property
+    def _by_title(self) -> dict[Hashable, list[int]]:
+        titled: dict[Hashable, list[int]] = {}
+        for position, title in sorted(self.titles.items()):
+            # A sheet's header may break a title's lines in other places.
+            titled.setdefault(_spelling(" ".join(title.split())), []).append(position)
+        return titled
+
+    def _titled(self, value: str | int | float) -> list[int]:
+        found = self._by_title.get(_spelling(" ".join(value.split()) if isinstance(value, str) else value), [])
+        return [position for position in found if self.titles[position] == value] or found
+
     def matches(self, value: Any) -> list[int]:
         """The positions of the labels that the value could mean."""
         if isinstance(value, np.generic):
@@ -150,7 +166,7 @@ class Labels:
         for form in (value, value.strip()) if isinstance(value, str) else (value,):
             if form in self.exact:
                 return [self.exact[form]]  # type: ignore[index]
-        return self._spelt.get(_spelling(value), [])
+        return self._spelt.get(_spelling(value)) or (self._titled(value) if self.titles else [])
 
     def _truth(self, value: bool) -> list[int]:
         position = self.exact.get(value)
@@ -209,7 +225,7 @@ class Labels:
         """Up to three labels that are spelt much like the value, nearest first."""
         import difflib
 
-        by_text = {str(label).casefold(): label for label in self.labels}
+        by_text = {str(label).casefold(): label for label in (*self.titles.values(), *self.labels)}
         close = difflib.get_close_matches(str(value).strip().casefold(), by_text, cutoff=cutoff)
         return [by_text[text] for text in close]
 

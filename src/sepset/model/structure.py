@@ -25,8 +25,9 @@ def edges_of(pairs: Any, what: str) -> list[tuple[Label, Label]]:
 def structure_of(structure: Any, also: Iterable[Any] = ()) -> tuple[Labels, list[list[int]]]:
     """The variables and each one's parents, from edges, a DiGraph or a BayesNet. `also` may add variables."""
     nodes: Iterable[Any] = ()
+    titles: Mapping[int, str] = {}
     if isinstance(structure, BayesNet):
-        nodes = structure.variables
+        nodes, titles = structure.variables, structure.data.names.titles
         structure = [(p, v) for v, above in structure.parents.items() for p in above]
     elif hasattr(structure, "is_directed"):
         if not structure.is_directed():
@@ -34,8 +35,8 @@ def structure_of(structure: Any, also: Iterable[Any] = ()) -> tuple[Labels, list
         nodes = [as_label(node, "a variable's name") for node in structure]
         structure = list(structure.in_edges())
     edges = edges_of(structure, "the structure")
-    known = Labels(tuple(dict.fromkeys([*nodes, *(name for edge in edges for name in edge)])))
-    names = Labels((*known.labels, *dict.fromkeys(name for name in also if not known.matches(name))))
+    known = Labels(tuple(dict.fromkeys([*nodes, *(name for edge in edges for name in edge)])), titles)
+    names = Labels((*known.labels, *dict.fromkeys(name for name in also if not known.matches(name))), titles)
     parents: list[list[int]] = [[] for _ in names.labels]
     for parent, child in dict.fromkeys(edges):
         parents[names.exact[child]].append(names.exact[parent])

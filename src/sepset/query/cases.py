@@ -25,7 +25,14 @@ if TYPE_CHECKING:
 
 
 def predict_proba(
-    model: Model, frame: TableLike, targets: Names, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+    model: Model,
+    frame: TableLike,
+    targets: Names,
+    method: Method = EXACT,
+    *,
+    errors: str = "raise",
+    ignore: Names = (),
+    reasons: bool = False,
 ) -> TableLike:
     """Compute the targets' probabilities for each row of a table.
 
@@ -40,11 +47,13 @@ def predict_proba(
         The variables to ask about. A target's own column is never evidence.
     method : Method, default Exact()
         How to compute the answers.
-    errors : {"raise", "null"}, default "raise"
+    errors : {"raise", "null", "missing"}, default "raise"
         What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
-        the number of such rows.
+        the number of such rows. "missing" does the same, but takes an unknown label for an empty cell.
     ignore : str or list, optional
         Columns to pass over, even if they are variables or look like misspellings of one.
+    reasons : bool, default False
+        Whether to add a column, "reason", that says what is wrong with each such row.
 
     Returns
     -------
@@ -70,14 +79,23 @@ def predict_proba(
     1     0.010    0.990
     """
     if is_lazy(frame):
-        return lazily(predict_proba, model, frame, method, targets=targets, errors=errors, ignore=ignore)
-    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore)
+        return lazily(
+            predict_proba, model, frame, method, targets=targets, errors=errors, ignore=ignore, reasons=reasons
+        )
+    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore, reasons)
     scored.warn()
     return scored.marginals.T.copy() if scored.frame is None else scored.result(scored.probabilities())
 
 
 def predict(
-    model: Model, frame: TableLike, targets: Names, method: Method = EXACT, *, errors: str = "raise", ignore: Names = ()
+    model: Model,
+    frame: TableLike,
+    targets: Names,
+    method: Method = EXACT,
+    *,
+    errors: str = "raise",
+    ignore: Names = (),
+    reasons: bool = False,
 ) -> TableLike:
     """Find each target's most probable label for each row of a table. Of equally probable labels, it takes the first.
 
@@ -92,11 +110,13 @@ def predict(
         The variables to ask about. A target's own column is never evidence.
     method : Method, default Exact()
         How to compute the answers.
-    errors : {"raise", "null"}, default "raise"
+    errors : {"raise", "null", "missing"}, default "raise"
         What to do with a row that has an unknown label or is impossible. "null" leaves its result empty, and warns with
-        the number of such rows.
+        the number of such rows. "missing" does the same, but takes an unknown label for an empty cell.
     ignore : str or list, optional
         Columns to pass over, even if they are variables or look like misspellings of one.
+    reasons : bool, default False
+        Whether to add a column, "reason", that says what is wrong with each such row.
 
     Returns
     -------
@@ -120,8 +140,8 @@ def predict(
     ['yes', 'no']
     """
     if is_lazy(frame):
-        return lazily(predict, model, frame, method, targets=targets, errors=errors, ignore=ignore)
-    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore)
+        return lazily(predict, model, frame, method, targets=targets, errors=errors, ignore=ignore, reasons=reasons)
+    scored = Scored(data := check_model(model), frame, _targets(data, targets), method, errors, ignore, reasons)
     scored.warn()
     best = scored.labels()
     return np.stack([each.codes for each in best.values()], axis=1) if scored.frame is None else scored.result(best)
@@ -141,8 +161,9 @@ def score_samples(
         state positions, with a column for each variable and -1 for missing.
     method : Method, default Exact()
         How to compute the answers.
-    errors : {"raise", "null"}, default "raise"
+    errors : {"raise", "null", "missing"}, default "raise"
         What to do with a row that has an unknown label. "null" gives it NaN, and warns with the number of such rows.
+        "missing" takes the label for an empty cell, and warns.
     ignore : str or list, optional
         Columns to pass over, even if they are variables or look like misspellings of one.
 
@@ -186,8 +207,9 @@ def impute(
         state positions, with a column for each variable and -1 for missing.
     method : Method, default Exact()
         How to compute the answers.
-    errors : {"raise", "null"}, default "raise"
+    errors : {"raise", "null", "missing"}, default "raise"
         What to do with a row that has an unknown label or is impossible. "null" leaves it as it was, and warns.
+        "missing" does the same, but takes an unknown label for an empty cell, and so fills it.
     ignore : str or list, optional
         Columns to pass over, even if they are variables or look like misspellings of one.
 

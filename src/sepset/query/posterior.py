@@ -33,7 +33,8 @@ def infer(model: Model, evidence: Findings | None = None, method: Method = EXACT
     model : Model
         A BayesNet, a FactorGraph or a Chain.
     evidence : mapping, optional
-        From each observed variable to its label, or to a `Likelihood`. None and NaN mean unobserved.
+        From each observed variable to its label, a set of labels of which one holds, or a `Likelihood`. None and NaN
+        mean unobserved.
     method : Method, default Exact()
         How to compute the answers.
 
@@ -90,6 +91,36 @@ class Posterior(Displayed):
     def evidence(self) -> dict[Label, Any]:
         """The findings, with names and labels as the model spells them."""
         return decode(self._model.data, self._inference.evidence)
+
+    def given(self, findings: Findings) -> Posterior:
+        """Give the posterior with more findings, or with others.
+
+        Parameters
+        ----------
+        findings : mapping or Series
+            As for `infer`. Each takes the place of any earlier finding on its variable, and None withdraws that.
+
+        Returns
+        -------
+        Posterior
+            Of the same model, by the same method. This one stays as it is.
+
+        Raises
+        ------
+        InputError
+            If a variable or state is not the model's.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> posterior = sepset.infer(sepset.example("asia"), {"smoke": "yes", "dysp": "yes"})
+        >>> posterior.given({"xray": "yes", "dysp": None}).evidence
+        {'smoke': 'yes', 'xray': 'yes'}
+        """
+        data, before = self._model.data, self._inference
+        newer = encode(data, findings)
+        named = [] if findings is None else data.positions([name for name, _ in findings.items()], "the findings")
+        return Posterior(self._model, Inference(data, before.evidence.updated(newer, named), before.method))
 
     def marginal(self, *variables: Names) -> Distribution:
         """Compute P(variables | evidence).

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,15 +19,48 @@ from sepset.query.results import marked
 from sepset.tables.columns import encode_cells, encode_positions, match_columns
 from sepset.tables.frames import Coded, as_frame
 
+_MOST_CLASHES = 1000  # distinct impossible rows, for which the findings that clash are looked for
+
+
+class Troubles(NamedTuple):
+    """How many rows have no result, and how many had a bad cell taken for an empty one; with an example of each."""
+
+    failed: int = 0
+    fault: str = ""
+    mended: int = 0
+    bad_cell: str = ""
+
+    def plus(self, other: Troubles) -> Troubles:
+        fault, bad_cell = self.fault or other.fault, self.bad_cell or other.bad_cell
+        return Troubles(self.failed + other.failed, fault, self.mended + other.mended, bad_cell)
+
+    def described(self, total: int) -> Iterator[str]:
+        if self.mended:
+            yield f"{self.mended:,} of {total:,} rows have an unknown label, which counts as missing ({self.bad_cell})"
+        if self.failed:
+            yield (
+                f"{self.failed:,} of {total:,} rows have an unknown label or are impossible; their results are empty"
+                f" ({self.fault})"
+            )
+
 
 class Encoded:
-    """A table as states. `failed` marks the rows that have no result, and `fault` says why for one of them."""
+    """A table as states. `failed` marks the rows that have no result."""
 
     def __init__(
-        self, model: ModelData, table: Any, targets: list[int], method: Method, errors: str, ignore: Any
+        self,
+        model: ModelData,
+        table: Any,
+        targets: list[int],
+        method: Method,
+        errors: str,
+        ignore: Any,
+        reasons: bool = False,
     ) -> None:
         check_method(method)
-        check_choice(errors, "errors", ("raise", "null"))
+        check_choice(errors, "errors", ("raise", "null", "missing"))
+        if reasons and (errors == "raise" or isinstance(table, np.ndarray)):
+            raise InputError('reasons=True needs a table with named columns, and errors="null" or errors="missing"')
         self._model, self._targets, self._method, self._strict = model, targets, method, errors == "raise"
         self.frame = None if isinstance(table, np.ndarray) else as_frame(table)
         if self.frame is None:
@@ -39,7 +72,10 @@ class Encoded:
             self.columns = dict(sorted(columns.items(), key=lambda pair: pair[1]))  # So their order changes nothing.
             threads = thread_count(getattr(method, "threads", None))
             cells = encode_cells(self.frame, self.columns, model.names, lambda v, _: model.states[v], threads)
-        self.failed, self.fault, self.exact = cells.bad, cells.fault, True
+        lenient, n_bad, self.exact = errors == "missing", int(np.count_nonzero(cells.bad)), True
+        self.failed, self._impossible = cells.bad & (not lenient), cells.bad[:0]
+        self.troubles = Troubles(0, "", n_bad, cells.fault) if lenient else Troubles(n_bad, cells.fault)
+        self._reasons = cells.reasons if reasons else None
         self.cases = Cases(
             np.array(list(self.columns.values()), np.int64), cells.checked() if self._strict else cells.codes
         )
@@ -50,12 +86,29 @@ class Encoded:
             name = row if self.frame is None else self.frame.row_name(row)
             if self._strict:
                 raise Inference(self._model, self.cases.evidence(row), self._method).impossible(name)
-            self.fault = self.fault or f"row {name} is impossible"
-        self.failed |= rows
+            self._impossible, self.failed = rows, self.failed | rows
+            fault = self.troubles.fault or f"row {name} is impossible"
+            self.troubles = self.troubles._replace(failed=int(self.failed.sum()), fault=fault)
+
+    def explained(self, columns: dict[Any, Any]) -> dict[Any, Any]:
+        """A result's columns, and if it was asked for, one that says what is wrong with each row."""
+        if self._reasons is None:
+            return columns
+        if "reason" in columns:
+            raise InputError("the result already has a column called 'reason'")
+        reasons, clashes = self._reasons(), dict[bytes, str]()
+        for row in np.flatnonzero(self._impossible).tolist():
+            if (key := self.cases.codes[:, row].tobytes()) not in clashes and len(clashes) < _MOST_CLASHES:
+                clashes[key] = str(Inference(self._model, self.cases.evidence(row), self._method).impossible())
+            reasons.setdefault(row, []).append(clashes.get(key, "impossible evidence"))
+        codes, texts = np.full(len(self.failed), -1), {"": 0}  # With one text at least, the column is always of text.
+        for row, own in reasons.items():
+            codes[row] = texts.setdefault("; ".join(own), len(texts))
+        return columns | {"reason": Coded(codes, list(texts))}
 
     def warn(self) -> None:
-        if count := int(self.failed.sum()):
-            warn(describe_failures(count, len(self.failed), self.fault))
+        for remark in self.troubles.described(len(self.failed)):
+            warn(remark)
 
     def annotated(self, table: Any) -> Any:
         """A pandas result lists the columns that were evidence and those that were not, and says if it is inexact."""
@@ -69,10 +122,8 @@ class Encoded:
 class Scored(Encoded):
     """A table's posteriors and log Z."""
 
-    def __init__(
-        self, model: ModelData, table: Any, targets: list[int], method: Method, errors: str, ignore: Any
-    ) -> None:
-        super().__init__(model, table, targets, method, errors, ignore)
+    def __init__(self, model: ModelData, table: Any, targets: list[int], method: Method, *options: Any) -> None:
+        super().__init__(model, table, targets, method, *options)
         self.marginals, self.log_z, self.exact, self.unconverged = method.score_cases(model, self.cases, targets)
         if targets:
             self.mark_impossible(self.log_z == -np.inf)
@@ -85,7 +136,7 @@ class Scored(Encoded):
 
     def result(self, columns: dict[Any, Any]) -> Any:
         assert self.frame is not None
-        return self.annotated(self.frame.build(columns))
+        return self.annotated(self.frame.build(self.explained(columns)))
 
     def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
         at = 0
@@ -115,10 +166,6 @@ class Scored(Encoded):
             return log_z
         total = Inference(self._model, NO_EVIDENCE, self._method).log_total(self.exact)
         return np.minimum(log_z - total, 0) if total > -np.inf else log_z
-
-
-def describe_failures(count: int, total: int, example: str) -> str:
-    return f"{count:,} of {total:,} rows have an unknown label or are impossible; their results are empty ({example})"
 
 
 def describe_unconverged_rows(count: int) -> str:

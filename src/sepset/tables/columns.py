@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from sepset.errors import InputError
 from sepset.model.arrays import Flags
 from sepset.model.data import ModelData
-from sepset.model.labels import MISSING, UNKNOWN, Labels, one_or_many
+from sepset.model.labels import MISSING, UNKNOWN, Labels, one_or_many, plain
 from sepset.tables.frames import Coded, Frame
 from sepset.tables.lookalikes import lookalikes
-
 
 _WORTH_THREADS = 10_000  # rows. With fewer, the threads mostly wait for the GIL.
 
@@ -32,6 +31,7 @@ class Cells(NamedTuple):
     codes: NDArray[np.int32]  # (columns, rows)
     bad: Flags  # the rows that have such a cell
     fault: str  # what is wrong with the first of them
+    reasons: Callable[[], dict[int, list[str]]]  # what is wrong with each
 
     def checked(self) -> NDArray[np.int32]:
         if self.fault:
@@ -88,7 +88,9 @@ def _check_ignored(ignored: Labels, names: Sequence[Any], model: ModelData) -> N
 
 def _refuse_lookalikes(model: ModelData, frame: Frame, spare: list[int], absent: list[int]) -> None:
     names, fitting = frame.names, dict[tuple[int, tuple[Any, ...]], bool]()
-    pairs = lookalikes(tuple(str(names[column]) for column in spare), tuple(str(model.variables[v]) for v in absent))
+    titled = [v for v in absent if v in model.names.titles]
+    spellings = (*(str(model.variables[v]) for v in absent), *(model.names.titles[v] for v in titled))
+    pairs, absent = lookalikes(tuple(str(names[column]) for column in spare), spellings), absent + titled
     for at, which, misspelt in pairs:
         name, states = names[spare[at]], model.states[absent[which]]
         if not misspelt and (at, states.labels) not in fitting:
@@ -119,6 +121,7 @@ def encode_cells(
 
     codes, names = np.empty((len(columns), frame.n_rows), np.int32), frame.names
     faults: list[tuple[int, int, str]] = []
+    unknown: dict[int, tuple[Any, Coded]] = {}  # by column: its bad rows, and its cells
     bad = np.zeros(frame.n_rows, np.bool_)
 
     def encode(item: tuple[int, tuple[int, int]]) -> None:
@@ -131,17 +134,24 @@ def encode_cells(
         states = np.array([*map(labels.cell, coded.values), MISSING], np.int32)
         states.take(coded.codes, out=codes[at], mode="wrap")
         if states.min() == UNKNOWN and len(rows := np.flatnonzero(codes[at] == UNKNOWN)):
-            bad[rows], codes[at, rows] = True, MISSING
+            bad[rows], codes[at, rows], unknown[column] = True, MISSING, (rows, coded)
             try:
                 labels.state(coded.values[coded.codes[rows[0]]], name)
             except InputError as error:
                 faults.append((int(rows[0]), column, str(error)))
 
+    def reasons() -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for column, (rows, coded) in sorted(unknown.items()):
+            for row, code in zip(rows.tolist(), coded.codes[rows].tolist()):
+                found.setdefault(row, []).append(f"{plain(coded.values[code])!r} is no state of {names[column]!r}")
+        return found
+
     each(encode, list(enumerate(columns.items())), threads if frame.n_rows > _WORTH_THREADS else 1)
     if not faults:
-        return Cells(codes, bad, "")
+        return Cells(codes, bad, "", reasons)
     row, column, message = min(faults)
-    return Cells(codes, bad, f"row {frame.row_name(row)}, column {names[column]!r}: {message}")
+    return Cells(codes, bad, f"row {frame.row_name(row)}, column {names[column]!r}: {message}", reasons)
 
 
 def positions_in(array: Any) -> Any:
@@ -169,4 +179,4 @@ def encode_positions(model: ModelData, array: Any, variables: list[int]) -> Cell
         )
     codes = np.ascontiguousarray(cells, np.int32)
     codes[wrong] = MISSING
-    return Cells(codes, bad, fault)
+    return Cells(codes, bad, fault, dict)

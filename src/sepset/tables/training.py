@@ -21,6 +21,7 @@ from sepset.model.labels import (
     is_null,
     label_for,
     numbered,
+    one_or_many,
     sorted_by_spelling,
 )
 from sepset.options import check_count, thread_count
@@ -170,6 +171,15 @@ def read_data(
         cells, observed = np.full((len(names), frame.n_rows), MISSING, np.int32), cells
         cells[list(columns.values())] = observed
     return Data(names, [each or numbered(2) for each in states], cells, row_weights(frame, weights))
+
+
+def netica_columns(table: Any, weights: Any, ignore: Any, variables: Labels | None) -> tuple[Any, list[Any]]:
+    """The weights and the columns to ignore, given that Netica counts a row in NumCases and numbers it in IDnum."""
+    ignored, names = list(one_or_many(ignore)), as_frame(table).names
+    spare = [name for name in ("NumCases", "IDnum") if name in names and not (variables and variables.matches(name))]
+    spare = [name for name in spare if not Labels(tuple(ignored)).matches(name)]
+    weights = "NumCases" if weights is None and "NumCases" in spare else weights
+    return weights, ignored + [name for name in spare if not (isinstance(weights, str) and weights == name)]
 
 
 def column_names(table: Any, but: Sequence[Any] = ()) -> Labels:

@@ -16,6 +16,7 @@ from sepset.model.arrays import Floats, starts
 Edge: TypeAlias = tuple[int, int]
 
 _GAP, _EDGE_GAP = 22.0, 12.0
+_MOST_SCALE = 3.0
 
 
 def ranks_along_arcs(n: int, arcs: Sequence[Edge]) -> list[int]:
@@ -75,6 +76,21 @@ def _ordered(layers: list[list[int]], above: list[list[int]], below: list[list[i
             if not least:
                 return best
     return best
+
+
+def spread_out(centres: Floats, sizes: Floats) -> Floats:
+    """Saved positions, with room for nodes that are larger than they were. Neighbours stay on their sides."""
+    apart, needed = np.abs(centres[:, None] - centres), (sizes[:, None] + sizes) / 2 + _GAP / 2
+    with np.errstate(divide="ignore"):
+        scales = (needed / apart).min(axis=2)
+    np.fill_diagonal(scales, 0)
+    # One close pair should not blow up the whole picture, so the closest few are pushed apart instead.
+    spread: Floats = centres * np.quantile(scales.max(axis=1).clip(1, _MOST_SCALE), 0.85)
+    order = np.argsort(spread[:, 1], kind="stable")
+    for done, v in enumerate(order):
+        column = order[:done][np.abs(spread[order[:done], 0] - spread[v, 0]) < needed[v, order[:done], 0] - 1e-6]
+        spread[v, 1] = (spread[column, 1] + needed[v, column, 1]).max(initial=spread[v, 1])
+    return spread
 
 
 def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: float) -> tuple[Floats, list[Floats]]:

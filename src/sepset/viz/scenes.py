@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sepset.errors import InputError, TooExpensive
+from sepset.formats.positions import every_position
 from sepset.model.base import Model
+from sepset.model.notes import NO_NOTES, Notes
 from sepset.options import check_choice
 from sepset.query.plans import Plan, plan
 from sepset.query.posterior import Posterior
@@ -15,7 +18,7 @@ from sepset.textbook.recorder import factor_name
 from sepset.viz.layout import Edge, ranks_along_arcs, ranks_by_distance
 
 MOST_NODES, MOST_EDGES = 2500, 6000
-_MOST_BARS = 12
+_MOST_BARS, _TITLE_WIDTH = 12, 28
 
 
 class Node(NamedTuple):
@@ -37,6 +40,7 @@ class Scene:
     sideways: bool = False
     caption: str = ""
     extras: list[Edge] = field(default_factory=list)
+    centres: list[tuple[float, float]] | None = None  # where the nodes were saved, which then stands for a layout
 
     def positions(self) -> dict[Any, int]:
         return {node.key: i for i, node in enumerate(self.nodes)}
@@ -47,8 +51,8 @@ def _numbered(nodes: list[Node], edges: Iterable[tuple[Any, ...]]) -> list[Edge]
     return [(position[a], position[b]) for a, b in edges]
 
 
-def _bars(distribution: Mapping[Any, float]) -> tuple[tuple[str, float], ...]:
-    bars = [(str(label), p) for label, p in distribution.items()]
+def _bars(distribution: Mapping[Any, float], titles: Mapping[Any, str]) -> tuple[tuple[str, float], ...]:
+    bars = [(titles.get(label) or str(label), p) for label, p in distribution.items()]
     if len(bars) <= _MOST_BARS:
         return tuple(bars)
     ranked = sorted(range(len(bars)), key=lambda i: -bars[i][1])
@@ -60,12 +64,22 @@ def _bars(distribution: Mapping[Any, float]) -> tuple[tuple[str, float], ...]:
 
 
 def model_scene(
-    model: Model, view: str, evidence: Mapping[Any, Any], marginals: Mapping[Any, Any] | None = None
+    model: Model,
+    view: str,
+    evidence: Mapping[Any, Any],
+    marginals: Mapping[Any, Any] | None = None,
+    notes: Mapping[int, Notes] = {},
 ) -> Scene:
     nodes = []
-    for v in model.variables:
-        shown = f"{v} = {evidence[v]}" if not marginals and isinstance(evidence.get(v), str | int) else str(v)
-        nodes.append(Node(v, "variable", [shown], v in evidence, _bars(marginals[v]) if marginals else ()))
+    for i, v in enumerate(model.variables):
+        own, found = notes.get(i, NO_NOTES), evidence.get(v)
+        lines = (textwrap.wrap(own.title, _TITLE_WIDTH, max_lines=6, placeholder="...") if own.title else []) or [
+            str(v)
+        ]
+        if not marginals and isinstance(found, str | int):
+            lines[-1] += f" = {own.state_titles.get(found, found)}"
+        bars = _bars(marginals[v], own.state_titles) if marginals else ()
+        nodes.append(Node(v, "variable", lines, v in evidence, bars))
     if view == "factor":
         scopes = list(model.data.scopes())
         nodes += [Node(("factor", i), "factor", [factor_name(i)]) for i in range(len(scopes))]
@@ -118,7 +132,11 @@ def scene_of(subject: Any, view: str | None) -> Scene:
         scene.ranks = [*scene.ranks, *[max(scene.ranks, default=-1) + 1] * len(evidence)]
         return scene
     marginals = subject.marginals() if isinstance(subject, Posterior) else None
-    scene = model_scene(model, view, evidence, marginals)
+    scene = model_scene(model, view, evidence, marginals, model.data.notes)
+    # Some programs save every node at one place, which is no layout.
+    saved = {notes.position for notes in model.data.notes.values() if notes.position}
+    if view != "factor" and 2 * len(saved) > max(len(model.variables), 2):
+        scene.centres = every_position(model.data)
     scene.caption = (
         "" if marginals is None or marginals.exact else f"The probabilities are approximate ({marginals._accuracy})."
     )

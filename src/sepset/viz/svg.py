@@ -16,7 +16,7 @@ from sepset.errors import InputError
 from sepset.formats.source import path_text
 from sepset.model.arrays import Floats
 from sepset.runtime.files import write_text
-from sepset.viz.layout import lay_out
+from sepset.viz.layout import lay_out, spread_out
 from sepset.viz.scenes import Node, Scene
 from sepset.viz.text import printable
 
@@ -59,7 +59,9 @@ def _size(node: Node) -> tuple[float, float]:
     height = (len(node.lines) * 1.25 + 0.9) * font
     if node.bars:
         labels = max(_text_width(label, _BAR_FONT) for label, _ in node.bars)
-        return max(width, labels + _BAR + _FIGURE + 22), 28.0 + _ROW * len(node.bars)
+        return max(width, labels + _BAR + _FIGURE + 22), 28.0 + _ROW * len(node.bars) + 1.25 * font * (
+            len(node.lines) - 1
+        )
     return max(width, height), height
 
 
@@ -79,12 +81,17 @@ def _arc(a: int, b: int, centres: Floats, sizes: Floats) -> tuple[str, Floats]:
     start, end, t = centres[a], centres[b], np.linspace(0, 1, 40)[:, None]
     across = (end - start)[::-1] * [1, -1] / np.hypot(*(end - start))
 
+    # Only the nodes near the line can be met.
+    reach = 90 + np.hypot(*sizes.T) / 2
+    near = np.hypot(*(centres - (start + end) / 2).T) < np.hypot(*(end - start)) / 2 + reach
+    near &= np.abs((centres - start) @ across) < reach
+
     def hits(bend: float) -> int:
         points = start + t * (end - start) + 2 * t * (1 - t) * bend * across
-        inside = (2 * np.abs(points[:, None] - centres) < sizes + 10).all(axis=2).any(axis=0)
+        inside = (2 * np.abs(points[:, None] - centres[near]) < sizes[near] + 10).all(axis=2).any(axis=0)
         return int(inside.sum())
 
-    bend = min((0, 40, -40, 70, -70, 110, -110, 160, -160), key=hits)
+    bend = 0 if hits(0) <= 2 else min((0, 40, -40, 70, -70, 110, -110, 160, -160), key=hits)
     control = (start + end) / 2 + bend * across
     first, last = _border(start, sizes[a], control), _border(end, sizes[b], control)
     return f"M{_point(first)} Q{_point(control)} {_point(last)}", (first + last) / 4 + control / 2
@@ -125,7 +132,9 @@ def render(scene: Scene, name: str = "graph") -> str:
     sizes = np.array([_size(node) for node in scene.nodes]).reshape(-1, 2)
     axes = slice(None, None, -1 if scene.sideways else 1)
     centres, routes = sizes, list[Floats]()
-    if scene.nodes:
+    if scene.centres:
+        centres, routes = spread_out(np.array(scene.centres), sizes), [np.empty((0, 2))] * len(scene.edges)
+    elif scene.nodes:
         small = any(node.kind in ("factor", "separator") for node in scene.nodes)
         centres, routes = lay_out(sizes[:, axes], scene.ranks, scene.edges, 26.0 if small else 42.0)
         centres, routes = centres[:, axes], [route[:, axes] for route in routes]

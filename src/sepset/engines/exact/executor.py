@@ -107,7 +107,7 @@ class Executor:
         """A Dask worker lays the program out again, since its vectors may have another width."""
         return _on_this_machine, (self.program, self.layout.checkpoints, self.layout.spare, self.tables, self.slicing)
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """The cost of all the slices, in dense multiply-adds."""
         return self.slicing.cost(self.layout)

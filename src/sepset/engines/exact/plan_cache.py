@@ -10,17 +10,23 @@ import math
 import threading
 from typing import Any
 
+import numpy as np
+
 from sepset.engines.exact.executor import Executor
 from sepset.engines.exact.limits import Options
-from sepset.engines.exact.problem.build import ProblemBuilder
+from sepset.engines.exact.problem.build import Problem, ProblemBuilder
+from sepset.engines.exact.problem.restrict import INDICATOR
 from sepset.engines.exact.problem.simplify import simplify
 from sepset.engines.exact.program.planner import SLOW, Planner, overhead, strategy_for
 from sepset.engines.exact.program.program import Program
 from sepset.model.evidence import NO_EVIDENCE
 from sepset.planning.search import COST_PER_SECOND, first_order, search
+from sepset.planning.tree import Tree
 from sepset.runtime.recent import Recent
 
 MOST_KEPT_BYTES = 10**9  # in a workspace that stays with the model
+# An edited network gets plans of its own, which use its zeros, once it has cost as much as making this many.
+_SHARED_PLANS_WORTH = 50
 
 
 class PlanCache:
@@ -31,7 +37,7 @@ class PlanCache:
         self.general: Executor | None = None  # Its indicator v is on variable v, for every variable.
         self._forward_cost = self._full_cost = math.inf  # of the general plan: its forward pass, and both passes
         self._overhead = overhead(len(builder.table_sizes) + len(builder.cards), float(builder.table_sizes.sum()))
-        self._thorough = False
+        self._thorough, self.last_one_off = False, 0.0
         self._spent, self._next_upgrade = 0.0, 1.5 * self._overhead
         self._one_off_costs: dict[str, float] = {}  # a running mean for "all" marginals, and for "some"
         self._lock = threading.Lock()
@@ -52,7 +58,7 @@ class PlanCache:
         return None
 
     def record_one_off(self, asked: list[int] | None, cost: float) -> None:
-        self._spent += cost
+        self._spent, self.last_one_off = self._spent + cost, cost
         kind = "all" if asked is None else "some"
         self._one_off_costs[kind] = (3 * self._one_off_costs.get(kind, cost) + cost) / 4
 
@@ -79,13 +85,48 @@ class PlanCache:
         builder = self.builder
         if (problem := simplify(builder.build(NO_EVIDENCE, builder.everything))) is None:
             return None
+        tree, allowance = self._search_general(problem, options, memory)
+        if tree is None:
+            return None
+        program = Program.summing(tree, builder.first_state[:-1], builder.size, keep=True)
+        return Executor.for_reuse(program, problem, memory, 4 * allowance)
+
+    def _search_general(self, problem: Problem, options: Options, memory: int) -> tuple[Tree | None, float]:
+        """A tree, unless it is too wide; and the effort that was allowed for it."""
         first = first_order(problem.graph, options.strategy)
         most = strategy_for(options._replace(effort="thorough"), 3, first.entries).allowance
         allowance = most if options.effort == "thorough" else min(self._spent / 2, most)
         if allowance == most:
             self._thorough, self._next_upgrade = True, math.inf
         tree = search(problem.graph, options.strategy._replace(allowance=allowance), first)
-        if tree is None or 8 * tree.sizes.sum() > memory or tree.cost > 20 * SLOW:
+        return None if tree is None or 8 * tree.sizes.sum() > memory or tree.cost > 20 * SLOW else tree, allowance
+
+
+class SharedPlans(PlanCache):
+    """The general plan of all the networks that differ from one by their numbers alone.
+
+    Every table is an input, so it rests on no zero. A run's weights are one for each state, and then the tables.
+    """
+
+    def __init__(self, origin: PlanCache) -> None:
+        super().__init__(origin.builder)
+        self._known, self._one_off_costs = origin.general, dict(origin._one_off_costs)
+        self._spent = origin._spent + self._next_upgrade * bool(origin.general)
+        self.n_tables, self.no_likelihoods = len(self.builder.packed.at), np.ones(self.builder.size)
+        self.patience = _SHARED_PLANS_WORTH * self._overhead
+
+    def _plan_general(self, options: Options, memory: int) -> Executor | None:
+        builder, packed = self.builder, self.builder.packed
+        if self.n_tables < 2:
             return None
-        program = Program.summing(tree, builder.first_state[:-1], builder.size, keep=True)
-        return Executor.for_reuse(program, problem, memory, 4 * allowance)
+        places = builder.size + np.arange(len(packed.values), dtype=float)
+        inputs = packed._replace(kinds=np.full(self.n_tables, INDICATOR), values=places)
+        problem = ProblemBuilder(inputs, False, len(builder.everything)).build(NO_EVIDENCE, builder.everything)
+        problem, known, self._known = problem._replace(n_indicators=len(problem.factors)), self._known, None
+        fits = known is not None and all(map(np.array_equal, known.tables.graph, problem.graph))
+        tree = known.program.tree if known and fits else self._search_general(problem, options, memory)[0]
+        if tree is None:
+            return None
+        result_at = np.append(np.zeros(self.n_tables, np.int64), builder.first_state[:-1])
+        program = Program.summing(tree, result_at, builder.size, n_outputs=len(builder.everything), keep=True)
+        return Executor.for_reuse(program, problem)

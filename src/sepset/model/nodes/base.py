@@ -29,8 +29,19 @@ class Node(ABC):
         return self._parents
 
     @abstractmethod
-    def _default_states(self) -> Labels:
-        """The variable's states if the network declares none. Any that it declares must be as many."""
+    def _default_states(self) -> Labels | None:
+        """The variable's states if the network declares none, or None if they depend on the parents' states.
+
+        Any that the network declares must be as many.
+        """
+
+    def _own_labels(self) -> Labels | None:
+        """The variable's states, if the node itself names them."""
+        return None
+
+    def _settled(self, parent_states: Sequence[Labels]) -> tuple[Node, Labels]:
+        """For a node with no default states: the node to bind, and its states."""
+        raise NotImplementedError
 
     @abstractmethod
     def _bind(self, family: Sequence[Labels]) -> Floats | Compact:
@@ -75,6 +86,10 @@ class Compact(ABC):
     @abstractmethod
     def table(self) -> Floats:
         """The rows of its table. It raises TooExpensive if they are too many."""
+
+    @abstractmethod
+    def renamed(self, names: Sequence[Label], family: Sequence[Labels]) -> Self:
+        """The same numbers, where the parents and then the variable have these names and states."""
 
     @classmethod
     @abstractmethod

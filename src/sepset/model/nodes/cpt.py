@@ -169,6 +169,9 @@ class CPT(Node):
     def _default_states(self) -> Labels:
         return (self._labelled and self._labelled.states_along(-1)) or numbered(self._shape[-1])
 
+    def _own_labels(self) -> Labels | None:
+        return self._labelled.states_along(-1) if self._labelled else self._family[-1] if self._family else None
+
     def _bind(self, family: Sequence[Labels]) -> Floats:
         """The rows in table order, checked against the states of the parents and then the variable."""
         *parent_states, own = family

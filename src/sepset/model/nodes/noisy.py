@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any, Self
@@ -54,6 +54,14 @@ class Influences(Compact):
                 " Queries do not need it, and the xdsl and json formats keep the node compact."
             )
         return reduce(strongest, self.rows, self.leak[None])[..., np.argsort(self.levels)]
+
+    def renamed(self, names: Sequence[Label], family: Sequence[Labels]) -> Self:
+        (*causes, name), levels = names, [family[-1].labels[state] for state in self.levels]
+        if self.present is None:
+            return replace(self, node=NoisyMax(name, dict(zip(causes, self.rows)), self.leak, levels))
+        strengths = {cause: rows.item(state, 1) for cause, rows, state in zip(causes, self.rows, self.present)}
+        present = {cause: states.labels[state] for cause, states, state in zip(causes, family, self.present)}
+        return replace(self, node=NoisyOr(name, strengths, self.leak.item(1), present | {name: levels[1]}))
 
     @classmethod
     def unfold(cls, packed: Packed, nodes: Mapping[int, Self]) -> tuple[Packed, Links]:
@@ -282,6 +290,9 @@ class NoisyMax(NoisyNode):
         return shaped(self._leak._bind([Labels(self._levels)]), [len(self._levels)])
 
     def _default_states(self) -> Labels:
+        return Labels(self._levels)
+
+    def _own_labels(self) -> Labels:
         return Labels(self._levels)
 
     def _bind(self, family: Sequence[Labels]) -> Influences:

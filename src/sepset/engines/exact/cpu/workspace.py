@@ -120,7 +120,7 @@ class Workspace:
             cells[indicator] = state
         if self._brief:
             arguments = self.code, self.registers, weights, output, result, self._queue, self.semiring, None, 0
-            if weights is not NO_WEIGHTS:  # Other weights may be another kind of array each time.
+            if weights is not NO_WEIGHTS and not weights.flags.carray:  # Numba has other types for other arrays.
                 return run(*arguments) == DONE
             done: bool = self._run(*arguments) == DONE
             if self._run is run:

@@ -1,0 +1,120 @@
+"""What a NET file holds beside its tables: labels, positions, descriptions, and any other attributes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from sepset.formats.network import NetworkBuilder
+from sepset.formats.positions import every_position, has_positions
+from sepset.formats.properties import KEYS, understood
+from sepset.formats.spelling import Spelt, annotated_variables, kept_parts, new_names, new_states, reworded
+from sepset.model.data import ModelData, NetworkData
+from sepset.model.notes import Unparsed, UnparsedNode
+
+# By its name in lower case: an attribute's statement in its block, its value, and its name as it was spelt.
+Attributes: TypeAlias = dict[str, tuple[int, str, str]]
+
+_NATIVE = ("title", "text", "position", "role")
+_ROLES = {"TARGET": "fault", "OBSERVATION": "observation", "AUXILIARY": "auxiliary"}  # as SamIam has them
+_READ = {"states", "label", "hr_desc", "position", "diagnosistype"}
+_OF_STATES = re.compile(r"(?i)(?:subtype|state_values|HR_State_\d+)\b")
+_IN_POTENTIAL = "potential "  # It begins each kept statement that belongs there.
+_NODE_SIZE = 80.0, 40.0
+
+
+def statements(attributes: Attributes, but: Iterable[str] = ()) -> list[str]:
+    return [f"{name} = {value}" for key, (_, value, name) in attributes.items() if value and key not in but]
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "") + '"'
+
+
+def _text(attributes: Attributes, key: str) -> str:
+    value = attributes[key][1] if key in attributes else ""
+    text = value[1:-1] if value[:1] == value[-1:] == '"' else value
+    return re.sub(r'\\([n"\\])', lambda found: found[1].replace("n", "\n"), text) if "\\" in text else text
+
+
+def _pair(value: str) -> tuple[float, float] | None:
+    with suppress(ValueError):
+        x, y = map(float, value.strip("() \t\n").split())
+        return (x, y) if abs(x) < 1e8 and abs(y) < 1e8 else None
+    return None
+
+
+def _node_size(parts: Sequence[str]) -> tuple[float, float]:
+    sizes = (_pair(part.partition("=")[2]) for part in parts if part.lower().startswith("node_size"))
+    return next(sizes, None) or _NODE_SIZE
+
+
+def take_notes(
+    builder: NetworkBuilder, nodes: list[Attributes], potentials: Mapping[str, list[str]], parts: list[str]
+) -> None:
+    """Hugin places a node by its lower left corner, with y growing upwards."""
+    corners = [_pair(own["position"][1]) if "position" in own else None for own in nodes]
+    (width, height), highest = _node_size(parts), max((corner[1] for corner in corners if corner), default=0)
+    top = highest + 2 * height if highest > 0 else 0
+    roles = [_ROLES.get(_text(own, "diagnosistype").upper()) for own in nodes]
+    marked = "fault" in roles or "observation" in roles
+    for (name, v), own, corner in zip(builder.index.items(), nodes, corners):
+        if len(own) == 1 and not potentials[name] and not parts:
+            continue
+        properties = {key: _text(own, key) for key in KEYS.intersection(own).difference(_NATIVE)}
+        fields: dict[str, Any] = understood(properties, builder.states[v]) if properties else {}
+        kept = statements(own, {*_READ, *fields} if fields else _READ)
+        fields |= {"title": _text(own, "label") or None, "text": _text(own, "hr_desc") or None}
+        fields["role"] = roles[v] if marked else None
+        fields["position"] = corner and (corner[0] + width / 2, top - corner[1] - height / 2)
+        builder.annotate(name, fields, kept + [_IN_POTENTIAL + text for text in potentials[name]])
+
+
+def with_notes(net: NetworkData, spelt: Spelt) -> tuple[str, list[str], list[str]]:
+    """The lines for the `net` block, for each node, and for each potential."""
+    annotated, parts = annotated_variables(net, "net", spelt, _NATIVE), kept_parts(net, "net")
+    (width, height), names, nodes, potentials = _node_size(parts), new_names(annotated, spelt), [], []
+    centres = every_position(net) if has_positions(net) else None
+    for v, (notes, properties, unparsed) in enumerate(annotated):
+        role = next((word for word, role in _ROLES.items() if role == notes.role), None)
+        texts = {"label": notes.title, "HR_Desc": notes.text, "diagnosistype": role, **properties}
+        own = [f"{key} = {quoted(text)}" for key, text in texts.items() if text is not None]
+        if centres:
+            own.append(f"position = ({round(centres[v][0] - width / 2)} {round(-centres[v][1] - height / 2)})")
+        words, more = dict[str, str](), []
+        for u in net.packed.graph.scope(v) if unparsed.parts else ():
+            words |= new_states(annotated[u].unparsed, net.states[u], spelt.states[u])
+        for text in _current(unparsed):
+            key = text.partition("=")[0].strip()
+            if text.startswith(_IN_POTENTIAL):
+                formula = key.lower().endswith(("model_nodes", "model_data"))
+                text = _renamed(text, names, words) if formula else text
+                more.append(text.removeprefix(_IN_POTENTIAL))
+            elif key not in properties:
+                own.append(text)
+        nodes.append(_lines(own))
+        potentials.append(_lines(more))
+    return _lines(parts), nodes, potentials
+
+
+def pruned(data: ModelData, kept: Unparsed) -> Unparsed:
+    """What was kept of a file, without the parts that edits have outdated."""
+    return kept._replace(nodes={v: node._replace(parts=_current(node)) for v, node in kept.nodes.items()})
+
+
+def _current(node: UnparsedNode) -> tuple[str, ...]:
+    texts = [text for text in map(str, node.parts) if node.same_states or not _OF_STATES.match(text)]
+    return tuple(text for text in texts if node.same_table or not text.startswith(_IN_POTENTIAL))
+
+
+def _renamed(formula: str, names: Mapping[str, str], states: Mapping[str, str]) -> str:
+    """In Hugin's expressions, states are in quotes and variables are bare."""
+    key, _, value = formula.partition("=")
+    pieces = [states.get(text, text) if i % 2 else reworded(text, names) for i, text in enumerate(value.split('"'))]
+    return key + "=" + '"'.join(pieces)
+
+
+def _lines(texts: list[str]) -> str:
+    return "".join([f"  {text};\n" for text in texts])

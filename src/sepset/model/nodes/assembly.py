@@ -1,0 +1,72 @@
+"""From nodes, which know names and labels, to a network by position."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats
+from sepset.model.dag import parents_first
+from sepset.model.data import NetworkData
+from sepset.model.labels import Labels
+from sepset.model.nodes.base import Compact, Node
+from sepset.model.nodes.deterministic import Deterministic
+from sepset.model.packed import pack
+from sepset.typing import Label
+
+
+def names_of(nodes: Sequence[Node]) -> Labels:
+    seen: dict[Label, None] = {}
+    for node in nodes:
+        if not isinstance(node, Node):
+            raise InputError(
+                f"a BayesNet is made of CPT, Deterministic, NoisyOr and NoisyMax nodes, and {node!r:.80} is not one"
+            )
+        if node.variable in seen:
+            raise InputError(f"the variable {node.variable!r} is defined twice")
+        seen[node.variable] = None
+    return Labels(tuple(seen))
+
+
+def parents_of(node: Node, names: Labels) -> list[int]:
+    try:
+        parents = [names.variable(parent) for parent in node.parents]
+    except InputError as error:
+        raise InputError(f"a parent of {node.variable!r} is never defined: {error}") from None
+    if len(set(parents)) < len(parents):
+        raise InputError(f"the parents of {node.variable!r} name one variable twice: {list(node.parents)}")
+    return parents
+
+
+def checked_states(node: Node, declared: Labels | None) -> Labels | None:
+    """A node's states, or None if they follow from its parents'."""
+    default = node._default_states()
+    if declared is not None and default is not None and len(declared) != len(default):
+        raise InputError(f"{node.variable!r} has {len(declared)} states, but its rows have {len(default)} entries")
+    return declared or default
+
+
+def assemble(
+    names: Labels,
+    states: Sequence[Labels | None],
+    scopes: Sequence[Sequence[int]],
+    tables: Sequence[Floats | Compact],
+    nodes: Mapping[int, Node],
+    deterministic: Iterable[int] = (),
+) -> NetworkData:
+    """Each of `nodes` takes the place of that variable's table. Scope v is the parents of variable v, and then v."""
+    order, bound, labels = parents_first(scopes, names), list(tables), cast(list[Labels], list(states))
+    for v in order if nodes else ():
+        if (node := nodes.get(v)) is not None:
+            above = [labels[u] for u in scopes[v][:-1]]
+            if states[v] is None:
+                node, labels[v] = node._settled(above)
+            bound[v] = node._bind([*above, labels[v]])
+    compact = {v: each for v, each in enumerate(bound) if not isinstance(each, np.ndarray)}
+    arrays = [each if isinstance(each, np.ndarray) else np.empty(0) for each in bound]
+    data = NetworkData(names, labels, pack([len(each.labels) for each in labels], scopes, arrays), compact)
+    data.deterministic = frozenset([*deterministic, *(v for v in nodes if isinstance(nodes[v], Deterministic))])
+    return data
