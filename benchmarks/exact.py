@@ -161,6 +161,57 @@ def cold(chosen):
     return table.close()
 
 
+def edits_for(name):
+    """Each is a variable, new numbers for its table, and evidence that is possible under any such numbers."""
+    net, rng = networks.load(name), np.random.default_rng(0)
+    chosen = [net.variables[v] for v in rng.integers(len(net.variables), size=1000)]
+    shapes = [net.cpt(v).table.shape for v in chosen]
+    tables = [rng.dirichlet(np.ones(shape[-1]), shape[:-1]) for shape in shapes]
+    return list(zip(chosen, tables, [evidence for evidence, _ in cases_for(name)]))
+
+
+def ours_edited(name, edits):
+    load_kernels()
+    net = networks.load(name)
+    parents = dict(net.parents)
+
+    def answer(edit):
+        variable, table, evidence = edit
+        edited = net.replace(sepset.CPT(variable, table, parents[variable]))
+        return sepset.infer(edited, evidence).marginals().to_numpy()
+
+    sepset.infer(net, {}, THOROUGH).marginals()
+    answer(edits[-1])
+    answers, time = per_call(answer, edits[:-1])
+    return {"answers": answers, "time": time}
+
+
+def pyagrum_edited(name, edits, engine, threads):
+    """It changes its network in place, and its engines do not notice, so each edit needs a new one."""
+    net = networks.load(name)
+    peer = sepset.to_pyagrum(net)
+    before = {variable: peer.cpt(variable).toarray() for variable in net.variables}
+
+    def answer(edit):
+        variable, table, evidence = edit
+        peer.cpt(variable)[:] = table
+        rows = pyagrum_marginals(pyagrum_engine(peer, engine, threads), evidence, net.variables)
+        peer.cpt(variable)[:] = before[variable]
+        return rows
+
+    answers, time = per_call(answer, edits[:-1])
+    return {"answers": [networks.padded(rows) for rows in answers], "time": time}
+
+
+def edited(chosen):
+    """New numbers for a random table and then all marginals, beside pyAgrum."""
+    table = Table("Replacing a table", "network", "sepset", "pyAgrum", "ratio")
+    for name in chosen or ["alarm", "hepar2", "win95pts", "andes", "pigs"]:
+        ours, peer = isolated(ours_edited, name, edits_for(name)), best_route(pyagrum_edited, name, edits_for(name))
+        table.row(name, gain := ratio(ours, peer), cell(ours), cell(peer), times(gain))
+    return table.close()
+
+
 def ours_single(name, cases):
     load_kernels()
     net = networks.load(name)

@@ -7,7 +7,7 @@ import pandas as pd
 
 import sepset
 from benchmarks import networks
-from benchmarks.measure import Table, duration, fastest, times
+from benchmarks.measure import DATA, Table, duration, fastest, times
 from benchmarks.tables import table_for
 
 
@@ -26,6 +26,42 @@ def beside_pyagrum(chosen):
                 assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.names())) < 0.1
                 size = f"{path.stat().st_size / 1e6:.1f} MB"
                 table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
+    return table.close()
+
+
+def with_layouts(_):
+    """Reading files that hold a layout, as GeNIe and Hugin saved them, beside pyAgrum."""
+    import pyagrum as gum
+
+    table = Table("Reading layouts too", "file", "size", "sepset", "pyAgrum", "ratio")
+    genie = [f"xdsl/genie__{name}.xdsl" for name in ("alarm", "Hepar_II", "andes")]
+    with tempfile.TemporaryDirectory() as folder:
+        sepset.write(networks.load("munin"), munin := Path(folder, "munin.xdsl"))
+        for path in (
+            *(DATA / "formats" / name for name in (*genie, "net/unbbayes__alarm.net", "net/amidst__Pigs.net")),
+            munin,
+        ):
+            model, ours = fastest(lambda p=path: sepset.read(p))
+            peer, theirs = fastest(lambda p=path: gum.loadBN(str(p)))
+            assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.nodes())) < 0.1
+            size = f"{path.stat().st_size / 1e3:,.0f} kB"
+            table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
+    return table.close()
+
+
+def workbook(_):
+    """Reading a sheet of 20,000 cases of alarm, beside pandas with each of its engines."""
+    table, (net, frame, _) = (
+        Table("Reading a workbook", "engine", "sepset", "pandas", "ratio"),
+        table_for("alarm", 20_000),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_excel(path := Path(folder, "alarm.xlsx"), index=False, engine="xlsxwriter")
+        cases, ours = fastest(lambda: sepset.read_cases(path, net))
+        assert cases.astype(object).fillna("").equals(frame.astype(object).fillna(""))
+        for engine in ("calamine", "openpyxl"):
+            _, theirs = fastest(lambda engine=engine: pd.read_excel(path, engine=engine, dtype=str))
+            table.row(engine, theirs / ours, duration(ours), duration(theirs), times(theirs / ours))
     return table.close()
 
 

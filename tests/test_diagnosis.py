@@ -139,7 +139,7 @@ def test_costs_and_candidates(asia, clinic):
         "xray",
     ]
     with pytest.raises(InputError, match="cost of 'xray'"):
-        next_tests(posterior, "lung", {"xray": 0})
+        next_tests(posterior, "lung", {"xray": -1})
     net, diseases = clinic
     effects = [name for name in net.variables if diseases[0] in net.parents[name]][:40]
     assert (next_tests(infer(net), diseases[0], candidates=effects)["bits"] > 0).all()

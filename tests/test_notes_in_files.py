@@ -250,6 +250,9 @@ def test_hugins_files(write, tmp_path):
         assert kept in path.read_text()
     sepset.write(net.replace(CPT("wet", [0.5, 0.5])), path)
     assert "model_data" not in path.read_text()
+    with pytest.warns(sepset.SepsetWarning, match="'rain', 'wet' .* any row of zeros among them is uniform"):
+        counted = sepset.read(write("a.net", HUGIN.replace("(0 1) (1 0)", "(1 3) (0 0)")))
+    assert counted.cpt("wet").table.tolist() == [[0.25, 0.75], [0.5, 0.5]]
     with pytest.raises(InputError, match=r"line 5: .*negative"):
         sepset.read(write("a.net", HUGIN.replace("10 90", "-10 90")))
 

@@ -79,7 +79,8 @@ def print_tests(model: Model, frames: dict[str, Any]) -> None:
     if len(frames.get("next_tests", ())):
         print("\nTest next")
         tests = frames["next_tests"].itertuples()
-        rows = [(t.variable, f"{t.bits:.4f}", f"{t.cost:g}", model.notes[t.variable].title or "") for t in tests]
+        titles = {name: notes.title for name, notes in model.notes.items() if notes.title not in (None, name)}
+        rows = [(t.variable, f"{t.bits:.4f}", f"{t.cost:g}", titles.get(t.variable, "")) for t in tests]
         print_table([("variable", "bits", "cost", ""), *rows])
 
 

@@ -13,10 +13,9 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
-from sepset.errors import InputError, warn
-from sepset.formats.markup import Fragment, element_of, text_of
+from sepset.errors import warn
+from sepset.formats.markup import Fragment, element_of, grandchildren, text_of
 from sepset.formats.network import NetworkBuilder
-from sepset.formats.numbers import parse_numbers
 from sepset.formats.positions import every_position
 from sepset.formats.properties import number_text, understood
 from sepset.formats.spelling import Annotated, Spelt, annotated_variables, kept_parts, new_names, new_states
@@ -42,14 +41,14 @@ _WIDTH, _HEIGHT = 100, 50  # of a new icon
 def take_notes(root: Element, nodes: list[Element], builder: NetworkBuilder) -> list[Fragment]:
     """Gives the builder each variable's notes and elements, which it takes out of the root. Returns what remains."""
     icons = dict[str | None, Element]()
-    for extension in root.findall("extensions/genie"):
+    for extension in grandchildren(root, "extensions", "genie"):
         for number, container in enumerate([extension, *extension.iter("submodel")]):
             for icon in container.findall("node"):
                 icons[icon.get("id")] = icon
                 if number:
                     icon.set(_SUBMODEL, str(number))
             container[:] = [child for child in container if child.tag != "node"]
-    costs = {each.get("id"): each for each in root.findall("observationcost/node")}
+    costs = {each.get("id"): each for each in grandchildren(root, "observationcost", "node")}
     marked = any(node.get("diagtype") for node in nodes)
     for (name, v), node in zip(builder.index.items(), nodes):
         fields, parts = _node_notes(node, builder.states[v], marked), [Fragment(node)]
@@ -96,9 +95,10 @@ def _comment(icon: Element) -> str | None:
 def _numbers(element: Element, tag: str) -> list[float]:
     """None at all if they are malformed, since a model is usable without its layout."""
     try:
-        return [number for number in parse_numbers(text_of(element.find(tag))).tolist() if abs(number) < math.inf]
-    except InputError:
+        numbers = [*map(float, (element.findtext(tag) or "").split())]
+    except ValueError:
         return []
+    return numbers if math.isfinite(sum(numbers)) else []
 
 
 def _box(icon: Element) -> list[float] | None:
@@ -254,13 +254,13 @@ def _renamed(element: Element, attribute: str, ids: Mapping[str, str]) -> bool:
 
 def _follow_names(root: Element, names: Mapping[str, str], states: Mapping[str, Mapping[str, str]]) -> None:
     """Comments on arcs, and saved cases, name variables and states. Those of one that has gone go with it."""
-    for extension in root.findall("extensions/genie"):
+    for extension in grandchildren(root, "extensions", "genie"):
         extension[:] = [
             each
             for each in extension
             if each.tag != "arccomment" or (_renamed(each, "parent", names) and _renamed(each, "child", names))
         ]
-    for case in root.findall("cases/case"):
+    for case in grandchildren(root, "cases", "case"):
         case[:] = [
             each
             for each in case

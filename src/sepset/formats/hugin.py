@@ -51,13 +51,19 @@ def _node_size(parts: Sequence[str]) -> tuple[float, float]:
     return next(sizes, None) or _NODE_SIZE
 
 
+def _upwards(parts: Sequence[str]) -> int:
+    """-1 for a file of UnBBayes, whose y grows downwards; otherwise 1."""
+    return -1 if any(part.startswith("UnBBayes_") for part in parts) else 1
+
+
 def take_notes(
     builder: NetworkBuilder, nodes: list[Attributes], potentials: Mapping[str, list[str]], parts: list[str]
 ) -> None:
-    """Hugin places a node by its lower left corner, with y growing upwards."""
+    """Hugin places a node by its lower left corner, and y grows upwards."""
     corners = [_pair(own["position"][1]) if "position" in own else None for own in nodes]
     (width, height), highest = _node_size(parts), max((corner[1] for corner in corners if corner), default=0)
-    top = highest + 2 * height if highest > 0 else 0
+    up = _upwards(parts)
+    top = highest + 2 * height if highest > 0 and up > 0 else 0
     roles = [_ROLES.get(_text(own, "diagnosistype").upper()) for own in nodes]
     marked = "fault" in roles or "observation" in roles
     for (name, v), own, corner in zip(builder.index.items(), nodes, corners):
@@ -68,7 +74,7 @@ def take_notes(
         kept = statements(own, {*_READ, *fields} if fields else _READ)
         fields |= {"title": _text(own, "label") or None, "text": _text(own, "hr_desc") or None}
         fields["role"] = roles[v] if marked else None
-        fields["position"] = corner and (corner[0] + width / 2, top - corner[1] - height / 2)
+        fields["position"] = corner and (corner[0] + width / 2, top - up * (corner[1] + height / 2))
         builder.annotate(name, fields, kept + [_IN_POTENTIAL + text for text in potentials[name]])
 
 
@@ -76,13 +82,13 @@ def with_notes(net: NetworkData, spelt: Spelt) -> tuple[str, list[str], list[str
     """The lines for the `net` block, for each node, and for each potential."""
     annotated, parts = annotated_variables(net, "net", spelt, _NATIVE), kept_parts(net, "net")
     (width, height), names, nodes, potentials = _node_size(parts), new_names(annotated, spelt), [], []
-    centres = every_position(net) if has_positions(net) else None
+    centres, up = every_position(net) if has_positions(net) else None, _upwards(parts)
     for v, (notes, properties, unparsed) in enumerate(annotated):
         role = next((word for word, role in _ROLES.items() if role == notes.role), None)
         texts = {"label": notes.title, "HR_Desc": notes.text, "diagnosistype": role, **properties}
         own = [f"{key} = {quoted(text)}" for key, text in texts.items() if text is not None]
         if centres:
-            own.append(f"position = ({round(centres[v][0] - width / 2)} {round(-centres[v][1] - height / 2)})")
+            own.append(f"position = ({round(centres[v][0] - width / 2)} {round(-up * centres[v][1] - height / 2)})")
         words, more = dict[str, str](), []
         for u in net.packed.graph.scope(v) if unparsed.parts else ():
             words |= new_states(annotated[u].unparsed, net.states[u], spelt.states[u])

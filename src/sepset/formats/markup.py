@@ -147,3 +147,8 @@ def lines_of(element: Element, indent: str = "") -> Iterator[str]:
         yield f"{indent}<{element.tag}{attributes}>{escaped(element.text)}</{element.tag}>\n"
     else:
         yield f"{indent}<{element.tag}{attributes} />\n"
+
+
+def grandchildren(element: Element, tag: str, inner: str) -> list[Element]:
+    """As the path `tag/inner` finds them, without the time that a path takes."""
+    return [found for child in element.findall(tag) for found in child.findall(inner)]

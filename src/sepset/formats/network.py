@@ -137,11 +137,15 @@ class NetworkBuilder:
             rows = table.reshape(-1, self._cards[v])
             totals = np.abs(rows.clip(-1e300, 1e300)).sum(axis=1, keepdims=True)
             if (off := (np.abs(totals - 1) > ROW_TOLERANCE) & (totals > 0) & (totals < 1e300)).any():
-                self._tables[v] = rows / np.where(off, totals, 1), row_at
+                # Among counts, a row of zeros is one that had no cases.
+                self._tables[v] = np.where(totals == 0, 1 / self._cards[v], rows / np.where(off, totals, 1)), row_at
                 changed.append(repr(name))
         net = self.build()
         listed = ", ".join(changed[:20]) + ", ..." * (len(changed) > 20)
-        warn(f"in {self.source.name}, rows of {listed} do not sum to 1; they were rescaled, as Hugin rescales them")
+        warn(
+            f"in {self.source.name}, rows of {listed} do not sum to 1; they were rescaled, as Hugin rescales them,"
+            " and any row of zeros among them is uniform"
+        )
         return net
 
     def annotated(self, net: BayesNet, format: str, parts: Sequence[Any], worth_keeping: bool = True) -> BayesNet:
@@ -154,9 +158,13 @@ class NetworkBuilder:
             id_, ids = net.variables[v], self.states[v].labels
             if NAME in fields and _stands_for(id_, name := fields.pop(NAME)):
                 names[id_] = name
-            if len(labels := fields.pop(STATES, ())) == len(ids) and all(map(_stands_for, ids, labels)):
+            if (
+                STATES in fields
+                and len(labels := fields.pop(STATES)) == len(ids)
+                and all(map(_stands_for, ids, labels))
+            ):
                 states[id_] = dict(zip(ids, labels))
-            if any(value or value == 0 for value in fields.values()):
+            if any(fields.values()) or fields.get("cost") == 0:
                 notes[v] = Notes(**fields)
             nodes[v] = UnparsedNode(str(id_), dict(zip(ids, ids)), own)  # type: ignore[arg-type]
         data = net.data.with_notes(notes) if notes else net.data

@@ -12,7 +12,7 @@ from typing import Any
 
 from sepset.errors import InputError
 from sepset.model.labels import Labels
-from sepset.model.notes import FIELDS, NO_NOTES, Notes, amended, known
+from sepset.model.notes import FIELDS, Notes, checked_note, known
 
 # What the model called a variable and its states, if the format needed other ids.
 NAME, STATES = "sepset_name", "sepset_states"
@@ -28,6 +28,8 @@ def encoded(text: str) -> str:
 
 
 def _decoded(text: str) -> str:
+    if "%" not in text:
+        return text
     return _ESCAPES.sub(lambda found: bytes.fromhex(found[0].replace("%", "")).decode(errors="surrogatepass"), text)
 
 
@@ -68,5 +70,5 @@ def understood(properties: Mapping[str, str], states: Labels) -> dict[str, Any]:
             if key == "position":
                 value = [*map(float, point.groups())] if (point := _POINT.fullmatch(text)) else ()
             value = float(text) if key == "cost" else value
-            found[key] = value if key in (NAME, STATES) else getattr(amended(NO_NOTES, {key: value}, "", states), key)
+            found[key] = value if key in (NAME, STATES) else checked_note(key, value, "", states)
     return found

@@ -5,10 +5,12 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sepset.errors import InputError
 from sepset.formats.header import Layout, find_layout
@@ -56,9 +58,10 @@ def _text(cell: Any) -> str:
 
 
 def _column(cells: Sequence[Any]) -> pa.Array:
-    if (kinds := set(map(type, cells))) == {str}:
-        return pa.array([*map({cell: cell.strip() or None for cell in set(cells)}.get, cells)], pa.large_string())
-    kinds -= set() if any(cell and type(cell) is str for cell in cells) else {str}
+    with suppress(pa.ArrowTypeError, pa.ArrowInvalid):  # Most columns are of text alone.
+        words = pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+        return pc.if_else(pc.equal(words, ""), None, words)
+    kinds = {type(cell) for cell in cells if cell != ""}
     if kinds <= {int, float}:
         whole = all(cell == "" or (abs(cell) < 2**53 and cell == int(cell)) for cell in set(cells))
         return pa.array([None if cell == "" else cell for cell in cells], pa.float64()).cast(

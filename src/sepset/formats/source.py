@@ -54,7 +54,7 @@ class Source:
             pattern += r"|/\*(?s:.*?)(?:\*/|\Z)"
             self.text = re.sub(pattern, lambda found: found[1] or " " + "\n" * found[0].count("\n"), self.text)
         else:
-            self.text = re.sub(pattern, r"\1", self.text)
+            self.text = "".join(filter(None, re.split(pattern, self.text)))
 
 
 def excerpt(text: str) -> str:

@@ -164,10 +164,12 @@ def _column(letters: bytes) -> int:
 def _check_size(where: str, xml: bytes, shared: bytes) -> None:
     """Calamine holds every cell of the rectangle that the sheet uses, and a copy of a shared text for each use."""
     # Only the longer references are looked at, since no rectangle within two letters and four digits is too large.
-    far = re.findall(rb"""r\s*=\s*["']([A-Za-z]{3,})\d""", xml)
-    low = re.findall(rb"""r\s*=\s*["'][A-Za-z]*+(\d{5,})""", xml)
-    height = max((int(digits[:20]) for digits in set(low)), default=9999)
-    width = max((_column(letters[:20]) + 1 for letters in set(far)), default=702)
+    longer = set(
+        re.findall(rb"""r\s*+=\s*+["'](?:([A-Za-z]{3,}+)(?=\d)|(?=[A-Za-z]*+\d{5}))[A-Za-z]*+(\d{5,}+)?""", xml)
+    )
+    far, low = {letters for letters, _ in longer if letters}, {digits for _, digits in longer if digits}
+    height = max((int(digits[:20]) for digits in low), default=9999)
+    width = max((_column(letters[:20]) + 1 for letters in far), default=702)
     if height * width > MAX_IMPLIED_ENTRIES + len(xml) // 10:
         width = 1 + max(map(_column, set(re.findall(rb"""r\s*=\s*["']([A-Za-z]{1,20})\d""", xml))), default=0)
         height = height if low else max(map(int, re.findall(rb"""r\s*=\s*["'][A-Za-z]*+(\d+)""", xml)), default=1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sepset.errors import InputError
 from sepset.formats import genie
-from sepset.formats.markup import Document, lines_of, text_of
+from sepset.formats.markup import Document, grandchildren, lines_of, text_of
 from sepset.formats.network import NetworkBuilder, table_size
 from sepset.formats.padding import SPARE, padded, unpadded
 from sepset.formats.source import Source
@@ -66,7 +66,7 @@ def read(source: Source) -> Model:
 
 def _is_reversed(document: Document, root: Element) -> bool:
     """pyAgrum lists a table's parents fastest first, where GeNIe lists them slowest first."""
-    for extension in root.findall("extensions/genie"):
+    for extension in grandchildren(root, "extensions", "genie"):
         if (app := extension.get("app", "")).lower().startswith(("agrum", "pyagrum")):
             version = re.search(r"(\d{1,4})\.(\d{1,4})", app)
             if not version or not _FIRST_AGRUM <= (int(version[1]), int(version[2])) <= _LAST_AGRUM:

@@ -142,7 +142,7 @@ def encode(model: ModelData, findings: Any) -> Evidence:
                 sets |= {variable}
         elif isinstance(value, list | tuple):
             raise InputError(
-                f"the finding {value!r:.80} on {name!r} could be states or their weights: give a set, or a Likelihood"
+                f"{value!r:.80} is no state of {name!r}; it could be states or weights: give a set, or a Likelihood"
             )
         elif (state := states[variable].finding(value, names.labels[variable])) != MISSING:
             hard[variable] = state

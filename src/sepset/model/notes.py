@@ -93,11 +93,11 @@ def amended(notes: Notes, changes: Mapping[str, Any], variable: Label, states: L
     for name, value in changes.items():
         if name not in FIELDS:
             raise InputError(f"a variable has no note {name!r}; the notes are {', '.join(FIELDS)}")
-        checked[name] = getattr(NO_NOTES, name) if value is None else _checked(name, value, variable, states)
+        checked[name] = getattr(NO_NOTES, name) if value is None else checked_note(name, value, variable, states)
     return replace(notes, **checked)
 
 
-def _checked(name: str, value: Any, variable: Label, states: Labels) -> Any:
+def checked_note(name: str, value: Any, variable: Label, states: Labels) -> Any:
     rule = "text"
     if name == "position":
         point, rule = tuple(value) if isinstance(value, Iterable) else (), "two numbers, x and y"
@@ -127,7 +127,7 @@ def _checked(name: str, value: Any, variable: Label, states: Labels) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and value == value
+    return isinstance(value, float | Real) and not isinstance(value, bool) and value == value
 
 
 def relabelled(notes: Notes, labels: Mapping[Label, Label]) -> Notes:
