@@ -168,8 +168,10 @@ def toulbar2_anytime(name):
     model, evidence = hard_model("MPE", name)
     with tempfile.TemporaryDirectory() as folder:
         sepset.write(model, path := Path(folder, "model.uai"))
-        states, _ = toulbar2_solve(path, evidence, SECONDS)
-    return {"score": log_score(model, states) / math.log(10) if states else -math.inf}
+        states, time = toulbar2_solve(path, evidence, SECONDS)
+    # It stops before its limit only with a proof.
+    score = log_score(model, states) / math.log(10) if states else -math.inf
+    return {"score": score, "proven": bool(states) and time < 0.9 * SECONDS}
 
 
 def anytime(chosen):
@@ -179,17 +181,22 @@ def anytime(chosen):
     load_kernels()
     known = best_known("MPE", chosen)
     with ThreadPoolExecutor(2) as pair:  # toulbar2 uses one core.
-        peers = list(pair.map(lambda name: isolated(toulbar2_anytime, name, limit=40).get("score", -math.inf), known))
+        peers = list(pair.map(lambda name: isolated(toulbar2_anytime, name, limit=40), known))
     table = Table("MPE in 10 seconds, as log10", "model", "best known", "sepset", "its bound", "time", "toulbar2")
-    reached = matched = 0
-    for (name, best), peer in zip(known.items(), peers, strict=True):
+    reached, matched, unproven = 0, 0, []
+    for (name, best), result in zip(known.items(), peers, strict=True):
+        peer, proven = result.get("score", -math.inf), result.get("proven", False)
         model, evidence = hard_model("MPE", name)
         found, time = timed(sepset.infer(model, evidence, sepset.Anytime(SECONDS)).most_probable)
         score = log_score(model, found.to_numpy()) / math.log(10)
         reached, matched = reached + (score >= best - 0.05), matched + (score >= peer - 1e-6)
         bound = "optimal" if found.optimal else f"{found.upper_bound / math.log(10):.2f}"
-        table.row(name, None, f"{best:.1f}", f"{score:.2f}", bound, duration(time), f"{peer:.2f}")
+        table.row(
+            name, None, f"{best:.1f}", f"{score:.2f}", bound, duration(time), f"{peer:.2f}" + ", optimal" * proven
+        )
+        unproven += [name] * (proven and not found.optimal)
     print(f"\nThe best known score on {reached} of {len(known)}; at least toulbar2's on {matched}.")
+    print(f"toulbar2 alone has a proof for {', '.join(unproven) or 'none'}.")
     return table.close()
 
 

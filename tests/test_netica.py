@@ -127,6 +127,24 @@ def test_a_fault_is_named_with_its_line(write, old, new, message):
         sepset.read(write("a.dne", POND.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("".join(f"node n{i} {{numstates = 9999;}};" for i in range(9000)), "far more states"),
+        (
+            f'define node c {{states = (a); title = "{"x" * 10**6}";}};'
+            + "".join(f"node n{i} (c) {{}};" for i in range(9000)),
+            "far more",
+        ),
+        ('// a\ntitle = "' + '\\"' * 500_000 + "//", "expected 'field = value;'"),
+    ],
+    ids=["states", "inheritance", "quotes"],
+)
+def test_small_files_that_call_for_much_work_are_refused(write, text, message):
+    with pytest.raises(InputError, match=message):
+        sepset.read(write("a.dne", f"bnet a {{{text}}};"))
+
+
 def practice_index():
     lines = (PRACTICE / "index.tsv").read_text().splitlines() if PRACTICE.is_dir() else []
     return {name: (kind, answers) for name, kind, answers, *_ in (line.split("\t") for line in lines)}

@@ -120,6 +120,11 @@ def test_any_names_go_to_any_format(tmp_path, format):
         assert [state.get("label") for state in root.find("nodes")[0].iter("state")] == ["<5", ">5", "5"]
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_no_note_is_invented(tmp_path, asia, format):
+    assert set(through(asia, tmp_path / f"asia.{format}").notes.values()) == {Notes()}
+
+
 def test_a_real_name_is_not_restored_to_a_node_that_was_renamed_elsewhere(tmp_path, write):
     sepset.write(BayesNet([CPT("Blood pressure", [0.5, 0.5])], ["a", "b"]), tmp_path / "a.xdsl")
     renamed = (tmp_path / "a.xdsl").read_text().replace('id="Blood_pressure"', 'id="Pulse"')

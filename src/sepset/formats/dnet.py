@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 def parse(source: Source) -> list[Part]:
     """The parts of a file. Its comments are dropped from the source."""
-    source.drop_comments(_STRING, "//", "/*")
+    source.drop_comments(f"{_STRING}?", "//", "/*")  # A string that never closes is then scanned only once.
     text, at, parts, outer = source.text, 0, list[Part](), list[tuple[str, str, int, list[Part]]]()
     while found := _STATEMENT.match(text, at):
         closing, key, value, mark, heading = found.groups()

@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element, SubElement
 from sepset.errors import warn
 from sepset.formats.markup import Fragment, element_of, grandchildren, text_of
 from sepset.formats.network import NetworkBuilder
-from sepset.formats.positions import every_position
+from sepset.formats.positions import every_position, has_positions
 from sepset.formats.properties import number_text, understood
 from sepset.formats.spelling import Annotated, Spelt, annotated_variables, kept_parts, new_names, new_states
 from sepset.model.data import ModelData, NetworkData
@@ -27,6 +27,8 @@ _NATIVE = frozenset(("title", "text", "position", "role", "cost", "state_titles"
 _TABLE = frozenset(("parents", "probabilities", "resultingstates", "strengths", "parameters"))
 _ROLES = {"target": "fault", "fault": "fault", "observation": "observation"}
 _SUBMODEL = "sepset_submodel"  # On a kept icon: the number of the submodel that it stood in.
+# It ends the program's name if the icons were placed only because GeNIe needs them. GeNIe writes its own name there.
+_AUTOMATIC = ", automatic layout"
 _SERIAL = re.compile(r"F\d+")  # GeNIe 2 gives every state such a label, which is no title.
 _ICON = {
     "name": {},
@@ -40,8 +42,9 @@ _WIDTH, _HEIGHT = 100, 50  # of a new icon
 
 def take_notes(root: Element, nodes: list[Element], builder: NetworkBuilder) -> list[Fragment]:
     """Gives the builder each variable's notes and elements, which it takes out of the root. Returns what remains."""
-    icons = dict[str | None, Element]()
+    icons, automatic = dict[str | None, Element](), False
     for extension in grandchildren(root, "extensions", "genie"):
+        automatic = extension.get("app", "").endswith(_AUTOMATIC)
         for number, container in enumerate([extension, *extension.iter("submodel")]):
             for icon in container.findall("node"):
                 icons[icon.get("id")] = icon
@@ -54,6 +57,8 @@ def take_notes(root: Element, nodes: list[Element], builder: NetworkBuilder) -> 
         fields, parts = _node_notes(node, builder.states[v], marked), [Fragment(node)]
         if (own := icons.get(name)) is not None:
             fields |= {"title": text_of(own.find("name")) or None, "text": _comment(own), "position": _centre(own)}
+            if automatic:
+                fields |= {"position": None, "title": None if fields["title"] == name else fields["title"]}
             parts.append(Fragment(own))
         if (cost := costs.get(name)) is not None:
             cost.tag, fields["cost"] = "observationcost", _cost(cost)
@@ -122,7 +127,7 @@ def with_notes(net: NetworkData, spelt: Spelt, nodes: Mapping[int, Element]) -> 
     _child(root, "nodes", 0).extend(nodes.values())
     extension = _child(_child(root, "extensions", len(root)), "genie", 0)
     # The name of the program says in which order the parents are.
-    app = f"sepset {sys.modules['sepset'].__version__}"
+    app = f"sepset {sys.modules['sepset'].__version__}" + _AUTOMATIC * (not has_positions(net))
     extension.attrib = {"version": "1.0", "app": "", "name": root.get("id", "")} | extension.attrib | {"app": app}
     containers, icons, costs = [extension, *extension.iter("submodel")], dict[int, list[Element]](), []
     names, centres = new_names(annotated, spelt), every_position(net)

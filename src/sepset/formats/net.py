@@ -25,7 +25,7 @@ _UNSUPPORTED = ("continuous", "decision", "utility", "temporal", "function", "in
 
 
 def read(source: Source) -> Model:
-    source.drop_comments(_SYNTAX.string, "%")
+    source.drop_comments(f"{_SYNTAX.string}?", "%")  # A string that never closes is then scanned only once.
     builder, potentials, nodes, parts = NetworkBuilder(source), [], [], []
     for block in _SYNTAX.blocks(source, _EXPECTED, outer="class"):
         if block.kind == "discrete":

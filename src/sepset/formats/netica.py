@@ -13,7 +13,7 @@ import numpy as np
 
 from sepset.errors import InputError, warn
 from sepset.formats.dnet import Part, items, numbers_in, parse, unquoted
-from sepset.formats.network import NetworkBuilder, table_size
+from sepset.formats.network import MAX_IMPLIED_ENTRIES, NetworkBuilder, table_size
 from sepset.formats.numbers import is_number, parse_numbers
 from sepset.formats.properties import number_text, understood
 from sepset.formats.source import Source, excerpt
@@ -82,6 +82,7 @@ def _network(source: Source, quiet: bool = False) -> tuple[BayesNet, list[_Node]
     if len(nets) != 1:
         raise source.error(nets[1].start if nets else 0, f"expected one 'bnet' in the file, found {len(nets)}")
     builder, (nodes, others, constants) = NetworkBuilder(source), _nodes(source, nets[0])
+    room = MAX_IMPLIED_ENTRIES + len(source.text)
     for node in nodes:
         if node.is_continuous and "levels" not in node.fields:
             raise source.error(
@@ -89,6 +90,11 @@ def _network(source: Source, quiet: bool = False) -> tuple[BayesNet, list[_Node]
             )
         with _about(source, node, "states"):
             labels = _labels(node).labels
+        room -= sum(part.end - part.start for part in node.fields.values()) + 20 * len(labels) * (
+            "numstates" in node.fields
+        )
+        if room < 0:
+            raise source.error(node.part.start, "the file calls for far more states and inherited fields than it lists")
         builder.declare(node.name, [*map(str, labels)], node.part.start)
     uniform = [node.name for node in nodes if not _define(builder, node, constants)]
     for node, states in zip(nodes, builder.states):

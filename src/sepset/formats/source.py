@@ -49,12 +49,16 @@ class Source:
         # Most large files have none, and one character is found much faster than two.
         if not any(mark and mark[0] in self.text and mark in self.text for mark in (to_line_end, block)):
             return
-        pattern = f"({string or '(?!)'})|{to_line_end}[^\n]*+"
-        if block and block in self.text:
-            pattern += r"|/\*(?s:.*?)(?:\*/|\Z)"
-            self.text = re.sub(pattern, lambda found: found[1] or " " + "\n" * found[0].count("\n"), self.text)
-        else:
-            self.text = "".join(filter(None, re.split(pattern, self.text)))
+        pattern = f"({string or '(?!)'})|{to_line_end}[^\n]*+" + r"|/\*(?s:.*?)(?:\*/|\Z)" * bool(block)
+        # Many others have one at the top alone, so the search stops at the last mark.
+        last, pieces, at = max(self.text.rfind(mark) for mark in (to_line_end, block) if mark), list[str](), 0
+        for found in re.finditer(pattern, self.text):
+            if found[1] is None:
+                pieces += self.text[at : found.start()], " " + "\n" * found[0].count("\n")
+                at = found.end()
+            if found.end() > last:
+                break
+        self.text = "".join([*pieces, self.text[at:]])
 
 
 def excerpt(text: str) -> str:

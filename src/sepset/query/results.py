@@ -240,7 +240,9 @@ class Marginals(Mapping[Label, Distribution], Displayed):
         model, asked = self._model, self._asked
         if asked is None and model.pairwise is not None:
             return self._answer[:-1].reshape(model.pairwise.unary.shape).copy()
-        table: Floats = self._answer.take(_all_places(model) if asked is None else _places(model, list(asked)))
+        table: Floats = self._answer.take(
+            _all_places(model.origin or model) if asked is None else _places(model, list(asked))
+        )
         return table
 
     def to_pandas(self) -> pd.Series:

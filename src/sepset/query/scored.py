@@ -136,7 +136,10 @@ class Scored(Encoded):
 
     def result(self, columns: dict[Any, Any]) -> Any:
         assert self.frame is not None
-        return self.annotated(self.frame.build(self.explained(columns)))
+        table = self.frame.build(self.explained(columns))
+        if self._reasons and hasattr(table, "iloc"):  # Its texts differ between tables, so they are no categories.
+            table["reason"] = table["reason"].astype(object)
+        return self.annotated(table)
 
     def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
         at = 0

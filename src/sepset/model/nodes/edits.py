@@ -13,6 +13,7 @@ from sepset.model.data import NetworkData
 from sepset.model.labels import Labels, as_label, as_labels, assign_states, numbered
 from sepset.model.nodes.assembly import assemble, checked_states, names_of, parents_of
 from sepset.model.nodes.base import Node
+from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.deterministic import Deterministic
 from sepset.model.notes import relabelled
 from sepset.model.packed import Packed
@@ -20,6 +21,8 @@ from sepset.typing import Label
 
 
 def with_nodes(net: NetworkData, nodes: Sequence[Node], states: Any) -> NetworkData:
+    if len(nodes) == 1 and states is None and (edited := _with_table(net, nodes[0])):
+        return edited
     names_of(nodes)
     added = tuple(node.variable for node in nodes if _is_new(net.names, node.variable))
     names = Labels(net.variables + added, net.names.titles) if added else net.names
@@ -33,6 +36,18 @@ def with_nodes(net: NetworkData, nodes: Sequence[Node], states: Any) -> NetworkD
     same_shape = not added and all(own[v] is old[v] and scopes[v] == net.packed.graph.scope(v) for v in placed)
     edited = (_with_numbers(net, placed, scopes) if same_shape else None) or _rebuilt(net, names, placed, scopes, own)
     _outdate(edited, placed, same_table=False)
+    return edited
+
+
+def _with_table(net: NetworkData, node: Node) -> NetworkData | None:
+    """The commonest edit, without the search for what else has changed: plain numbers for the same family."""
+    if type(node) is not CPT or node._own_labels() or (v := net.names.exact.get(node.variable)) is None:
+        return None
+    scope, names = net.packed.graph.scope(v), net.variables
+    if node.parents != tuple([names[u] for u in scope[:-1]]) or node._shape[-1] != len(net.states[v].labels):
+        return None
+    if edited := _with_numbers(net, {v: node}, {v: scope}):
+        _outdate(edited, [v], same_table=False)
     return edited
 
 
@@ -84,7 +99,7 @@ def _with_numbers(net: NetworkData, placed: Mapping[int, Node], scopes: Mapping[
         if isinstance(bound, np.ndarray) == (v in compact):
             return None
         if isinstance(bound, np.ndarray):
-            values[at[v] : at[v] + bound.size] = bound.ravel()
+            values[at.item(v) :][: bound.size] = bound.ravel()
         else:
             compact = {**compact, v: bound}
         if isinstance(node, Deterministic) != (v in deterministic):
