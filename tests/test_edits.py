@@ -81,6 +81,8 @@ def test_nodes_are_added_and_arcs_change(asia):
 
 def test_a_variable_keeps_its_states_unless_it_is_given_others(asia):
     assert asia.replace(CPT("smoke", {"no": 0.9, "yes": 0.1})).cpt("smoke").table.tolist() == [0.1, 0.9]
+    shouted = BayesNet([CPT("smoke", [0.9, 0.1])], ["NO", "YES"]).cpt("smoke")
+    assert infer(asia.replace(shouted)).marginal("smoke")["yes"] == 0.1
     turned = asia.replace(CPT("smoke", [0.9, 0.1]), states={"smoke": ["no", "yes"]})
     assert infer(turned).marginal("lung")["yes"] == approx(0.019)
     graded = asia.annotate("xray", state_titles=["shadow", "clear"]).replace(

@@ -145,6 +145,15 @@ def test_small_files_that_call_for_much_work_are_refused(write, text, message):
         sepset.read(write("a.dne", f"bnet a {{{text}}};"))
 
 
+def test_an_equation_that_a_renaming_leaves_in_doubt_is_dropped_aloud(write, tmp_path):
+    text = POND.replace("units =", "states = (yes, mid, high); units =")
+    net = sepset.read(write("a.dne", text)).rename({"Fish": "TITLE1"}, {"Rain": {"yes": "wet"}})
+    with pytest.warns(SepsetWarning) as caught:
+        sepset.write(net, path := tmp_path / "b.dne")
+    assert [str(each.message)[:26] for each in caught] == ["Netica's constant 'TITLE1'", "the formula of 'Depth' is "]
+    assert "equation" not in path.read_text() and sepset.read(path).variables == net.variables
+
+
 def practice_index():
     lines = (PRACTICE / "index.tsv").read_text().splitlines() if PRACTICE.is_dir() else []
     return {name: (kind, answers) for name, kind, answers, *_ in (line.split("\t") for line in lines)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from sepset.errors import warn
 from sepset.formats.dnet import Part, items, numbers_in, parse, quoted, unquoted
 from sepset.formats.netica import OUR_FIELDS, TEXTS, centre_of, level_labels, read
 from sepset.formats.positions import every_position, has_positions
@@ -14,6 +15,7 @@ from sepset.formats.spelling import (
     Spelt,
     annotated_variables,
     as_network,
+    formula_states,
     kept_nodes,
     kept_parts,
     new_names,
@@ -48,11 +50,14 @@ def write(model: Model) -> Iterator[str]:
     yield from (f"{text}\n" for part, text in kept if part.key not in ("NodeSet", "node", "param"))
     yield "visual V1 {\n\tdefdispform = BELIEFBARS;\n\tnodelabeling = TITLE;\n\t};\n" * bool(centres and view is None)
     constants = {part.value: text for part, text in kept if part.key in ("node", "param")}
-    yield from (f"\n{text}\n" for constant, text in constants.items() if constant not in spelt.names)
+    for taken in sorted(constants.keys() & spelt.names):
+        warn(f"Netica's constant {taken!r} is left out, since a variable now has its name")
+        del constants[taken]
+    yield from (f"\n{text}\n" for text in constants.values())
     for v in net.parents_first():
         lines = _node(net, v, spelt, annotated, names, view or "V1", centres[v] if centres else None)
         yield f"\nnode {spelt.names[v]} {{\n" + "".join(f"\t{line}\n" for line in lines) + "\t};\n"
-    names |= {constant: constant for constant in constants if constant not in spelt.names}
+    names |= {constant: constant for constant in constants}
     yield from (_node_set(part, text, names) for part, text in kept if part.key == "NodeSet")
     yield "};\n"
 
@@ -111,10 +116,9 @@ def _node(
     ids, named = spelt.states[v], not _is_numbered(unparsed, net.states[v])
     continuous = any(part.key == "discrete" and part.value.upper() == "FALSE" for part, _ in kept)
     states = new_states(unparsed, net.states[v], ids)
-    words = dict(states)
-    for member in net.parents(v):
-        words |= new_states(annotated[member].unparsed, net.states[member], spelt.states[member])
-    words = {old: new for old, new in words.items() if re.fullmatch(_ID, old)} | dict(names)
+    of_family = formula_states(net, v, annotated, spelt) if any(part.key == "equation" for part, _ in kept) else {}
+    kept = [(part, text) for part, text in kept if part.key != "equation" or of_family is not None]
+    words = {old: new for old, new in (of_family or {}).items() if re.fullmatch(_ID, old)} | dict(names)
 
     yield "kind = NATURE;"
     yield f"discrete = {'FALSE' if continuous else 'TRUE'};"

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from sepset.formats.network import NetworkBuilder
 from sepset.formats.positions import every_position, has_positions
 from sepset.formats.properties import KEYS, understood
-from sepset.formats.spelling import Spelt, annotated_variables, kept_parts, new_names, new_states, reworded
+from sepset.formats.spelling import Spelt, annotated_variables, formula_states, kept_parts, new_names, reworded
 from sepset.model.data import ModelData, NetworkData
 from sepset.model.notes import Unparsed, UnparsedNode
 
@@ -22,6 +22,7 @@ _ROLES = {"TARGET": "fault", "OBSERVATION": "observation", "AUXILIARY": "auxilia
 _READ = {"states", "label", "hr_desc", "position", "diagnosistype"}
 _OF_STATES = re.compile(r"(?i)(?:subtype|state_values|HR_State_\d+)\b")
 _IN_POTENTIAL = "potential "  # It begins each kept statement that belongs there.
+_FORMULA = re.compile(rf"(?i){_IN_POTENTIAL}model_(?:nodes|data)\b")
 _NODE_SIZE = 80.0, 40.0
 
 
@@ -89,14 +90,13 @@ def with_notes(net: NetworkData, spelt: Spelt) -> tuple[str, list[str], list[str
         own = [f"{key} = {quoted(text)}" for key, text in texts.items() if text is not None]
         if centres:
             own.append(f"position = ({round(centres[v][0] - width / 2)} {round(-up * centres[v][1] - height / 2)})")
-        words, more = dict[str, str](), []
-        for u in net.packed.graph.scope(v) if unparsed.parts else ():
-            words |= new_states(annotated[u].unparsed, net.states[u], spelt.states[u])
-        for text in _current(unparsed):
+        current, more = _current(unparsed), []
+        words = formula_states(net, v, annotated, spelt) if any(map(_FORMULA.match, current)) else {}
+        for text in current:
             key = text.partition("=")[0].strip()
-            if text.startswith(_IN_POTENTIAL):
-                formula = key.lower().endswith(("model_nodes", "model_data"))
-                text = _renamed(text, names, words) if formula else text
+            if _FORMULA.match(text):
+                more += [] if words is None else [_renamed(text, names, words).removeprefix(_IN_POTENTIAL)]
+            elif text.startswith(_IN_POTENTIAL):
                 more.append(text.removeprefix(_IN_POTENTIAL))
             elif key not in properties:
                 own.append(text)

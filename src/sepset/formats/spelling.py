@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.errors import InputError
+from sepset.errors import InputError, warn
 from sepset.formats.properties import NAME, STATES, encoded, listed, properties_of
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.model.data import ModelData
+from sepset.model.data import ModelData, NetworkData
 from sepset.model.labels import Labels
 from sepset.model.notes import NO_NOTES, Notes, UnparsedNode
 from sepset.model.packed import LOG
@@ -143,6 +143,19 @@ def new_names(annotated: Sequence[Annotated], spelt: Spelt) -> dict[str, str]:
 def new_states(unparsed: UnparsedNode, states: Labels, ids: list[str]) -> dict[str, str]:
     """The same for a variable's states."""
     return {old: ids[states.exact[label]] for label, old in unparsed.states.items()}
+
+
+def formula_states(net: NetworkData, v: int, annotated: Sequence[Annotated], spelt: Spelt) -> dict[str, str] | None:
+    """The new ids of the states that a variable's formula may name. None, with a warning, if one could have two."""
+    pairs = {
+        pair
+        for u in net.packed.graph.scope(v)
+        for pair in new_states(annotated[u].unparsed, net.states[u], spelt.states[u]).items()
+    }
+    if len(ids := dict(pairs)) == len(pairs):
+        return ids
+    warn(f"the formula of {net.variables[v]!r} is left out, since it may name a renamed state; its table stays")
+    return None
 
 
 def reworded(text: str, words: Mapping[str, str]) -> str:

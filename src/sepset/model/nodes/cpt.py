@@ -189,8 +189,9 @@ class CPT(Node):
         rows = self._rows
         # A network's CPT knows its labels, and another network may list the same ones in another order.
         for axis, (old, new) in enumerate(zip(self._family or (), family)):
-            if old.labels != new.labels and old.exact.keys() == new.exact.keys():
-                rows = rows.reshape(self._shape).take([old.exact[label] for label in new.labels], axis)
+            found = [] if old.labels == new.labels else [old.matches(label) for label in new.labels]
+            if sorted(found) == [[state] for state in range(len(old))]:
+                rows = rows.reshape(self._shape).take([state for (state,) in found], axis)
         return rows.reshape(-1, len(own))
 
 

@@ -79,7 +79,7 @@ def _states_for(node: Node, declared: Labels | None, old: Labels | None) -> Labe
     if old is None:
         return own or default
     if own is not None:
-        return old if len(own) == len(old) and all(map(old.matches, own.labels)) else own
+        return old if sorted(map(old.matches, own.labels)) == [[state] for state in range(len(old))] else own
     if default is None or len(default) == len(old):
         return old
     if old.labels != numbered(len(old)).labels:
