@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Caller = Callable[["Kernel", tuple[Any, ...]], Any]
 
 # Seconds, as on a processor of today. Only their ratios to the speed of Python matter, and those vary little.
-_LOADING = 0.35  # Python may take this long in all before Numba is imported, which takes a little longer.
+_LOADING = 0.35  # Python may take this long in all before Numba is imported, which takes about as long.
 _STARTING = 1.2  # Numba takes this long to import and to ready its compiler.
 _COMPILING_LEAST, _COMPILING_A_BYTE, _COMPILING_MOST = 0.08, 2.9e-4, 3.0
 # The share of its price that a kernel may spend as Python. A process with heavy work may well be run again, so it is
