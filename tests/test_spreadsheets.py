@@ -24,6 +24,7 @@ def workbook(sheets, change=None):
     with xlsxwriter.Workbook(
         file := io.BytesIO(), {"strings_to_formulas": False, "default_date_format": "yyyy"}
     ) as book:
+        book.set_properties({"created": datetime.datetime(2020, 1, 1)})  # So that the bytes are the same each time.
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
