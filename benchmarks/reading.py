@@ -11,6 +11,15 @@ from benchmarks.measure import DATA, Table, duration, fastest, times
 from benchmarks.tables import table_for
 
 
+def _compare(table, path, size):
+    import pyagrum as gum
+
+    model, ours = fastest(lambda: sepset.read(path))
+    peer, theirs = fastest(lambda: gum.loadBN(str(path)))
+    assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.nodes())) < 0.1
+    table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
+
+
 def beside_pyagrum(chosen):
     """Reading BIF as bnlearn wrote it, and NET as pyAgrum writes it, beside pyAgrum."""
     import pyagrum as gum
@@ -21,18 +30,12 @@ def beside_pyagrum(chosen):
             bif, net = networks.unzipped(name, Path(folder)), Path(folder, f"{name}.net")
             gum.saveBN(sepset.to_pyagrum(networks.load(name)), str(net), allowModificationWhenSaving=True)
             for path in (bif, net):
-                model, ours = fastest(lambda p=path: sepset.read(p))
-                peer, theirs = fastest(lambda p=path: gum.loadBN(str(p)))
-                assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.names())) < 0.1
-                size = f"{path.stat().st_size / 1e6:.1f} MB"
-                table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
+                _compare(table, path, f"{path.stat().st_size / 1e6:.1f} MB")
     return table.close()
 
 
 def with_layouts(_):
     """Reading files that hold a layout, as GeNIe and Hugin saved them, beside pyAgrum."""
-    import pyagrum as gum
-
     table = Table("Reading layouts too", "file", "size", "sepset", "pyAgrum", "ratio")
     genie = [f"xdsl/genie__{name}.xdsl" for name in ("alarm", "Hepar_II", "andes")]
     with tempfile.TemporaryDirectory() as folder:
@@ -41,11 +44,7 @@ def with_layouts(_):
             *(DATA / "formats" / name for name in (*genie, "net/unbbayes__alarm.net", "net/amidst__Pigs.net")),
             munin,
         ):
-            model, ours = fastest(lambda p=path: sepset.read(p))
-            peer, theirs = fastest(lambda p=path: gum.loadBN(str(p)))
-            assert abs(model.data.packed.values.sum() - sum(peer.cpt(v).sum() for v in peer.nodes())) < 0.1
-            size = f"{path.stat().st_size / 1e3:,.0f} kB"
-            table.row(path.name, theirs / ours, size, duration(ours), duration(theirs), times(theirs / ours))
+            _compare(table, path, f"{path.stat().st_size / 1e3:,.0f} kB")
     return table.close()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from sepset.cli import arguments as args
-from sepset.cli.explain import NEGLIGIBLE, costs_in, print_sections, print_tests
+from sepset.cli.explain import best_tests, costs_in, print_sections, print_tests
 from sepset.cli.methods import with_method
 from sepset.cli.output import bar, print_json, print_table, probability_text, say
 from sepset.cli.verdicts import describe_approximation
@@ -48,9 +48,8 @@ def command(
         faults = sepset.diagnose(posterior, _faults_in(model, fault) or None).head(top)
         frames, targets = {"faults": faults.reset_index()}, list(dict.fromkeys(faults.index))
         try:
-            listed = args.names_in(model, candidates) or None
-            tests = sepset.next_tests(posterior, targets, costs_in(model, cost), candidates=listed)
-            frames["next_tests"] = tests[tests["bits"] > NEGLIGIBLE].head(top).reset_index()
+            listed = args.names_in(model, candidates)
+            frames["next_tests"] = best_tests(posterior, targets, costs_in(model, cost), listed, top)
         except TooExpensive:
             say("comparing every test for all of these faults is too much work; lower --top, or name --candidates")
     if not (info := posterior.info).exact:

@@ -14,7 +14,7 @@ from sepset.errors import InputError, TooExpensive
 from sepset.methods.base import Method
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
-from sepset.query.posterior import infer
+from sepset.query.posterior import Posterior, infer
 from sepset.runtime.progress import progress
 from sepset.viz.text import printable
 
@@ -53,8 +53,7 @@ def command(
         clash = sepset.conflict(posterior)
         frames = {"findings": shares.join(clash.findings["surprise"]).reset_index()}
         try:
-            tests = sepset.next_tests(posterior, name, costs, candidates=args.names_in(model, candidates) or None)
-            frames["next_tests"] = tests[tests["bits"] > NEGLIGIBLE].head(top).reset_index()
+            frames["next_tests"] = best_tests(posterior, name, costs, args.names_in(model, candidates), top)
         except TooExpensive:
             say("the model is too wide to compare every test; name some with --candidates")
         if model.data.directed:
@@ -73,6 +72,14 @@ def costs_in(model: Model, texts: Sequence[str]) -> dict[str, float]:
         return {test: float(price) for test, price in (args.split_finding(model, text) for text in texts)}
     except ValueError as error:
         raise InputError(f"a cost must be NAME=NUMBER ({error})") from None
+
+
+def best_tests(posterior: Posterior, targets: Any, costs: dict[str, float], candidates: Sequence[Any], top: int) -> Any:
+    """The first of the tests that tell anything."""
+    import sepset
+
+    tests = sepset.next_tests(posterior, targets, costs, candidates=candidates or None)
+    return tests[tests["bits"] > NEGLIGIBLE].head(top).reset_index()
 
 
 def print_tests(model: Model, frames: dict[str, Any]) -> None:
