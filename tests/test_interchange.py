@@ -73,7 +73,9 @@ def test_networks_survive(folder, format, generate, seed):
     assert isinstance(copy, FactorGraph if format == "fg" else BayesNet)
     if format in NAMED:
         assert (dict(copy.states), dict(copy.parents)) == (dict(net.states), dict(net.parents))
-        assert copy.variables == net.variables or format in ("xdsl", "dne")
+        # GeNIe and Netica need each variable after its parents.
+        order = net.data.parents_first() if format in ("xdsl", "dne") else range(len(net.variables))
+        assert copy.variables == tuple(net.variables[v] for v in order)
         assert generate is random_noisy_network or all(
             (copy.cpt(v).table == net.cpt(v).table).all() for v in net.states
         )
@@ -446,6 +448,8 @@ def test_convert_names_the_notes_that_it_leaves_behind(cli, write, tmp_path):
         assert cli("convert", write(name, text), tmp_path / f"out.{format}").err.endswith(f"{name}: {lost}\n")
     for format in ("xdsl", "json"):
         assert cli("convert", tmp_path / "a.xdsl", tmp_path / f"out.{format}").err == ""
+    assert cli("convert", tmp_path / "a.net", tmp_path / "out.json").err == ""
+    assert sepset.read(tmp_path / "out.json").notes == sepset.read(tmp_path / "a.net").notes
     for format in NAMED:
         assert cli("convert", "asia", path := tmp_path / f"own.{format}").err == ""
         assert cli("convert", path, tmp_path / "out.json").err == ""
