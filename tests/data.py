@@ -42,3 +42,22 @@ def textbook_diagram(name, recall):
             table = np.reshape(node["table"], [len(states[v]) for v in (*parents, name) if v in states])
             nodes.append((sepset.CPT if name in states else sepset.Utility)(name, table, parents))
     return sepset.InfluenceDiagram(nodes, states, recall), document["meu"]
+
+
+def dynamic_network(name):
+    """One of the public dynamic networks, a frame of its observations, and its file's contents."""
+    import pandas as pd
+
+    document = json.loads((DATA / "dynamic" / f"{name}.json").read_text())
+    states = {node["name"]: node["states"] for node in document["nodes"]}
+
+    def cpt(name, parents, table):
+        shape = [len(states[v]) for v in (*(parent for parent, _ in parents), name)]
+        return sepset.CPT(name, np.reshape(table, shape), [sepset.Lag(v, lag) if lag else v for v, lag in parents])
+
+    first = [cpt(node["name"], **node["initial"]) for node in document["nodes"]]
+    later = [cpt(node["name"], **node["transition"]) for node in document["nodes"]]
+    observed = [node["name"] for node in document["nodes"] if node["observed"]]
+    columns = zip(observed, np.transpose(document["observations"]))
+    frame = pd.DataFrame({name: np.array(states[name])[codes] for name, codes in columns})
+    return sepset.DynamicNet(first, later, states), frame, document

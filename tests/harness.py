@@ -504,3 +504,105 @@ class Strategies:
             gains = np.einsum(weights / weights.sum() * self.totals, axes, kept)
             values.append(gains.max(axis=-1).sum() * gains.shape[-1] if last else gains)
         return max(values)
+
+
+class Process:
+    """A random dynamic network, and the same written out by hand. `kinds` has "d" or "g" for each variable."""
+
+    def __init__(self, rng, kinds, noisy=False):
+        names = [f"v{v}" for v in range(len(kinds))]
+        self.cards = {name: rng.choice([1, 2, 2, 2, 3]) for name, kind in zip(names, kinds) if kind == "d"}
+        self.states = {name: [f"s{s}" for s in range(card)] for name, card in self.cards.items()}
+        self.static = [name for name in names if rng.random() < 0.15]
+        self._rng, self._zeros, self._noisy, self.names = rng, rng.choice([0, 0, 0.3]), noisy, names
+        self.nodes = {name: {} for name in names}  # by the step at which each takes over
+        moving = [name for name in names if name not in self.static]
+        for since in range(4):
+            # The order within a step is the same at all steps, so that no mixture of nodes has a cycle.
+            for i, name in enumerate(names):
+                if since and (name in self.static or rng.random() > [1, 0.8, 0.25, 0.1][since]):
+                    continue
+                choices = [(u, 0) for u in names[:i]] + [(u, lag) for u in moving for lag in range(1, since + 1)]
+                choices = [(u, lag) for u, lag in choices if u in self.cards or name not in self.cards]
+                parents = [choices[k] for k in rng.permutation(len(choices))[: rng.integers(4)]]
+                self.nodes[name][max([since > 0, *(lag for _, lag in parents)])] = self._maker(name, parents)
+        first, later = (
+            [
+                make(lambda u, lag: sepset.Lag(u, lag) if lag else u)
+                for own in self.nodes.values()
+                for since, make in own.items()
+                if bool(since) == late
+            ]
+            for late in (False, True)
+        )
+        self.model = sepset.DynamicNet(first, later, self.states, self.static)
+
+    def _maker(self, name, parents):
+        """The node, as a function of how variables are named."""
+        rng, discrete = self._rng, [parent for parent in parents if parent[0] in self.cards]
+        shape = [self.cards[u] for u, _ in discrete]
+        if name not in self.cards:
+            slopes = {parent: rng.uniform(-1, 1, shape) for parent in parents if parent not in discrete}
+            intercept, sd = rng.normal(size=shape), rng.uniform(0.5, 2, shape)
+            return lambda at: Gaussian(
+                at(name, 0), intercept, sd, {at(*p): own for p, own in slopes.items()}, [at(*p) for p in discrete]
+            )
+        if self._noisy and self.cards[name] == 2 and min(shape, default=0) > 1:
+            strengths = dict(zip(parents, rng.random(len(parents))))
+            return lambda at: NoisyOr(at(name, 0), {at(*p): own for p, own in strengths.items()}, 0.1, "s1")
+        table = _random_weights(rng, (*shape, self.cards[name]), self._zeros)
+        table[..., 0] += table.sum(-1) == 0
+        return lambda at: CPT(at(name, 0), table / table.sum(-1, keepdims=True), [at(*p) for p in parents])
+
+    def at(self, name, step):
+        return name if name in self.static else f"{name}[{step}]"
+
+    def unrolled(self, length):
+        steps = [(name, step) for step in range(length) for name in self.names if not step or name not in self.static]
+        nodes = [
+            self.nodes[name][max(since for since in self.nodes[name] if since <= step)](
+                lambda u, lag, step=step: self.at(u, step - lag)
+            )
+            for name, step in steps
+        ]
+        return BayesNet(nodes, {self.at(name, step): self.states[name] for name, step in steps if name in self.cards})
+
+    def observations(self, length, always=(), never=()):
+        """A frame drawn from the model, with gaps."""
+        frame = sepset.simulate(self.model, length, seed=self._rng)
+        for name in self.names:
+            rate = 0 if name in always else 1 if name in never else self._rng.choice([0, 0.4, 1, 1])
+            frame[name] = frame[name].mask(self._rng.random(length) < rate)
+        return frame
+
+    def evidence(self, frame):
+        cells = ((name, step, cell) for name in frame for step, cell in enumerate(frame[name]))
+        return {self.at(name, step): cell for name, step, cell in cells if cell == cell}
+
+    def expected(self, frame, steps):
+        """What `track` should give at these steps: by the frame's findings, on the network written out by hand."""
+        posterior, rows = sepset.infer(self.unrolled(max(len(frame), max(steps) + 1)), self.evidence(frame)), []
+        for step in steps:
+            found = {name: posterior.marginal(self.at(name, step)) for name in self.names}
+            rows.append([x for v, d in found.items() for x in (d.values() if v in self.cards else (d.mean, d.sd))])
+        return np.array(rows)
+
+
+def check_tracking(process, frame, forecast=True, method=sepset.Exact()):  # noqa: B008
+    run, length = sepset.track(process.model, frame, method=method), len(frame)
+    posterior, close = sepset.infer(process.unrolled(length), process.evidence(frame)), {"rtol": 1e-8, "atol": 1e-9}
+    filtered = np.vstack([process.expected(frame[: step + 1], [step]) for step in range(length)])
+    np.testing.assert_allclose(run.log_likelihood, posterior.log_probability, **close)
+    np.testing.assert_allclose(run.log_likelihoods().sum(), posterior.log_probability, **close)
+    np.testing.assert_allclose(run.filtered(), filtered, **close)
+    np.testing.assert_allclose(run.smoothed(), process.expected(frame, range(length)), **close)
+    if forecast:
+        np.testing.assert_allclose(run.forecast(2), process.expected(frame, [length, length + 1]), **close)
+    belief = sepset.Belief(process.model, method)
+    for row, expected in zip(frame.to_dict("records"), filtered):
+        belief = belief.update(row)
+        first = belief.marginal(process.names[0])
+        first = list(first.values()) if process.names[0] in process.cards else [first.mean, first.sd]
+        np.testing.assert_allclose(first, expected[: len(first)], **close)
+    np.testing.assert_allclose(belief.log_likelihood, posterior.log_probability, **close)
+    return run

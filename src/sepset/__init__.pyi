@@ -53,6 +53,7 @@ from .model.base import Model as Model
 from .model.bayesnet import BayesNet as BayesNet
 from .model.chain import Chain as Chain
 from .model.diagram import InfluenceDiagram as InfluenceDiagram
+from .model.dynamic import DynamicNet as DynamicNet
 from .model.evidence import Likelihood as Likelihood
 from .model.examples import example as example
 from .model.factor import Factor as Factor
@@ -66,6 +67,7 @@ from .model.nodes.gaussian import Gaussian as Gaussian
 from .model.nodes.noisy import NoisyMax as NoisyMax
 from .model.nodes.noisy import NoisyOr as NoisyOr
 from .model.notes import Notes as Notes
+from .model.template import Lag as Lag
 from .query.cases import impute as impute
 from .query.cases import predict as predict
 from .query.cases import predict_proba as predict_proba
@@ -83,6 +85,10 @@ from .query.results import Marginals as Marginals
 from .query.results import SearchInfo as SearchInfo
 from .sequences.crf import CRF as CRF
 from .sequences.hmm import HMM as HMM
+from .temporal.belief import Belief as Belief
+from .temporal.simulation import simulate as simulate
+from .temporal.tracking import Track as Track
+from .temporal.tracking import track as track
 from .textbook import trace as trace
 from .textbook.steps import Step as Step
 from .textbook.steps import Trace as Trace

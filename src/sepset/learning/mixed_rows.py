@@ -34,6 +34,14 @@ def with_parameters(skeleton: BayesNet, parameters: Parameters) -> BayesNet:
     return wrapped(BayesNet, data.changed(gaussians={v: Regression(own) for v, own in rows}))
 
 
+def column_moments(numbers: Floats, weights: Floats) -> Floats:
+    """(one part, weight mean and scatter, columns), over the rows that show each."""
+    weights = weights * ~np.isnan(numbers)
+    totals = weights.sum(axis=1)
+    means = np.nansum(weights * numbers, axis=1) / np.where(totals > 0, totals, 1)
+    return np.array([[totals, means, np.nansum(weights * (numbers - means[:, None]) ** 2, axis=1)]])
+
+
 class MixedRows:
     """Rows with no gap are summed up once. In the counts, a Gaussian has the weight of each state of its switches."""
 
@@ -54,12 +62,7 @@ class MixedRows:
 
     def observed(self, skeleton: BayesNet, method: Exact) -> Counts:
         """As for Rows. Its statistics are each Gaussian's weight, mean and scatter over the rows that show it."""
-        numbers, weights = self._numbers
-        weights = weights * ~np.isnan(numbers)
-        totals = weights.sum(axis=1)
-        means = np.nansum(weights * numbers, axis=1) / np.where(totals > 0, totals, 1)
-        squares = np.nansum(weights * (numbers - means[:, None]) ** 2, axis=1)
-        return Counts(self._seen, self._total, np.array([[totals, means, squares]]))
+        return Counts(self._seen, self._total, column_moments(*self._numbers))
 
     def shown(self, skeleton: BayesNet, method: Exact) -> Counts:
         gaps = self._gaps

@@ -16,8 +16,9 @@ from sepset.learning.rows import Counts, Parameters, rows_of
 from sepset.learning.starts import Start, start_for
 from sepset.methods.exact import EXACT, Exact, require_exact
 from sepset.model.arrays import Floats, log_prior, starts
-from sepset.model.base import Model
+from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet, network_of, with_notes_of, with_values
+from sepset.model.dynamic import DynamicNet, template_of
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.intervals import Bins
 from sepset.model.labels import Labels, numbered, one_or_many
@@ -47,7 +48,7 @@ class Fit[M: Model = BayesNet]:
 
     Attributes
     ----------
-    model : BayesNet or FactorGraph
+    model : BayesNet, DynamicNet or FactorGraph
         With the fitted tables.
     log_likelihood : float
         The log probability of the table under it; with Gaussian nodes, a log density. After the pseudo-likelihood, NaN.
@@ -77,6 +78,7 @@ class Fit[M: Model = BayesNet]:
     converged: bool
     _counts: Floats = field()
     _remarks: Sequence[str] = ()
+    _nodes: BayesNet | None = None  # of a dynamic network, whose entries the counts are for
 
     def __repr__(self) -> str:
         rounds = counted(self.iterations, "round") + ", not converged" * (not self.converged)
@@ -92,8 +94,11 @@ class Fit[M: Model = BayesNet]:
 
     @property
     def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
-        """For each variable that has any, the parents' states that no row can have had. Those rows had no data."""
-        if not isinstance(net := self.model, BayesNet):
+        """For each variable that has any, the parents' states that no row can have had. Those rows had no data.
+
+        In a dynamic network, a variable with several nodes is named by the step at which each takes over: "rain[1]".
+        """
+        if not isinstance(net := self._nodes or self.model, BayesNet):
             return {}
         found = {}
         counts = net.data.packed._replace(values=self._counts)
@@ -178,6 +183,7 @@ def fit[M: Model = BayesNet](
     hidden: Names = (),
     max_iter: int | None = None,
     *,
+    sequences: Label | None = None,
     l2: float = 0.0,
     likelihood: str = "exact",
     bins: int | None = None,
@@ -191,7 +197,8 @@ def fit[M: Model = BayesNet](
     """Fit a model's tables to a table of cases.
 
     A network is fitted by counting, and by EM where cells are missing. A factor graph gets the likeliest log tables, by
-    exact gradients: shared tables stay shared, and its zeros and edge weights stay as they are.
+    exact gradients: shared tables stay shared, and its zeros and edge weights stay as they are. A dynamic network is
+    fitted as a network is, from its own numbers, and each node to all the steps at which it holds.
 
     No row is dropped for its empty cells. A column with over 20 distinct numbers is a measurement, unless it is
     categorical or its states are declared. It becomes a Gaussian node, or Intervals if it has a discrete descendant.
@@ -200,7 +207,7 @@ def fit[M: Model = BayesNet](
     ----------
     frame : pandas, Polars, Arrow or Dask table
         A row for each case.
-    structure : list of pairs, networkx.DiGraph, BayesNet or FactorGraph
+    structure : list of pairs, networkx.DiGraph, BayesNet, DynamicNet or FactorGraph
         With a list of edges (parent, child), every column that is not in `ignore` is a variable. Otherwise the graph's
         nodes are the variables.
     prior : float, default 1
@@ -209,9 +216,12 @@ def fit[M: Model = BayesNet](
         One list of labels for all variables, or a mapping to lists, to Intervals or to numbers of states. An empty list
         makes a variable Gaussian. By default, those in the data.
     hidden : list, optional
-        Variables with no column. They have two states unless `states` says otherwise.
+        Variables with no column. They have two states unless `states` says otherwise. In a dynamic network, any
+        variable without a column is hidden.
     max_iter : int, optional
         The most rounds: by default 100 of EM, or for a factor graph 1,000.
+    sequences : str or int, optional
+        For a dynamic network: a column of ids, as for `track`. Without it, the rows are one sequence.
     l2 : float, default 0
         For a factor graph: the log-likelihood is penalised by this times the sum of the squared log entries.
     likelihood : {"exact", "pseudo"}, default "exact"
@@ -270,6 +280,13 @@ def fit[M: Model = BayesNet](
         raise InputError("prior, states and bins are for networks: a factor graph has its states, and l2 smooths it")
     if undirected and (lazy or method.client is not None):
         raise InputError("a factor graph is fitted on this machine: give no client, and compute() a Dask frame first")
+    if isinstance(structure, DynamicNet):
+        if states is not None or bins is not None or weights is not None or method.client is not None:
+            raise InputError("a dynamic network has its states, and is fitted on this machine with no weights or bins")
+        settings = _Settings(method, prior, restarts, max_iter, tol)
+        return cast("Fit[M]", _fit_dynamic(structure, (frame, sequences, ignore), hidden, settings, rng))
+    if sequences is not None:
+        raise InputError("sequences is for a DynamicNet; in any other model, each row is a case of its own")
     heading = cast("dd.DataFrame", frame)._meta if lazy else frame
     given = (structure.data.names, []) if isinstance(structure, FactorGraph) else structure_of(structure)
     weights, unused = netica_columns(heading, weights, ignore, given[0])
@@ -306,15 +323,36 @@ def fit[M: Model = BayesNet](
     )
 
     settings = _Settings(method, prior, restarts, max_iter, tol)
-    runs = _runs(rows, skeleton, structure if isinstance(structure, BayesNet) else None, settings, rng)
+    best = _best(_runs(rows, skeleton, structure if isinstance(structure, BayesNet) else None, settings, rng), tol)
+    best = replace(best, model=with_notes_of(structure, best.model)) if isinstance(structure, BayesNet) else best
+    return cast("Fit[M]", best)
+
+
+def _best(runs: Iterator[Fit], tol: float) -> Fit:
     best = max(runs, key=lambda result: result.objectives[-1])
     if not best.converged and tol:
         warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
     if best._remarks:
         more = len(best._remarks) - _MOST_REMARKS
         warn(". ".join(best._remarks[:_MOST_REMARKS]) + f". So it is with {more:,} more" * (more > 0))
-    best = replace(best, model=with_notes_of(structure, best.model)) if isinstance(structure, BayesNet) else best
-    return cast("Fit[M]", best)
+    return best
+
+
+def _fit_dynamic(
+    model: DynamicNet, table: tuple[Any, Any, Names], hidden: Names, settings: _Settings, rng: np.random.Generator
+) -> Fit[Any]:
+    from sepset.learning.sequences import SequenceRows, node_names
+    from sepset.tables.sequences import SequenceTable
+
+    frame, sequences, ignore = table
+    template, unseen = template_of(model.data), model.data.positions(one_or_many(hidden), "hidden")
+    given = template.network
+    skeleton = skeleton_of(node_names(template), given.states, [*map(given.parents, range(len(given.states)))])
+    rows = SequenceRows(SequenceTable(model.data, frame, sequences, ignore, hidden=unseen), skeleton)
+    best: Fit[Any] = _best(_runs(rows, skeleton, wrapped(BayesNet, given), settings, rng, rows.informed), settings.tol)
+    counts = best._counts.copy()
+    counts[: skeleton.data.packed.at[template.n_inputs]] = 1  # The inputs are no nodes, and so lack no data.
+    return replace(best, model=rows.network(best.model), _counts=counts, _nodes=skeleton)
 
 
 def _fit_field(graph: FactorGraph, data: Data, settings: Settings, rng: np.random.Generator) -> Fit[FactorGraph]:
@@ -337,7 +375,12 @@ class _Settings(NamedTuple):
 
 
 def _runs(
-    rows: Any, skeleton: BayesNet, given: BayesNet | None, settings: _Settings, rng: np.random.Generator
+    rows: Any,
+    skeleton: BayesNet,
+    given: BayesNet | None,
+    settings: _Settings,
+    rng: np.random.Generator,
+    informed: Sequence[int] | None = None,
 ) -> Iterator[Fit]:
     """A fit from each start. Complete rows need only one, and no round of EM."""
     method, prior, restarts, max_iter, tol = settings
@@ -351,7 +394,7 @@ def _runs(
     if with_gaps or (gaussian and not statistics.any()):
         seen = rows.observed(skeleton, method)
         start = (
-            start_for(skeleton, given, shown, np.flatnonzero(seen.entries == 0).tolist(), prior, own)
+            start_for(skeleton, given, shown, np.flatnonzero(seen.entries == 0).tolist(), prior, own, informed)
             if with_gaps
             else start
         )

@@ -32,14 +32,18 @@ def start_for(
     hidden: Sequence[int],
     prior: float,
     rows: Mapping[int, Floats],
+    informed: Sequence[int] | None = None,
 ) -> Start:
-    """Where EM starts: from the counts that the table shows, and from any given network and its Gaussians' `rows`."""
+    """Where EM starts: from the counts that the table shows, and from any given network and its Gaussians' `rows`.
+
+    The table bears on the `informed` variables: by default those that it shows, and their ancestors.
+    """
     graph, n = skeleton.data.packed.graph, len(skeleton.variables)
     tables = np.full(len(shown), np.nan)
     if given is not None:
         tables = np.concatenate([_given_table(skeleton, given, v, hidden) for v in range(n)], axis=None)
-    seen = np.setdiff1d(np.arange(n), hidden)
-    barren = np.repeat(~np.isin(np.arange(n), ancestors(graph, seen)[0]), graph.table_sizes())
+    bearing = ancestors(graph, np.setdiff1d(np.arange(n), hidden))[0] if informed is None else informed
+    barren = np.repeat(~np.isin(np.arange(n), bearing), graph.table_sizes())
     counts = shown + np.where(np.isnan(tables), prior or 1.0, _CASES_A_ROW * (tables + _EASING * ~barren))
     unsettled = _alike(skeleton, np.nan_to_num(tables), hidden, rows)
     random = _entries_about(skeleton, unsettled) & ~barren

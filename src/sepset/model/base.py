@@ -39,7 +39,7 @@ class ByVariable[T](Mapping[Label, T]):
 
 
 class Model(Displayed):
-    """What every model has. BayesNet, FactorGraph, Chain and InfluenceDiagram are its kinds.
+    """What every model has. BayesNet, FactorGraph, Chain, DynamicNet and InfluenceDiagram are its kinds.
 
     A model never changes. It can be pickled, and shared by threads.
 
@@ -162,8 +162,8 @@ def wrapped[M: Model](kind: type[M], data: ModelData) -> M:
     return model
 
 
-def check_model(model: object, diagrams: bool = False) -> ModelData:
-    """The data of what a user gave as a model, which may be an influence diagram only if `diagrams` are allowed."""
+def check_model(model: object, diagrams: bool = False, dynamic: bool = False) -> ModelData:
+    """The data of what a user gave as a model, which is an influence diagram or dynamic only where that is allowed."""
     if not isinstance(model, Model):
         if isinstance(getattr(model, "model", None), Model):
             raise InputError(f"expected a model, not a {type(model).__name__}: pass its .model")
@@ -174,5 +174,9 @@ def check_model(model: object, diagrams: bool = False) -> ModelData:
         raise InputError(
             "an influence diagram has no probabilities until its decisions are made: use decide, and to ask about the"
             " strategy's outcomes, save its to_bayesnet()"
+        )
+    if model.data.template is not None and not dynamic:
+        raise InputError(
+            "a dynamic network has no fixed number of steps: use track for a sequence, or unroll it to a BayesNet"
         )
     return model.data

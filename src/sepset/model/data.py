@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from sepset.model.pairwise import Pairwise
 from sepset.model.parity import with_tables
 from sepset.typing import Label
 
+if TYPE_CHECKING:
+    from sepset.model.template import Template
+
 MOMENTS = "mean", "sd"
 
 
@@ -37,6 +40,7 @@ class ModelData:
     notes: Mapping[int, Notes] = {}  # of the variables that have any; `names` and `states` hold their titles too
     unparsed: Unparsed | None = None
     recall: bool | None = None  # Only an influence diagram has this. Its decisions and utilities are `compact`.
+    template: Template | None = None  # Only a dynamic network has this. The rest is then of its first step.
     origin: ModelData | None = None  # the model that it was edited from, if only numbers or names differ
 
     def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed) -> None:

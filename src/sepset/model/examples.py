@@ -12,11 +12,13 @@ from sepset.errors import InputError
 from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
 from sepset.model.diagram import InfluenceDiagram
+from sepset.model.dynamic import DynamicNet
 from sepset.model.factor import Factor
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.labels import Labels
 from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.decisions import Decision, Utility
+from sepset.model.template import Lag
 
 
 def _binary(variable: str, first: Any, *parents: str) -> CPT:
@@ -71,7 +73,19 @@ def _oil() -> Model:
     return InfluenceDiagram(nodes, states | {name: ["yes", "no"] for name in ("test", "drill")})
 
 
-EXAMPLES: dict[str, Callable[[], Model]] = {"sprinkler": _sprinkler, "asia": _asia, "chain": _chain, "oil": _oil}
+def _umbrella() -> Model:
+    """Rain from day to day, seen only through whether someone brings an umbrella (Russell and Norvig)."""
+    first = [_binary("rain", 0.5), _binary("umbrella", [0.9, 0.2], "rain")]
+    return DynamicNet(first, [_binary("rain", [0.7, 0.3], Lag("rain", 1))], states=["yes", "no"])
+
+
+EXAMPLES: dict[str, Callable[[], Model]] = {
+    "sprinkler": _sprinkler,
+    "asia": _asia,
+    "chain": _chain,
+    "oil": _oil,
+    "umbrella": _umbrella,
+}
 
 
 def example(name: str) -> Model:
@@ -79,7 +93,7 @@ def example(name: str) -> Model:
 
     Parameters
     ----------
-    name : {"sprinkler", "asia", "chain", "oil"}
+    name : {"sprinkler", "asia", "chain", "oil", "umbrella"}
         Which one.
 
     Returns

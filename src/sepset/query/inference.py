@@ -155,7 +155,7 @@ class Inference:
 
         findings = evidence.variables
         if self.method.always_exact or clashes(findings):
-            findings = _minimal_clash(findings, clashes)
+            findings = minimal_clash(findings, clashes)
         return ImpossibleEvidence(decode(self.model, evidence.only(findings)), row)
 
 
@@ -165,7 +165,7 @@ def _exact_log_total(model: ModelData) -> list[float]:
     return []
 
 
-def _minimal_clash(findings: list[int], impossible: Callable[[list[int]], bool]) -> list[int]:
+def minimal_clash(findings: list[int], impossible: Callable[[list[int]], bool]) -> list[int]:
     """A subset that is impossible, from which no finding can be left out. The whole must be impossible.
 
     Bisection finds the shortest impossible prefix, whose last finding must be needed. So a clash of k

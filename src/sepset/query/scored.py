@@ -143,22 +143,8 @@ class Scored(Encoded):
             table["reason"] = table["reason"].astype(object)
         return self.annotated(table)
 
-    def _by_target(self) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
-        at = 0
-        for v in self._targets:
-            count = len(self._model.entries(v))
-            yield self._model.variables[v], self._model.states[v].labels, self.marginals[at : at + count]
-            at += count
-
     def probabilities(self) -> dict[Any, Floats | Coded]:
-        named = [
-            (f"{name}{'=' if labels else '.'}{entry}", row)
-            for name, labels, rows in self._by_target()
-            for entry, row in zip(labels or MOMENTS, rows)
-        ]
-        if len(dict(named)) < len(named):
-            raise InputError(f"two of the result's columns would have the same name: {[name for name, _ in named]}")
-        return dict(named)
+        return probability_columns(self._model, self._targets, self.marginals)
 
     def labels(self) -> dict[Any, Any]:
         # Probabilities that differ by rounding alone are ties, so that the choice does not depend on the plan.
@@ -166,7 +152,7 @@ class Scored(Encoded):
             name: Coded(np.where(self.failed, -1, (rows >= rows.max(axis=0) * (1 - 1e-12)).argmax(axis=0)), labels)
             if labels
             else rows[0]
-            for name, labels, rows in self._by_target()
+            for name, labels, rows in _by_target(self._model, self._targets, self.marginals)
         }
 
     def log_probabilities(self) -> Floats:
@@ -175,6 +161,28 @@ class Scored(Encoded):
             return log_z
         total = Inference(self._model, NO_EVIDENCE, self.method).log_total(self.exact)
         return np.minimum(log_z - total, 0) if total > -np.inf else log_z
+
+
+def _by_target(
+    model: ModelData, targets: list[int], marginals: Floats
+) -> Iterator[tuple[Any, tuple[Any, ...], Floats]]:
+    at = 0
+    for v in targets:
+        count = len(model.entries(v))
+        yield model.variables[v], model.states[v].labels, marginals[at : at + count]
+        at += count
+
+
+def probability_columns(model: ModelData, targets: list[int], marginals: Floats) -> dict[Any, Floats | Coded]:
+    """From (the targets' entries, rows)."""
+    named = [
+        (f"{name}{'=' if labels else '.'}{entry}", row)
+        for name, labels, rows in _by_target(model, targets, marginals)
+        for entry, row in zip(labels or MOMENTS, rows)
+    ]
+    if len(dict(named)) < len(named):
+        raise InputError(f"two of the result's columns would have the same name: {[name for name, _ in named]}")
+    return dict(named)
 
 
 def describe_unconverged_rows(count: int) -> str:

@@ -116,7 +116,7 @@ class Statistics:
 
 
 @inlined
-def _add_mean(block: Floats, size: int, weight: float, away: Floats) -> None:
+def add_mean(block: Floats, size: int, weight: float, away: Floats) -> None:
     """Adds rows whose mean is `away` from the block's. Their own scatter is for the caller to add."""
     share = weight / (block[0] + weight)
     between = block[0] * share
@@ -132,7 +132,7 @@ def _add_block(block: Floats, size: int, other: Floats, away: Floats) -> None:
     if other[0] > 0:
         for i in range(size):
             away[i] = other[1 + i] - block[1 + i]
-        _add_mean(block, size, other[0], away)
+        add_mean(block, size, other[0], away)
         for i in range(1 + size, 1 + size + size * size):
             block[i] += other[i]
 
@@ -193,7 +193,7 @@ def add_expected(
                         else given.numbers[column, given.rows[case]]
                     )
                     away[i] = mean - block[unsigned(1 + i)]
-                _add_mean(block, size, weights[case], away)
+                add_mean(block, size, weights[case], away)
                 for i in range(size * size):
                     entry = pairs[unsigned(first_pair[v] + i)] - fronts.start[first]
                     if 0 <= entry < solved.covariances.shape[1]:

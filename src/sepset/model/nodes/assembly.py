@@ -39,6 +39,8 @@ def parents_of(node: Node, names: Labels) -> list[int]:
     try:
         parents = [names.variable(parent) for parent in node._all_parents()]
     except InputError as error:
+        if any(hasattr(parent, "steps") for parent in node._all_parents()):
+            raise InputError(f"{node.variable!r} has a Lag as a parent, which only a DynamicNet can have") from None
         raise InputError(f"a parent of {node.variable!r} is never defined: {error}") from None
     if len(set(parents)) < len(parents):
         raise InputError(f"the parents of {node.variable!r} name one variable twice: {list(node._all_parents())}")

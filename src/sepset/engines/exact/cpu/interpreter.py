@@ -69,7 +69,7 @@ class Registers(NamedTuple):
     bounds: Ints  # on the binary exponents of each table's values
     exponents: Floats  # the power of two that each table is scaled by
     flags: NDArray[np.uint8]
-    findings: NDArray[np.int32]  # a state or MISSING, for each indicator
+    findings: NDArray[np.int32]  # a state or MISSING for each indicator; or none, if the caller fills their tables
     log_z: Floats
 
 
@@ -102,7 +102,8 @@ def run(
         if not _enter_logs(code, registers, weights, rows, semiring):
             return FAILED
     elif not first:
-        _enter_evidence(code, registers, weights, rows, semiring)
+        if len(registers.findings):
+            _enter_evidence(code, registers, weights, rows, semiring)
     elif queue is not None and batch is None and semiring is WEIGHTS:
         op = (first - 1) * OP_WIDTH  # the matrix product, which may have been a leaf's adjoint
         if n <= ops[op + RESULT] < n + n_leaves and not _read_leaf(code, registers, op, result, batch, semiring):
