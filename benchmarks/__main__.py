@@ -21,6 +21,7 @@ from benchmarks import (
     sequences,
     startup,
     tables,
+    temporal,
 )
 from benchmarks.measure import DATA
 
@@ -50,6 +51,8 @@ BENCHMARKS = {
     "limids": decisions.without_recall,
     "hmm": sequences.hmm,
     "tagging": sequences.tagging,
+    "dynamic": temporal.dynamic,
+    "kalman": temporal.kalman,
     "layer": sequences.layer,
     "factor-marginals": gradients.factor_marginals,
     "log-z-layer": gradients.log_z,
@@ -82,6 +85,8 @@ QUICK = {
     "ldpc": [],
     "decisions": ["mdp1-", "pomdp2-", "rand-c30"],
     "hmm": [],
+    "dynamic": [],
+    "kalman": [],
     "tagging": [],
     "layer": [],
     "log-z-layer": ["alarm", "ring of 12, 128 states"],

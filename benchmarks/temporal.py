@@ -34,7 +34,7 @@ def _smoothed_by_pyagrum(net, frame, hidden):
     for name in hidden:
         engine.addTarget(name)
     engine.makeInference(len(frame))
-    return [engine.posteriors(name) for name in hidden]
+    return engine, [engine.posteriors(name) for name in hidden]  # The tensors die with their engine.
 
 
 def dynamic(chosen):
@@ -62,7 +62,7 @@ def dynamic(chosen):
             pyagrum.setNumberOfThreads(threads)
             expected, taken = per_call(lambda frame, p=peer, h=hidden: _smoothed_by_pyagrum(p, frame, h), frames)
             theirs.append(taken)
-        assert np.allclose(found[0], np.hstack([[each.toarray() for each in own] for own in expected[0]]), atol=1e-9)
+        assert np.allclose(found[0], np.hstack([[each.toarray() for each in own] for own in expected[0][1]]), atol=1e-9)
         beliefs = [sepset.Belief(model)]
         update = per_call(lambda row, b=beliefs: b.append(b.pop().update(row)), frame.to_dict("records"))[1]
         best = min(theirs)

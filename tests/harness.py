@@ -525,7 +525,7 @@ class Process:
                 choices = [(u, 0) for u in names[:i]] + [(u, lag) for u in moving for lag in range(1, since + 1)]
                 choices = [(u, lag) for u, lag in choices if u in self.cards or name not in self.cards]
                 parents = [choices[k] for k in rng.permutation(len(choices))[: rng.integers(4)]]
-                self.nodes[name][max([since > 0, *(lag for _, lag in parents)])] = self._maker(name, parents)
+                self.nodes[name][max([min(since, 1), *(lag for _, lag in parents)])] = self._maker(name, parents)
         first, later = (
             [
                 make(lambda u, lag: sepset.Lag(u, lag) if lag else u)

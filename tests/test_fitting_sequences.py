@@ -18,7 +18,7 @@ few = settings(max_examples=settings().max_examples // 4)
 
 
 def test_counting_never_crosses_from_one_sequence_to_the_next():
-    frame = pd.DataFrame({"id": list("abaabb"), "rain": "yes no yes no no no".split(), "umbrella": "yes"})
+    frame = pd.DataFrame({"id": list("abaabb"), "rain": ["yes", "no", "yes", "no", "no", "no"], "umbrella": "yes"})
     found = fit(frame, umbrella.annotate("rain", title="Rain"), prior=0, sequences="id")
     np.testing.assert_allclose(found.model.node("rain").table, [[0.5, 0.5], [0, 1]])
     np.testing.assert_allclose(found.model.node("rain", 0).table, [0.5, 0.5])
@@ -73,7 +73,7 @@ def test_a_hidden_chain_is_found_from_uniform_tables():
 @needs_data
 def test_the_variances_of_the_nile():
     frame = pd.read_csv(DATA / "dynamic" / "nile.csv")
-    found = fit(frame, local_level(step=10, noise=300), max_iter=2000)
+    found = fit(frame, local_level(step=10, noise=300), max_iter=2000, tol=1e-5)
     assert found.log_likelihood > -641.585578 and found.model.node("level", 0).sd == 1e7**0.5
 
 

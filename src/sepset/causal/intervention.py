@@ -7,35 +7,38 @@ from collections.abc import Mapping
 from typing import Any
 
 from sepset.errors import InputError
+from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet
+from sepset.model.dynamic import DynamicNet, over_time
 from sepset.model.evidence import Likelihood, measured
 from sepset.model.labels import MISSING, Labels
+from sepset.model.nodes import edits
 from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.gaussian import Gaussian
 from sepset.model.states import REAL
 from sepset.typing import Label
 
 
-def do(net: BayesNet, settings: Mapping[Any, Label | float | Mapping[Any, float]]) -> BayesNet:
+def do[M: Model](net: M, settings: Mapping[Any, Label | float | Mapping[Any, float]]) -> M:
     """Set some variables by force, so that they no longer listen to their parents.
 
     Parameters
     ----------
-    net : BayesNet
-        Its arrows are read as causes.
+    net : BayesNet or DynamicNet
+        Its arrows are read as causes. In a dynamic network, the variables are set at every step.
     settings : mapping
         From each variable to the label that it is set to, or to a mapping from labels to the chance of each. A
         Gaussian is set to a number.
 
     Returns
     -------
-    BayesNet
+    BayesNet or DynamicNet
         The network after the intervention.
 
     Raises
     ------
     InputError
-        If the model is not a BayesNet, or a setting is neither one state nor a distribution.
+        If the model is no such network, or a setting is neither one state nor a distribution.
 
     Examples
     --------
@@ -44,13 +47,18 @@ def do(net: BayesNet, settings: Mapping[Any, Label | float | Mapping[Any, float]
     >>> sepset.infer(forced).marginal("smoke")
     P(smoke) = {'yes': 0.5, 'no': 0.5}
     """
-    if not isinstance(net, BayesNet):
+    if not isinstance(net, BayesNet | DynamicNet):
         raise InputError(f"an intervention needs a BayesNet, whose arrows are read as causes, not {net!r:.80}")
     if not hasattr(settings := {} if settings is None else settings, "items"):
         raise InputError(f"the settings must map variables to states or to distributions, not {settings!r:.80}")
     data, values = net.data, [value for _, value in settings.items()]
     variables = data.positions([name for name, _ in settings.items()], "the settings")
-    return net.replace(*(_setting(data.variables[v], data.states[v], value) for v, value in zip(variables, values)))
+    nodes = [_setting(data.variables[v], data.states[v], value) for v, value in zip(variables, values)]
+    data = edits.with_nodes(data, nodes, None)
+    if template := net.data.template:
+        later = [node for node in template.definitions() if node.variable not in variables]
+        data = over_time(data, later, template.static)
+    return wrapped(type(net), data)
 
 
 def _setting(name: Label, states: Labels, value: Any) -> CPT | Gaussian:

@@ -1,14 +1,14 @@
-"""The options of the commands that read a file of cases."""
+"""The options of the commands that read a file of cases, and that write a row for each."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce, wraps
 from typing import Any
 
 import click
 
-from sepset.cli.arguments import repeated
+from sepset.cli.arguments import Format, OneOf, output, repeated
 from sepset.cli.output import say
 from sepset.errors import InputError, counted
 
@@ -25,6 +25,22 @@ _OPTIONS = (
     ),
     repeated("--missing", metavar="CELL", help="A mark of an empty cell."),
 )
+
+
+_WRITING = (
+    output("FILE", "Ending in .csv, .tsv, .xlsx, .parquet, .json or .jsonl."),
+    click.option("--format", type=OneOf(Format), help="By default a table on a terminal, or else CSV."),
+    click.option("--keep", is_flag=True, help="Carry along the variables' columns too."),
+    repeated("--ignore", metavar="COLUMN", help="Carry it along, unread."),
+    click.option(
+        "--output-separator", metavar="CHARACTER|same", help="Of CSV; by default a comma. same follows CASES."
+    ),
+    click.option("--decimal-comma", is_flag=True, help="Write the numbers of CSV as 0,25."),
+)
+
+
+def with_writing(command: Callable[..., None]) -> Any:
+    return reduce(lambda function, option: option(function), reversed(_WRITING), command)
 
 
 def with_reading(command: Callable[..., None]) -> Any:
@@ -53,6 +69,12 @@ def _pairs(texts: Sequence[str], rule: str) -> dict[str, Any]:
         if not (equals and new) or pairs.setdefault(old, new) != new:
             raise InputError(f"{rule}, once for each, not {text!r}")
     return pairs
+
+
+def describe_columns(names: list[Any], evidence: Iterable[int], others: Sequence[int]) -> None:
+    say(f"evidence from {', '.join(names[column] for column in evidence) or 'no column'}")
+    if others:
+        say(f"carrying along {', '.join(names[column] or 'a column with no name' for column in others)}")
 
 
 def report_skipped(lines: list[int], blank_rows: int, sheet: str | None) -> None:

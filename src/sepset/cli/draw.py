@@ -31,7 +31,7 @@ def command(
     if bare and findings:
         raise InputError("--bare draws the structure alone, and takes no findings")
     model = args.open_model(model_name)
-    bare = bare or (model.data.recall is not None and not findings)
+    bare = bare or ((model.data.recall is not None or model.data.template is not None) and not findings)
     subject = model if bare else infer(model, args.gather_evidence(model, findings), method)
     with progress():
         picture = viz.draw(subject, output, view)

@@ -34,6 +34,7 @@ _MOST_DOUBTS, _MOST_NAMES = 5, 20
 @click.option("--prior", default=1.0, metavar="X", help="A count added to every table entry.")
 @args.repeated("--hidden", metavar="NAME", help="A variable with no column.")
 @args.repeated("--ignore", metavar="COLUMN", help="Leave it out.")
+@click.option("--sequences", metavar="COLUMN", help="For a dynamic network: the id of each row's sequence.")
 @click.option("--weights", metavar="COLUMN", help="It holds each row's count.")
 @args.repeated("--states", metavar="NAME=A,B,...", help="A variable's states.")
 @args.repeated("--gaussian", metavar="NAME", help="A measurement that has few distinct values.")
@@ -54,6 +55,7 @@ def command(
     prior: float,
     hidden: Sequence[str],
     ignore: Sequence[str],
+    sequences: str | None,
     weights: str | None,
     states: Sequence[str],
     gaussian: Sequence[str],
@@ -86,7 +88,7 @@ def command(
     unused = [*ignore, *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
     weights, unused = netica_columns(frame, weights, unused, graph.data.names if graph else None)
     shared: dict[str, Any] = {
-        "states": _states(states, gaussian),
+        "states": _states(states, gaussian) or None,
         "weights": weights,
         "ignore": unused,
         "seed": seed,
@@ -98,7 +100,9 @@ def command(
             graph = sepset.learn_structure(
                 frame, score or "auto", *rules, search=search or "hill-climbing", threads=method.threads, **shared
             )
-        found: Fit = sepset.fit(frame, graph, prior, hidden=hidden, max_iter=max_iter, method=method, **shared)
+        found: Fit = sepset.fit(
+            frame, graph, prior, hidden=hidden, max_iter=max_iter, sequences=sequences, method=method, **shared
+        )
     if (net := found.model).data.gaussians and format not in ("json", "net"):
         raise InputError(
             f"{_some([net.variables[v] for v in net.data.gaussians])} would be Gaussian, which {format} cannot hold;"
@@ -106,14 +110,14 @@ def command(
             " or leave ids out with --ignore"
         )
     write(net, output)
-    n_arcs = sum(map(len, net.parents.values()))
+    n_arcs = net.to_networkx().number_of_edges() if net.data.template else sum(map(len, net.parents.values()))
     size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
     say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
     for remark in _numeric_columns(found, given=structure is not None):
         say(remark)
     if weights == "NumCases":
         say("each row counts as many times as its NumCases says")
-    for remark in _passed_over(frame, net, [*ignore, *filter(None, [weights])]):
+    for remark in _passed_over(frame, net, [*ignore, *filter(None, [weights, sequences])]):
         say(remark)
     rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
     say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -16,6 +16,7 @@ from sepset.methods.exact import Exact
 from sepset.model.base import Model
 from sepset.model.diagram import InfluenceDiagram
 from sepset.model.directed import DirectedModel
+from sepset.model.dynamic import DynamicNet, template_of
 from sepset.query.plans import plan
 from sepset.runtime.memory import format_bytes
 from sepset.runtime.progress import progress
@@ -53,6 +54,14 @@ def command(
         if isinstance(model, InfluenceDiagram) and not observed:
             facts |= {"decisions": len(model.decisions), "utilities": len(model.utilities)}
             facts["recall"] = model.recall
+        elif isinstance(model, DynamicNet) and not observed:
+            template = template_of(model.data)
+            facts["arcs"] = sum(map(len, _parents(model).values()))
+            facts |= {
+                "static": len(model.static),
+                "later_nodes": len(model.later),
+                "longest_lag": max([0, *template.memory]),
+            }
         else:
             with progress():
                 found = plan(model, observed, method)
@@ -67,8 +76,15 @@ def command(
         print_table(_readable(name, value, model.data.directed) for name, value in facts.items())
 
 
+def _parents(model: DynamicNet) -> dict[Any, tuple[Any, ...]]:
+    """Once every later node has taken over."""
+    return {name: model.node(name)._all_parents() for name in model.variables}
+
+
 def _list_variables(model: Model, format: args.Format) -> None:
-    columns = {"states": model.states} | ({"parents": model.parents} if isinstance(model, DirectedModel) else {})
+    columns: dict[str, Mapping[Any, Any]] = {"states": model.states}
+    if isinstance(model, DirectedModel | DynamicNet):
+        columns["parents"] = _parents(model) if isinstance(model, DynamicNet) else model.parents
     if format == args.Format.json:
         return print_json({name: {key: each[name] for key, each in columns.items()} for name in model.variables})
     rows = [(name, *(", ".join(map(str, each[name])) for each in columns.values())) for name in model.variables]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import click
 
 from sepset.cli import arguments as args
-from sepset.cli.case_files import report_skipped, with_reading
+from sepset.cli.case_files import describe_columns, report_skipped, with_reading, with_writing
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted, warn_unconverged
@@ -21,7 +21,7 @@ from sepset.model.base import Model
 from sepset.query.lazy import cluster_of, for_worker
 from sepset.query.scored import Scored, Troubles, describe_unconverged_rows
 from sepset.runtime.progress import progress, watching
-from sepset.tables.columns import Columns, match_columns
+from sepset.tables.columns import match_columns
 from sepset.tables.frames import Frame
 
 
@@ -65,10 +65,7 @@ def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
 @args.model_command("predict")
 @click.argument("cases")
 @args.repeated("-t", "--target", metavar="NAME", required=True, help="A variable to predict.")
-@args.output("FILE", "Ending in .csv, .tsv, .xlsx, .parquet, .json or .jsonl.")
-@click.option("--format", type=args.OneOf(args.Format), help="By default a table on a terminal, or else CSV.")
 @click.option("--labels", is_flag=True, help="Add each target's most probable label.")
-@click.option("--keep", is_flag=True, help="Carry along the variables' columns too.")
 @click.option(
     "--errors",
     type=args.OneOf(Errors),
@@ -76,9 +73,7 @@ def _score(job: _Job, frame: Frame) -> tuple[Any, _Tally]:
     help="With null, bad and impossible rows get empty results. With missing, a bad cell counts as empty.",
 )
 @click.option("--reasons", is_flag=True, help="Add a column that says what was wrong with a row.")
-@click.option("--output-separator", metavar="CHARACTER|same", help="Of CSV; by default a comma. same follows CASES.")
-@click.option("--decimal-comma", is_flag=True, help="Write the numbers of CSV as 0,25.")
-@args.repeated("--ignore", metavar="COLUMN", help="Carry it along, unread.")
+@with_writing
 @with_reading
 @with_method()
 def command(
@@ -121,7 +116,7 @@ def command(
             frame, row = Frame(table, row, source.decimal), row + len(table)
             if columns is None:
                 columns = match_columns(model.data, frame, job.targets, job.ignore)
-                _describe(frame.names, columns)
+                describe_columns(frame.names, *columns)
             carried.append(decoded_text(table if keep else table.select(columns.other)))
             yield frame
 
@@ -148,9 +143,3 @@ def command(
         say(remark)
     if output is not None:
         say(f"wrote {counted(tally.rows, 'row')} to {output}")
-
-
-def _describe(names: list[Any], columns: Columns) -> None:
-    say(f"evidence from {', '.join(names[column] for column in columns.evidence) or 'no column'}")
-    if columns.other:
-        say(f"carrying along {', '.join(names[column] or 'a column with no name' for column in columns.other)}")

@@ -54,7 +54,7 @@ def command(
                 and evidence[name] != label
             ):
                 raise InputError(f"{name!r} is set to {label!r} by --do, but observed as {evidence[name]!r}")
-        model = do(model, forced)  # type: ignore[arg-type]
+        model = do(model, forced)
     for text in variables:
         if "=" in text and not model.data.names.matches(text):
             raise InputError(f"{text!r} is not a variable; each finding needs its own -e")

@@ -12,6 +12,8 @@ _REWORDINGS = {
     r"use decide, and to ask about the strategy's outcomes, save its to_bayesnet\(\)": (
         "use `sepset decide`, whose -o saves the network of the best strategy"
     ),
+    r"use track for a sequence, or unroll it to a BayesNet": "use `sepset track`, or `sepset convert --unroll`",
+    r"LoopyBP gives": "--method loopy-bp gives",
     r"pass recall=False": "pass --no-recall to `sepset decide`",
     r"name the faults": "name the faults with --fault",
     r"sheet=\.\.\.": "--sheet",

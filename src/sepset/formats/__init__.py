@@ -41,7 +41,7 @@ def read(path: str | os.PathLike[str], format: str | None = None, *, recall: boo
     Returns
     -------
     Model
-        A BayesNet, a FactorGraph or an InfluenceDiagram.
+        A BayesNet, a FactorGraph, a DynamicNet or an InfluenceDiagram.
 
     Raises
     ------
@@ -69,7 +69,7 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     Parameters
     ----------
     model : Model
-        A BayesNet, a FactorGraph, a Chain or an InfluenceDiagram.
+        A BayesNet, a FactorGraph, a Chain, a DynamicNet or an InfluenceDiagram.
     path : str or path
         The file, which is gzipped if its name ends in ".gz".
     format : str, optional
@@ -90,7 +90,9 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     ('yes', 'no')
     """
     format = format_of(name := path_text(path), format)
-    if check_model(model, diagrams=True).recall is not None:
+    if check_model(model, diagrams=True, dynamic=True).template and format not in ("json", "xdsl"):
+        raise InputError(f"{format} cannot hold a dynamic network; json and xdsl can, or you can save it unrolled")
+    if model.data.recall is not None:
         from sepset.formats.diagrams import for_format
 
         model = for_format(model, format)
@@ -221,7 +223,9 @@ def read_cases(
     from sepset.formats.cases import CaseFile, CaseOptions
 
     options = CaseOptions(header, separator, multiline, sheet, columns, values, missing, decimal)
-    return CaseFile(path_text(path), None if model is None else check_model(model, diagrams=True), options).to_pandas()
+    return CaseFile(
+        path_text(path), None if model is None else check_model(model, diagrams=True, dynamic=True), options
+    ).to_pandas()
 
 
 def _ending(path: str) -> str:

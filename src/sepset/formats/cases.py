@@ -69,15 +69,18 @@ class CaseFile:
         self.blank_rows = 0
         self.skipped_lines: list[int] = []
         self._declared: dict[str, Any] = {}  # The categorical columns of a Parquet file, with any declared states.
-        with reading(path) as file:
-            start = file.read(400)
-        if not os.path.isfile(path):
-            raise InputError(f"{path} must be a file, since it is read more than once")
-        self._kind = _kind_of(path, start, separator)
+        self._kind = self._find_kind()
         usable = {"text": ("header", "separator", "multiline"), "Excel": ("header", "sheet")}.get(self._kind, ())
         for option in ("header", "separator", "sheet"):
             if getattr(options, option) is not None and option not in usable:
                 raise InputError(f"{path} is read as {self._kind}, which has no {_CHOICES[option]} to choose")
+
+    def _find_kind(self) -> str:
+        with reading(self.path) as file:
+            start = file.read(400)
+        if not os.path.isfile(self.path):
+            raise InputError(f"{self.path} must be a file, since it is read more than once")
+        return _kind_of(self.path, start, self.separator)
 
     def to_pandas(self) -> pd.DataFrame:
         table = pa.concat_tables([decoded_text(table, but=self._declared) for table in self._blocks(whole=True)])

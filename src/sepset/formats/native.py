@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from sepset.model.arrays import Floats, as_floats, as_weights, starts
 from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet, network_of
 from sepset.model.data import ModelData, NetworkData
+from sepset.model.dynamic import DynamicNet, over_time
 from sepset.model.factorgraph import check_multiples, graph_of
 from sepset.model.intervals import Intervals
 from sepset.model.labels import Labels, as_labels
@@ -30,9 +31,10 @@ from sepset.model.nodes.noisy import Influences, NoisyMax, NoisyNode, NoisyOr
 from sepset.model.notes import NO_NOTES, Unparsed, UnparsedNode, amended, known
 from sepset.model.packed import LINEAR, LOG, PARITY, pack
 from sepset.model.states import REAL, assign_states
+from sepset.model.template import Definition, Lag, Template
 from sepset.typing import Label
 
-VERSION = 3
+VERSION = 4
 _SINCE = {
     "notes": 2,
     "unparsed": 2,
@@ -69,14 +71,15 @@ def read(source: Source) -> Model:
         names = Labels(as_labels([_field(entry, "name", str | int) for entry in variables], "the variables"))
         declared = assign_states(names, {entry["name"]: _states(entry) for entry in variables})
         kind = _field(document, "kind", str)
-        if kind not in ("BayesNet", "FactorGraph", "InfluenceDiagram"):
+        if kind not in ("BayesNet", "FactorGraph", "InfluenceDiagram", "DynamicNet"):
             raise InputError(f"there is no kind of model {kind!r}")
         if kind == "FactorGraph" and REAL in declared:
             raise InputError("only a BayesNet can have Gaussian variables")
         model = (_factor_graph if kind == "FactorGraph" else _network)(document, names, [s for s in declared if s])
         if kind == "InfluenceDiagram":
             model.data.recall = _field(document, "recall", bool)
-        return _annotated(model, document)
+        model = _annotated(model, document)
+        return _over_time(model, document) if kind == "DynamicNet" else model
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
 
@@ -170,6 +173,42 @@ def _network(document: dict[str, Any], names: Labels, states: list[Labels]) -> M
     return network_of(names, states, scopes, tables, compact, deterministic)
 
 
+def _over_time(first: Model, document: dict[str, Any]) -> Model:
+    data, later = first.data, []
+    if not isinstance(data, NetworkData) or any(isinstance(node, Choice | Payoffs) for node in data.compact.values()):
+        raise InputError("a dynamic network cannot hold decisions or utilities")
+    for entry in _field(document, "later", list):
+        v, lags = data.names.variable(_field(entry, "name", str | int)), _field(entry, "lags", list)
+        if len(lags) != len(_field(entry, "parents", list)) or "utilities" in entry or "decision" in entry:
+            raise InputError(f"a later node of {entry['name']!r} must be a chance node with a lag for each parent")
+        parents = [(data.names.variable(name), lag) for name, lag in zip(entry["parents"], lags)]
+        names = [data.variables[u] if lag == 0 else Lag(data.variables[u], lag) for u, lag in parents]
+        # It is read as the last node of a small network, whose other nodes only give it its parents' states.
+        states = [data.states[u] for u, _ in (*parents, (v, 0))]
+        roots = [
+            {
+                "name": name,
+                "parents": [],
+                "table": [1 / (len(own) or 1)] * len(own),
+                "intercept": [0],
+                "sd": [1],
+                "slopes": [],
+            }
+            for name, own in zip(names, states)
+        ]
+        own = {"variables": [*roots, entry | {"name": data.variables[v], "parents": names}]}
+        net = cast(NetworkData, _network(own, Labels((*names, data.variables[v])), states).data)
+        later.append(Definition(v, parents, net.distribution(len(names)), len(names) in net.deterministic))
+    static = data.positions(_field(document, "static", list), "the static variables")
+    return wrapped(DynamicNet, over_time(data, later, static))
+
+
+def _later(template: Template, node: int) -> dict[str, Any]:
+    names, parents = template.network.variables, template.parents(node)
+    family = {"name": names[node], "parents": [names[u] for u, _ in parents], "lags": [lag for _, lag in parents]}
+    return family | _distribution(template.network, node)
+
+
 def _gaussian(entry: dict[str, Any], family: list[Labels]) -> Gaussian:
     name, parents, shape = entry["name"], entry["parents"], [len(states) for states in family if states is not REAL]
     listed = [_field(entry, "intercept", list), _field(entry, "sd", list), *_field(entry, "slopes", list)]
@@ -231,6 +270,9 @@ def _factor_graph(document: dict[str, Any], names: Labels, states: list[Labels])
 def write(model: Model) -> Iterator[str]:
     """Writes the model as JSON, with one line for each variable, table and factor."""
     sections: dict[str, list[Any]] = {"variables": [_declared(*each) for each in model.states.items()]}
+    if template := model.data.template:
+        model = wrapped(BayesNet, model.data)
+        sections["later"] = [_later(template, node) for node in template.nodes[template.n :]]
     if isinstance(model, BayesNet):
         for v, entry in enumerate(sections["variables"]):
             entry.update(parents=model.parents[entry["name"]], **_distribution(model.data, v))
@@ -262,8 +304,11 @@ def write(model: Model) -> Iterator[str]:
     # A file is of the oldest version that can hold it, so that as many releases as possible can open it.
     keys = {key for entries in sections.values() for entry in entries for key in entry}
     version = max([3 if recall is not None else 2 if unparsed else 1, *(_SINCE.get(key, 1) for key in keys)])
+    kind, version = ("DynamicNet", 4) if template else (kind, version)
     yield f'{{"format": "sepset", "version": {version}, "kind": "{kind}"'
     yield "" if recall is None else f', "recall": {json.dumps(recall)}'
+    if template:
+        yield f', "static": {json.dumps([model.variables[v] for v in sorted(template.static)])}'
     if unparsed:
         yield f',\n"unparsed": {json.dumps({"format": unparsed.format, "parts": [*map(str, unparsed.parts)]})}'
     for key, entries in sections.items():

@@ -19,7 +19,7 @@ MAX_BYTES, MAX_DEPTH = 500_000_000, 200
 _CHUNK = 1 << 24
 # XML's own word for its encoding. Editors leave "UTF-8" and "US-ASCII" in place whatever they save in.
 _DECLARATION = re.compile(rb"""(?i)\s*+<\?xml[^>]{0,100}?encoding\s*=\s*["'](?!utf|(?:us-)?ascii)([\w.-]{1,40})["']""")
-_MODELS = {"temporal": "dynamic networks"}
+_MODELS = {"temporal": "dynamic networks in this format"}
 
 
 class Source:

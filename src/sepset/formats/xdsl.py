@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -16,11 +17,16 @@ from sepset.formats.padding import SPARE, padded, unpadded
 from sepset.formats.source import Source
 from sepset.formats.spelling import IDENTIFIER, Spelt, as_network, numbers, spell
 from sepset.formats.weighted_sums import utility_weights
-from sepset.model.base import Model
+from sepset.model.base import Model, wrapped
+from sepset.model.bayesnet import BayesNet
 from sepset.model.data import NetworkData
+from sepset.model.dynamic import DynamicNet, over_time
 from sepset.model.interval_labels import labelled_intervals
 from sepset.model.labels import Labels
+from sepset.model.nodes.base import Bound
+from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.decisions import Choice, Payoffs
+from sepset.model.nodes.deterministic import one_hot
 from sepset.model.nodes.noisy import Influences, NoisyMax
 
 _ADVICE: Mapping[str, str] = {
@@ -39,8 +45,10 @@ def read(source: Source) -> Model:
         document.lower()
     root = document.one(document.top, "smile")
     builder, nodes = NetworkBuilder(document), list(document.one(root, "nodes"))
-    for node in (node for node in nodes if node.get("dynamic") is not None):
-        raise document.unsupported(id(node), "temporal", _id(document, node))
+    if dynamic := any(node.get("dynamic") for node in nodes) or bool(grandchildren(root, "dynamic", "*")):
+        from sepset.formats import plates
+
+        plates.check_kinds(document, nodes)
     nodes, sums = [node for node in nodes if node.tag not in _SUMS], [node for node in nodes if node.tag in _SUMS]
     for node in nodes:
         name = _id(document, node)
@@ -56,9 +64,6 @@ def read(source: Source) -> Model:
         # States that are intervals need have no ids.
         unnamed = labelled_intervals(edges, None) if edges and not any(state.get("id") for state in states) else None
         builder.declare(name, [*map(str, unnamed)] if unnamed else [_id(document, s) for s in states], id(node), edges)
-    for slices in root.findall("dynamic"):
-        for node in slices:
-            raise document.unsupported(id(node), "temporal", _id(document, node))
     backwards, weights = None, utility_weights(document, nodes, sums) if sums else {}
     for name, node in zip(builder.index, nodes):
         parents = text_of(document.one(node, "parents")).split() if node.find("parents") is not None else []
@@ -77,8 +82,33 @@ def read(source: Source) -> Model:
             builder.define_function(name, _results(document, document.one(node, "resultingstates"), name, family))
         else:
             builder.define(name, document.numbers(node, "probabilities"))
-    net = builder.annotated(builder.build(), "xdsl", genie.take_notes(root, nodes, builder))
+    net = builder.build()
+    later = plates.take_later(document, root, nodes, net.data, partial(_later, document)) if dynamic else None
+    net = builder.annotated(net, "xdsl", genie.take_notes(root, nodes, builder))
+    if later:
+        try:
+            return wrapped(DynamicNet, over_time(net.data, *later))
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from None
     return unpadded(net) if SPARE in source.text else net
+
+
+def _later(document: Document, element: Element, parents: list[str], family: tuple[Labels, ...]) -> Bound:
+    """One of the tables of a dynamic network's later steps."""
+    name = _id(document, element)
+    if element.tag == "noisymax":
+        return _noisy_max(document, element, parents, family)._bind(family)
+    if element.tag == "deterministic":
+        return one_hot(_results(document, document.one(element, "resultingstates"), name, family), len(family[-1]))
+    if element.tag != "cpt":
+        raise document.unsupported(id(element), element.tag, name)
+    table = document.numbers(element, "probabilities")
+    try:
+        if table.size != (size := table_size(family)):
+            raise InputError(f"the table of {name!r} over {parents} has {table.size} numbers, but needs {size}")
+        return CPT(name, table.reshape([*map(len, family)]), parents)._bind(family)
+    except InputError as error:
+        raise document.error(id(element), error) from None
 
 
 def _is_reversed(document: Document, root: Element) -> bool:
@@ -132,20 +162,34 @@ def _noisy_max(document: Document, node: Element, parents: list[str], family: tu
 
 
 def write(model: Model) -> Iterator[str]:
+    if isinstance(model, DynamicNet):
+        from sepset.formats import plates
+
+        model = wrapped(BayesNet, plates.in_plate_form(model).data)
     net = padded(as_network(model, "xdsl"))
     spelt = spell(net, "xdsl", IDENTIFIER, IDENTIFIER)
     # GeNIe reads a node only after its parents.
     nodes = {v: _node(net.data, v, spelt) for v in net.data.parents_first()}
+    root = genie.with_notes(net.data, spelt, nodes)
+    if net.data.template:
+        plates.add_plate(root, net.data, spelt.names, lambda own, node, v: _table(own, node, spelt.states[v]))
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-    yield from lines_of(genie.with_notes(net.data, spelt, nodes))
+    yield from lines_of(root)
+
+
+def _table(net: NetworkData, v: int, ids: list[str]) -> Element:
+    kind, body = _definition(net, v, ids)
+    node = Element(kind)
+    for tag, text in body.items():
+        SubElement(node, tag).text = text
+    return node
 
 
 def _node(net: NetworkData, v: int, spelt: Spelt) -> Element:
-    kind, body = _definition(net, v, spelt.states[v])
-    node, parents = Element(kind, id=spelt.names[v]), " ".join(spelt.names[parent] for parent in net.parents(v))
-    node.extend([Element("state", id=state) for state in spelt.states[v]])
-    for tag, text in ({"parents": parents} | body if parents else body).items():
-        SubElement(node, tag).text = text
+    node, parents = _table(net, v, spelt.states[v]), Element("parents")
+    node.set("id", spelt.names[v])
+    parents.text = " ".join(spelt.names[parent] for parent in net.parents(v))
+    node[:0] = [*(Element("state", id=state) for state in spelt.states[v]), *[parents] * bool(parents.text)]
     return node
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sepset.engines.estimate import Estimate
 from sepset.engines.temporal.series import Series
-from sepset.engines.temporal.tracker import Answer, Tracker
+from sepset.engines.temporal.tracker import Answer, State, Tracker
 from sepset.errors import InputError
 from sepset.methods.base import Method, check_converged, check_method
 from sepset.methods.exact import Exact, engine_options
@@ -34,12 +34,14 @@ def tracker_of(template: Template) -> Tracker:
 
 
 class Tracking(ABC):
-    """In its answers, each target has its probabilities, or its mean and sd. `start` is the state before step 0."""
-
-    start: Any
+    """In its answers, each target has its probabilities, or its mean and sd."""
 
     def __init__(self, template: Template, method: Method) -> None:
         self.template, self.method = template, method
+
+    @abstractmethod
+    def start(self, variables: Iterable[int] | None) -> Any:
+        """The state before step 0, for findings and questions on these variables, or if None on any."""
 
     @abstractmethod
     def filter(self, series: Series, targets: Sequence[int], state: Any = None, every_row: bool = True) -> Answer:
@@ -80,8 +82,6 @@ class Tracking(ABC):
 
 
 class ExactTracking(Tracking):
-    start = Tracker.start
-
     def __init__(self, template: Template, method: Exact) -> None:
         for option in ("order", "client", "device"):
             if getattr(method, option) is not None:
@@ -93,6 +93,9 @@ class ExactTracking(Tracking):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ExactTracking, (self.template, self.method)
+
+    def start(self, variables: Iterable[int] | None) -> State:
+        return State(self.tracker.everything if variables is None else self.template.ancestors(variables))
 
     def filter(self, series: Series, targets: Sequence[int], state: Any = None, every_row: bool = True) -> Answer:
         return self.tracker.filter(series, targets, self.limits, state, every_row)
@@ -115,7 +118,8 @@ class ApproximateTracking(Tracking):
     Other questions go to the unrolled network.
     """
 
-    start: dict[Lagged, Floats] = {}  # noqa: RUF012
+    def start(self, variables: Iterable[int] | None) -> dict[Lagged, Floats]:
+        return {}
 
     def filter(self, series: Series, targets: Sequence[int], state: Any = None, every_row: bool = True) -> Answer:
         template, rows = self.template, range(series.first, series.n_rows)

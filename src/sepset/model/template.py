@@ -118,8 +118,7 @@ class Template:
             {i: each for i, each in enumerate(given) if isinstance(each, Node)},
             [len(inputs) + i for i, node in enumerate(nodes) if node.deterministic],
         )
-        for phase in self.phases:
-            self.in_order(phase)
+        self._orders = {phase: self._ordered(phase) for phase in self.phases}
 
     def with_network(self, network: NetworkData) -> Template:
         """The same structure with other numbers."""
@@ -163,7 +162,11 @@ class Template:
         return self._in_force[self.phase(step)]
 
     def in_order(self, step: int) -> list[int]:
-        """The variables, each after its parents in that step. Refuses a cycle."""
+        """The variables, each after its parents in that step."""
+        return self._orders[self.phase(step)]
+
+    def _ordered(self, step: int) -> list[int]:
+        """Refuses a cycle."""
         nodes = self.in_force(step)
         above = [[u for u, lag in self.parents(nodes[v]) if not lag] if v in nodes else [] for v in range(self.n)]
         return parents_first([[*own, v] for v, own in enumerate(above)], self.network.names)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +23,9 @@ class Stream(NamedTuple):
     history: Series | None = None
 
     @classmethod
-    def new(cls, model: NetworkData, tracking: Tracking) -> Stream:
-        return cls(model, tracking, tracking.start)
+    def new(cls, model: NetworkData, tracking: Tracking, variables: Iterable[int] | None = None) -> Stream:
+        """If no other `variables` will ever be observed or asked about, what does not bear on them is left out."""
+        return cls(model, tracking, tracking.start(variables))
 
     @property
     def n_steps(self) -> int:

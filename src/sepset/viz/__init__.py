@@ -26,7 +26,7 @@ def draw(
     Parameters
     ----------
     subject : Model, Posterior or Plan
-        A posterior shows each variable's probabilities, and a plan its junction tree.
+        A posterior shows each variable's probabilities, a plan its junction tree, and a dynamic network two steps.
     path : str or path, optional
         Where to save it. Its name must end in ".svg".
     view : {"directed", "moral", "factor", "junction"}, optional

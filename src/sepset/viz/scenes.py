@@ -13,6 +13,7 @@ import numpy as np
 from sepset.errors import InputError, TooExpensive
 from sepset.formats.positions import every_position
 from sepset.model.base import Model
+from sepset.model.dynamic import DynamicNet
 from sepset.model.nodes.decisions import Choice, Payoffs
 from sepset.model.notes import NO_NOTES, Notes
 from sepset.options import check_choice
@@ -23,7 +24,7 @@ from sepset.textbook.recorder import factor_name
 from sepset.viz.layout import Edge, ranks_along_arcs, ranks_by_distance
 
 MOST_NODES, MOST_EDGES = 2500, 6000
-_MOST_BARS, _TITLE_WIDTH = 12, 28
+_MOST_BARS, TITLE_WIDTH = 12, 28
 _STRETCHES, _MOST_DRAWN = 60, 2000  # of a curve; and components
 _KINDS: dict[type, str] = {Choice: "decision", Payoffs: "utility"}
 
@@ -112,9 +113,7 @@ def model_scene(
     nodes = []
     for i, v in enumerate(model.variables):
         own, found = notes.get(i, NO_NOTES), evidence.get(v)
-        lines = (textwrap.wrap(own.title, _TITLE_WIDTH, max_lines=6, placeholder="...") if own.title else []) or [
-            str(v)
-        ]
+        lines = (textwrap.wrap(own.title, TITLE_WIDTH, max_lines=6, placeholder="...") if own.title else []) or [str(v)]
         if not marginals and isinstance(found, str | int | float):
             lines[-1] += f" = {own.state_titles.get(found, found)}"  # type: ignore[arg-type]
         curve = curve_of(marginals[v], own.unit) if marginals and i in model.data.gaussians else None
@@ -155,15 +154,20 @@ def junction_scene(tree: Any, position: Callable[[Any], int]) -> Scene:
 def scene_of(subject: Any, view: str | None) -> Scene:
     if isinstance(subject, Plan):
         check_choice(view or "junction", "a plan's view", ["junction"])
-        _check_size(2 * len(subject._junction.parent), 0)
+        check_size(2 * len(subject._junction.parent), 0)
         return junction_scene(subject.junction_tree(), {v: i for i, v in enumerate(subject._variables)}.__getitem__)
     if not isinstance(subject, Model | Posterior):
         raise InputError(f"draw takes a model, a posterior or a plan, not {subject!r:.80}")
     model, evidence = (subject.model, subject.evidence) if isinstance(subject, Posterior) else (subject, {})
+    if isinstance(model, DynamicNet):
+        from sepset.viz.steps import two_steps
+
+        check_choice(view or "directed", "a dynamic network's view", ["directed"])
+        return two_steps(model.data)
     views = ["directed"] * model.data.directed + ["moral", "factor", "junction"] * (model.data.recall is None)
     check_choice(view := view or views[0], "this model's view", views)
     arities = model.data.packed.graph.start[1:] - model.data.packed.graph.start[:-1]
-    _check_size(
+    check_size(
         len(model.data.names) + len(arities) * (view == "factor"),
         int((arities * (arities - 1) // 2 if view == "moral" else arities - 1).sum()),
     )
@@ -187,7 +191,7 @@ def scene_of(subject: Any, view: str | None) -> Scene:
     return scene
 
 
-def _check_size(nodes: int, edges: int) -> None:
+def check_size(nodes: int, edges: int) -> None:
     if nodes > MOST_NODES or edges > MOST_EDGES:
         raise TooExpensive(
             f"this picture would have {nodes:,} nodes and {edges:,} edges;"

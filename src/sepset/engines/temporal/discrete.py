@@ -110,7 +110,7 @@ def _by_gaps(
     seen = np.ascontiguousarray(series.codes[parents, series.first :].T >= 0)
     if not seen.any() and series.ahead is None:
         return None
-    ahead = [False] * len(seen) if series.ahead is None else series.ahead.tolist()
+    ahead = [False] * len(seen) if series.ahead is None else series.ahead[series.first :].tolist()
     kinds, steps, entries = list[int](), list[Step](), 0
     known = dict[tuple[object, ...], int]()
     numbers = dict[Interface, int]()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from sepset.engines.temporal.square_roots import (
     filter_rows,
     smooth_rows,
 )
-from sepset.model.arrays import Floats, Ints
+from sepset.model.arrays import Floats, Ints, aligned_empty
 from sepset.model.template import Lagged, Template
 from sepset.planning.search import COST_PER_SECOND
 from sepset.runtime.jit import Kernel
@@ -43,26 +44,37 @@ class Part:
         self.carried: list[Lagged] = [
             (v, lag + 1) for v in members for lag in range(template.memory[v] + (v in template.static))
         ]
-        n, place = len(self.carried), {v: i for i, v in enumerate(members)}
-        self.rows = {member: n + i for i, member in enumerate(self.carried)} | {
-            (v, 0): 2 * n + i for v, i in place.items()
-        }
+        self._template, self._regressions, self._systems = template, nodes, dict[tuple[bool, bool], System]()
+
+    def system(self, smoothing: bool, counting: bool) -> System:
+        if (smoothing, counting) not in self._systems:
+            self._systems[smoothing, counting] = self._laid_out(smoothing, counting)
+        return self._systems[smoothing, counting]
+
+    def _laid_out(self, smoothing: bool, counting: bool) -> System:
+        """The noises have rows only for the smoother; what came in, only if it goes on or its statistics are wanted."""
+        template, members, phases = self._template, self.members, self._template.phases
+        slots, place = {own: i for i, own in enumerate(self.carried)}, {v: i for i, v in enumerate(members)}
+        first, old = len(slots) * smoothing, [(v, lag) for v, lag in slots if counting or (v, lag + 1) in slots]
+        rows = {own: first + i for i, own in enumerate([*((v, 0) for v in members), *old])}
 
         def integers(values: object, *shape: int) -> Ints:
             return np.array(values, np.int64).reshape(shape or -1)
 
-        phases = template.phases
-        self.system = System(
-            nodes,
+        return System(
+            self._regressions,
             integers(template.meanings, -1, 2),
-            integers([self.rows.get(meaning, -1) for meaning in template.meanings]),
+            integers([rows.get(meaning, -1) for meaning in template.meanings]),
+            integers([slots.get(meaning, -1) for meaning in template.meanings]),
             integers(members),
             integers(phases),
-            integers([[place[v] for v in template.in_order(t) if v in own] for t in phases], len(phases), -1),
+            integers([[place[v] for v in template.in_order(t) if v in place] for t in phases], len(phases), -1),
             integers([[template.in_force(t).get(v, NO_NODE) for v in members] for t in phases], len(phases), -1),
-            integers([self.rows.get((v, 1), -1) for v in members]),
-            integers([self.rows[v, lag - 1] for v, lag in self.carried]),
-            -(-(2 * n + len(members)) // LANES) * LANES,
+            integers([slots.get((v, 1), -1) for v in members]),
+            integers([rows.get(own, -1) for own in slots]),
+            integers([rows[v, lag - 1] for v, lag in slots]),
+            first,
+            -(-(first + len(rows)) // LANES) * LANES,
             bool(self.switches),
             False,
         )
@@ -83,7 +95,7 @@ class KalmanPasses:
     ) -> None:
         n, k = len(part.carried), len(part.members)
         size = (1 + n + k) * system.height
-        self.row_bytes, self.message_bytes = 8 * (size + SHAPE_WIDTH), 8 * (1 + n + n * n)
+        self.row_bytes, self.message_bytes = 8 * (size + system.height + SHAPE_WIDTH), 8 * (1 + n + n * n)
         if 4 * self.row_bytes > max(limits.memory, 2**20):
             raise too_large("a step of the Kalman filter", 4 * self.row_bytes, limits)
         cost = _STEP_COST + 3 * size * (n + k)
@@ -91,11 +103,18 @@ class KalmanPasses:
         check_time(f"filtering {len(self._span):,} steps", cost * len(self._span), limits)
         Kernel.foresee(_PYTHON_SECONDS * cost * len(self._span))
         self._system, self._limits, self._given = system, limits, Observed(series.codes, series.numbers, series.steps)
-        wanted = np.array([(part.rows[v, 0], at) for v, at in targets.items() if (v, 0) in part.rows], np.int64)
+        wanted = np.array(
+            [(system.first + i, targets[v]) for i, v in enumerate(part.members) if v in targets], np.int64
+        )
         self.results = Results(np.zeros(series.n_rows), moments, wanted.reshape(-1, 2), np.empty(0), system.phases)
-        chosen, shapes = np.zeros(k + 1, np.int64), np.zeros((1, SHAPE_WIDTH), np.int64)
-        smoothed = np.zeros(size + n * system.height)
-        self._scratch = Scratch(np.zeros(size), chosen, np.zeros(1 + 2 * n + k), np.zeros(size), shapes, smoothed)
+        column, wide = system.height, size + n * system.height
+        sizes = size, LANES * (1 + 2 * n + k), column, size, column, wide, wide
+        room = aligned_empty(sum(sizes))
+        transition, weights, spare, arrays, means, smoothed, noises = (
+            room[a:b] for a, b in pairwise(accumulate(sizes, initial=0))
+        )
+        chosen, shapes = np.zeros(k + 1, np.int64), np.empty((0, SHAPE_WIDTH), np.int64)
+        self._scratch = Scratch(transition, chosen, weights, spare, arrays, means, shapes, smoothed, noises)
 
     def filter(self, state: Floats) -> Floats:
         return self._filtered(self._span, state, self.results)
@@ -109,7 +128,7 @@ class KalmanPasses:
     def _filtered(self, span: range, state: Floats, results: Results) -> Floats:
         state = state.copy()
         for part in self._parts(span):
-            filter_rows(self._system, self._given, part, state, self._scratch, results, False)
+            filter_rows(self._system, self._given, part, state, self._scratch, results)
             report("tracking", part[1] / self._span.stop)
         return state
 
@@ -118,14 +137,16 @@ class KalmanPasses:
 
     def backward(self, span: range, message: Floats, later: Floats) -> Floats:
         size, state, later = len(self._scratch.transition), message.copy(), later.copy()
-        arrays, shapes = np.empty(len(span) * size), np.empty((len(span), SHAPE_WIDTH), np.int64)
+        height = self._system.height
+        arrays, means = aligned_empty(len(span) * size), aligned_empty(len(span) * height)
+        shapes = np.empty((len(span), SHAPE_WIDTH), np.int64)
         kept = {
-            part: self._scratch._replace(arrays=arrays[at * size :], shapes=shapes[at:])
+            part: self._scratch._replace(arrays=arrays[at * size :], means=means[at * height :], shapes=shapes[at:])
             for part in self._parts(span)
             for at in [part[0] - span.start]
         }
         for part, scratch in kept.items():
-            filter_rows(self._system, self._given, part, state, scratch, self.results, True)
+            filter_rows(self._system, self._given, part, state, scratch, self.results)
         noises = np.arange(len(self._system.carried))
         for part, scratch in reversed(kept.items()):
             smooth_rows(self._system, self._given, part, later, scratch, self.results, noises)

@@ -44,7 +44,8 @@ class Series(NamedTuple):
         """The same sequence, going on from those rows."""
         codes, numbers = np.hstack((history.codes, self.codes)), np.hstack((history.numbers, self.numbers))
         steps = np.concatenate((history.steps, self.steps + history.steps[-1] + 1))
-        return self._replace(codes=codes, numbers=numbers, steps=steps, first=history.n_rows)
+        ahead = None if self.ahead is None else np.append(np.zeros(history.n_rows, np.bool_), self.ahead)
+        return Series(codes, numbers, steps, history.n_rows, self.soft, ahead)
 
     def extended(self, count: int) -> Series:
         """With that many unobserved rows after each sequence, or by themselves if there is none."""

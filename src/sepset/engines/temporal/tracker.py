@@ -30,6 +30,7 @@ _NO_LIKELIHOODS = np.empty((0, 0))
 class State(NamedTuple):
     """All that the past has to say about the future."""
 
+    active: frozenset[int]  # the variables that can ever matter
     discrete: Carried = Carried()
     gaussian: Mapping[int, Floats] = {}  # of each part that a Kalman filter ran on
 
@@ -61,8 +62,6 @@ class MixedHidden(InputError):
 
 class Tracker:
     """What is prepared for one dynamic network, whatever its numbers."""
-
-    start = State()
 
     def __init__(self, template: Template) -> None:
         self.template, self.network = template, template.network
@@ -147,7 +146,7 @@ class _Question:
         self._known = frozenset(np.flatnonzero(codes.min(axis=1) >= 0).tolist())
         self._measured = {v for v in tracker.gaussians if not np.isnan(series.numbers[v, series.first :]).all()}
         informed = [*self._findings, *self._measured, *series.soft, *targets]
-        self._active = tracker.everything if state else template.ancestors(informed)
+        self._active = state.active if state else template.ancestors(informed)
 
         self._filters, self._emissions = dict[int, Part](), list[Emission]()
         for number, part in enumerate(tracker.parts if tracker.gaussians else ()):
@@ -230,10 +229,13 @@ class _Question:
         inputs = Inputs(series.codes, tables, likelihoods.reshape(-1), likelihoods.shape[1])
         return DiscretePasses(plans, course, inputs, series, wanted, width + with_locals * inputs.width, self._limits)
 
-    def _kalman(self, number: int, values: Floats) -> tuple[KalmanPasses, Floats]:
+    def _kalman(
+        self, number: int, values: Floats, smoothing: bool = False, counting: bool = False
+    ) -> tuple[KalmanPasses, Floats]:
         """A part's passes, and the state that they begin from."""
         part, series, template = self._filters[number], self._series, self._tracker.template
-        nodes = part.system.nodes
+        system = part.system(smoothing, counting)
+        nodes = system.nodes
         seen = [node for node in part.nodes if template.meanings[node][0] in self._measured or self._state]
         exact = any(
             template.meanings[node][0] in template.static or not self._numbers[node][:, -1].all() for node in seen
@@ -244,7 +246,7 @@ class _Question:
         if len(hidden := np.flatnonzero(np.isnan(state))):
             v, lag = part.carried[hidden[0] - 1]
             raise self._refusal(part.switches[0], v, series.first - lag)
-        system = part.system._replace(nodes=nodes, exact=exact)
+        system = system._replace(nodes=nodes, exact=exact)
         return KalmanPasses(system, part, series, self._at, values, self._limits), state
 
     def _gathered(self, passes: DiscretePasses | None, values: Floats) -> Floats:
@@ -289,7 +291,7 @@ class _Question:
             carried = after
         total = -np.inf if -np.inf in logs else total + float(logs.sum())
         mixture = partial(self._mixture, self._gathered(passes, values))
-        return Answer(values[:, series.first :], total, logs, carried and State(carried, states), mixture)
+        return Answer(values[:, series.first :], total, logs, carried and State(self._active, carried, states), mixture)
 
     def _mixture(self, posteriors: Floats, variable: int) -> Mixture | None:
         row = self._series.n_rows - 1
@@ -301,10 +303,12 @@ class _Question:
         passes = self._passes(backward=True, counting=block_at is not None)
         total = float(self._scales.sum())
         for number in self._filters:
-            kalman, state = self._kalman(number, values)
+            counting = block_at is not None
+            smoothing = counting or not self._at.keys().isdisjoint(self._filters[number].members)
+            kalman, state = self._kalman(number, values, smoothing, counting)
             if block_at is not None:
                 kalman.results = kalman.results._replace(blocks=blocks, block_at=block_at)
-            kalman.smooth(state) if len(kalman.results.targets) or len(blocks) else kalman.filter(state)
+            kalman.smooth(state) if smoothing else kalman.filter(state)
             logs = self._checked(kalman.results.logs, values)
             total += -np.inf if -np.inf in logs else float(logs.sum())
         if passes:
