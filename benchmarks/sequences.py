@@ -1,5 +1,6 @@
 """HMMs beside hmmlearn, the CRF beside sklearn-crfsuite, and the layer beside pytorch-crf."""
 
+import copy
 import logging
 
 import numpy as np
@@ -10,61 +11,120 @@ from examples.parts_of_speech import features, read_conllu
 
 ROUNDS = 5  # of Baum-Welch
 TRAINING_ROUNDS = 50
+OTHER_KINDS = ("spherical", "full", "tied", "diagonal mixture", "full mixture", "poisson", "multinomial")
 
 
-def hmm_pair(k, rng, gaussian=False):
-    """The same random model, in sepset and in hmmlearn, ready to train from there."""
+def hmm_pair(k, rng, kind="symbols", width=3):
+    """The same random model, in sepset and in hmmlearn, ready to train from there.
+
+    The kind is "symbols", "poisson", "multinomial", or a covariance, which may be followed by " mixture".
+    """
     from hmmlearn import hmm
 
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     start, transition = rng.dirichlet([2] * k), rng.dirichlet([2] * k, k)
     options = {"implementation": "scaling", "init_params": "", "n_iter": ROUNDS, "tol": -np.inf}
-    if gaussian:
-        means, variances = rng.normal(size=(k, 3)), rng.uniform(0.5, 2, (k, 3))
-        ours = sepset.HMM.from_gaussians(start, transition, means, variances)
-        peer = hmm.GaussianHMM(k, covars_prior=0, **options)
-        peer.means_, peer.covars_ = means, variances
+    if kind in ("symbols", "multinomial", "poisson"):
+        ours = sepset.HMM(k, emissions=kind)
+        if kind == "poisson":
+            peer = hmm.PoissonHMM(k, **options)
+            ours.rates_ = peer.lambdas_ = rng.uniform(1, 9, (k, width))
+        else:
+            peer = (
+                hmm.CategoricalHMM(k, n_features=20, **options)
+                if kind == "symbols"
+                else hmm.MultinomialHMM(k, **options)
+            )
+            ours.emission_ = peer.emissionprob_ = rng.dirichlet([2] * (20 if kind == "symbols" else width), k)
+        ours.start_, ours.transition_ = start, transition
     else:
-        emission = rng.dirichlet([2] * 20, k)
-        ours = sepset.HMM.from_tables(start, transition, emission)
-        peer = hmm.CategoricalHMM(k, n_features=20, **options)
-        peer.emissionprob_ = emission
+        covariance, _, mixture = kind.partition(" ")
+        shape, options["covariance_type"] = (k, 3) if mixture else (k,), covariance.removesuffix("onal")
+        means, weights = rng.normal(size=(*shape, width)), rng.dirichlet([9] * 3, k) if mixture else None
+        spreads = rng.uniform(0.5, 2, shape if covariance == "spherical" else means.shape)
+        if covariance in ("full", "tied"):
+            roots = rng.normal(size=(*shape[: len(shape) - (covariance == "tied")], width, 3 * width))
+            spreads = roots @ roots.swapaxes(-1, -2) / (3 * width)
+        ours = sepset.HMM.from_gaussians(start, transition, means, spreads, covariance=covariance, weights=weights)
+        peer = hmm.GMMHMM(k, 3, **options) if mixture else hmm.GaussianHMM(k, covars_prior=0, **options)
+        peer.n_features, peer.means_, peer.covars_ = width, means, spreads
+        if mixture:
+            peer.weights_ = weights
+            # Its `fit` would run k-means even with nothing to guess, and that is no part of a round.
+            peer._init = lambda X, lengths: peer._init_covar_priors() or peer._fix_priors_shape()
     peer.startprob_, peer.transmat_ = start, transition
     return ours.set_params(warm_start=True, max_iter=ROUNDS, tol=0), peer
 
 
-def hmm_row(k, total, length, gaussian):
+def observations(kind, total, rng, width=3):
+    """In hmmlearn's layout."""
+    if kind == "symbols":
+        return rng.integers(20, size=(total, 1))
+    if kind == "multinomial":
+        return rng.multinomial(12, [1 / width] * width, total)
+    return rng.poisson(4, (total, width)) if kind == "poisson" else rng.normal(size=(total, width))
+
+
+def hmm_row(kind, k, total, length, width):
     rng = np.random.default_rng(k)
-    ours, peer = hmm_pair(k, rng, gaussian)
-    flat = rng.normal(size=(total, 3)) if gaussian else rng.integers(20, size=(total, 1))
-    X = np.split(flat if gaussian else flat[:, 0], total // length)
-    lengths = [length] * (total // length)
-    hmm_pair(k, rng, gaussian)[0].fit([X[0][:9]]).predict([X[0][:9]])
+    ours, peer = hmm_pair(k, rng, kind, width)
+    flat, lengths = observations(kind, total, rng, width), [length] * (total // length)
+    X, repeats = np.split(flat, len(lengths)), 7 if total > 100 else 300
     results = []
     for mine, theirs in ((ours.predict_proba, peer.predict_proba), (ours.predict, peer.predict)):
-        answer, time = fastest(lambda f=mine: f(X), 7, 0.3)
-        expected, peer_time = fastest(lambda f=theirs: f(flat, lengths), 3, 0.3)
+        answer, time = fastest(lambda f=mine: f(X), repeats, 0.3)
+        expected, peer_time = fastest(lambda f=theirs: f(flat, lengths), repeats // 2, 0.3)
         # Paths that tie may differ.
         assert np.isclose(np.concatenate(answer), expected, rtol=0, atol=1e-8).mean() > (
             0.95 if expected.ndim == 1 else 1 - 1e-12
         )
         results.append((time, peer_time))
+    if kind.endswith("mixture"):
+        # hmmlearn takes a mixture's spreads about the means of the round before, so the two part after the first.
+        first = [
+            copy.deepcopy(ours).set_params(max_iter=1).fit(X),
+            hmm_pair(k, np.random.default_rng(k), kind, width)[1],
+        ]
+        first[1].set_params(n_iter=1).fit(flat, lengths)
+        np.testing.assert_allclose(first[0].means_, first[1].means_, atol=1e-8)
     results.append((timed(lambda: ours.fit(X))[1] / ROUNDS, timed(lambda: peer.fit(flat, lengths))[1] / ROUNDS))
-    np.testing.assert_allclose(ours.transition_, peer.transmat_, atol=1e-8)
+    mine, theirs = first if kind.endswith("mixture") else (ours, peer)
+    np.testing.assert_allclose(mine.transition_, theirs.transmat_, atol=1e-8)
     return results
+
+
+def hmm_cases():
+    """The kind, the states, the positions in all, the length of a sequence, and the dimensions."""
+    sizes = [
+        ("symbols", 2, 200_000, 1),
+        ("symbols", 8, 200_000, 1),
+        ("symbols", 32, 40_000, 1),
+        ("symbols", 256, 2000, 1),
+    ]
+    sizes.append(("diagonal", 6, 100_000, 3))
+    for kind in OTHER_KINDS:
+        sizes += [(kind, 2, 40_000, 3), (kind, 32, 10_000, 3)]
+    sizes += [("full", 4, 20_000, 24), ("poisson", 2, 40_000, 1)]
+    for kind, k, total, width in sizes:
+        yield from ((kind, k, total, length, width) for length in (total, 20))
+    yield from ((kind, 2, 100, 100, 3) for kind in ("symbols", "diagonal", *OTHER_KINDS))
 
 
 def hmm(chosen):
     """Posteriors, Viterbi and a round of Baum-Welch, beside hmmlearn."""
     tasks = "posteriors", "Viterbi", "Baum-Welch"
     table = Table("HMMs", "states", "sequences", *(name for task in tasks for name in (task, "ratio")))
-    for k, total, gaussian in ((2, 200_000, 0), (8, 200_000, 0), (32, 40_000, 0), (256, 2000, 0), (6, 100_000, 1)):
-        for length in (total, 20):
-            results = hmm_row(k, total, length, gaussian)
-            name = f"{k}{', Gaussian' * gaussian}"
-            table.ratios |= {f"{task}, {name} x {length}": peer / ours for task, (ours, peer) in zip(tasks, results)}
-            cells = [text for ours, peer in results for text in (duration(ours), times(peer / ours))]
-            table.row(name, None, f"{total // length:,} x {length:,}", *cells)
+    for kind, k, total, length, width in hmm_cases():
+        if chosen and kind not in chosen:
+            continue
+        rng = np.random.default_rng(0)
+        for n in (9, 20_000):  # Short sequences have kernels of their own.
+            hmm_pair(2, rng, kind)[0].fit([x := observations(kind, n, rng)]).predict([x])
+        results = hmm_row(kind, k, total, length, width)
+        name = f"{k}, {kind}{f', D = {width}' * (kind != 'symbols')}"
+        table.ratios |= {f"{task}, {name} x {length}": peer / ours for task, (ours, peer) in zip(tasks, results)}
+        cells = [text for ours, peer in results for text in (duration(ours), times(peer / ours))]
+        table.row(name, None, f"{total // length:,} x {length:,}", *cells)
     return table.close()
 
 

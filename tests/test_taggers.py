@@ -47,7 +47,7 @@ def test_the_hmm_agrees_with_hmmlearn(k, gaussian):
     from benchmarks.sequences import hmm_pair
 
     rng = np.random.default_rng(0)
-    (ours, peer), lengths = hmm_pair(k, rng, gaussian), [300, 1, 99, 600]
+    (ours, peer), lengths = hmm_pair(k, rng, "diagonal" if gaussian else "symbols"), [300, 1, 99, 600]
     flat = rng.normal(size=(1000, 3)) if gaussian else rng.integers(20, size=(1000, 1))
     X = np.split(flat, np.cumsum(lengths)[:-1])
     np.testing.assert_allclose(np.concatenate(ours.predict_proba(X)), peer.predict_proba(flat, lengths), rtol=1e-9)

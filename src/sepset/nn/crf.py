@@ -17,7 +17,7 @@ from sepset.nn import chains
 from sepset.nn.autograd import can_read
 from sepset.nn.chains import Scores
 from sepset.options import check_choice, check_count
-from sepset.sequences.field import constraints_on
+from sepset.sequences.allowed import SCHEMES, Allowed, by_scheme
 
 _RULES = ("allowed_transitions", "allowed_start", "allowed_end")
 
@@ -39,6 +39,8 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         False where a sequence may not start, or end, with a tag.
     bio_labels : list of str, optional
         Each tag's name, to let I-X follow only B-X or I-X.
+    scheme : {"bio", "bioes", "bilou", "bmes"}, default "bio"
+        The scheme whose rules hold for `bio_labels`.
 
     Raises
     ------
@@ -65,6 +67,7 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         allowed_start: Tensor | ArrayLike | None = None,
         allowed_end: Tensor | ArrayLike | None = None,
         bio_labels: Sequence[str] | None = None,
+        scheme: str = "bio",
     ) -> None:
         super().__init__()
         self.num_tags = check_count(num_tags, "the number of tags")
@@ -76,11 +79,12 @@ class CRF(torch.nn.Module):  # type: ignore[misc]
         bio_labels = None if bio_labels is None else _by_number(bio_labels)
         if bio_labels is not None and len(bio_labels) != num_tags:
             raise InputError(f"there are {num_tags} tags, and {len(bio_labels)} bio_labels")
-        start, steps = constraints_on(range(num_tags) if bio_labels is None else bio_labels, bio_labels is not None)
-        for name, logs, allowed in zip(
-            _RULES, (steps, start, np.zeros(num_tags)), (allowed_transitions, allowed_start, allowed_end)
-        ):
-            flags = torch.from_numpy(logs == 0)
+        check_choice(scheme, "scheme", SCHEMES)
+        if bio_labels is None and scheme != "bio":
+            raise InputError(f"scheme={scheme!r} needs the tags' names, as bio_labels")
+        start, steps, end = Allowed.everything(num_tags) if bio_labels is None else by_scheme(bio_labels, scheme)
+        for name, rule, allowed in zip(_RULES, (steps, start, end), (allowed_transitions, allowed_start, allowed_end)):
+            flags = torch.from_numpy(rule)
             if allowed is not None:
                 if is_labelled(allowed):
                     labels = numbered(num_tags) if bio_labels is None else Labels(tuple(bio_labels))

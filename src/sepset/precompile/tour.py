@@ -104,8 +104,9 @@ def _sequences(rng: np.random.Generator) -> None:
         posterior.marginals()
         posterior.sample(1, seed=0)
         posterior.most_probable()
-    for observed in ([0, 1, 1], [0.5, 1.5, 1.25]):
-        sepset.HMM(2, max_iter=1, restarts=1).fit([observed])
+    for emissions in ("symbols", "gaussian", "poisson"):
+        sepset.HMM(2, emissions=emissions, max_iter=1, restarts=1).fit([[0, 1, 1]]).predict([[0]])
+    sepset.HMM(2, covariance="full", mixtures=2, max_iter=1, restarts=1).fit([[0.5, 1.5, 1.25]])
     tagger = sepset.CRF(max_iterations=1).fit([[{"word": "a"}, {"word": "b"}]], [["x", "y"]])
     tagger.predict([[{"word": "a"}]])
     tagger.predict_proba([[{"word": "a"}]])

@@ -4,30 +4,56 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepset.engines.chains.chains import Chains, padded_width
-from sepset.model.arrays import Floats, Ints, log_of, log_prior
+from sepset.engines.chains.short import ShortChains, Steps
+from sepset.model.arrays import Flags, Floats, Ints, log_of, log_prior
 from sepset.model.labels import MISSING
 from sepset.runtime.progress import report
-from sepset.sequences.emissions import LEAST_VISITS, Gaussians, Symbols, normalised
+from sepset.sequences.emissions.base import LEAST_VISITS, Emitter, Hints, Rules, normalised
 from sepset.sequences.tagger import ImpossibleSequence
 
 
-class Tables(NamedTuple):
+class _Tables(NamedTuple):
     start: Floats
     transition: Floats
-    emitter: Symbols | Gaussians
+    emitter: Emitter
 
-    def chains(self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None) -> Chains:
-        """The chain engine for these tables. `known` has each position's state, or MISSING."""
-        scores, rows = self.emitter.log_scores(observed)
+
+class Tables(_Tables):
+    def __getstate__(self) -> None:
+        """What is cached suits this processor's vectors alone."""
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return Steps(self.start, self.transition)
+
+    def named(self) -> dict[str, Any]:
+        return {"start_": self.start, "transition_": self.transition} | self.emitter.named()
+
+    def chains(
+        self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None, beliefs: Floats | None = None
+    ) -> Chains | ShortChains:
+        """The chain engine for these tables.
+
+        `known` has each position's state, or MISSING. `beliefs` has a row for all sequences or for each: the
+        distribution of the state just before it.
+        """
+        (scores, rows), steps = self.emitter.log_scores(observed), self._steps
         if known is not None:
             scores, rows = scores if rows is None else scores[rows], None
             scores[(known[:, None] != MISSING) & (known[:, None] != np.arange(scores.shape[1]))] = -np.inf
-        return Chains(scores, log_of(self.transition), offsets, log_of(self.start), rows=rows, threads=threads)
+        if beliefs is not None and len(beliefs) == 1:
+            steps = Steps(beliefs[0] @ self.transition, self.transition)
+        elif beliefs is not None:
+            scores, rows, filled = scores if rows is None else scores[rows], None, np.diff(offsets) > 0
+            scores[offsets[:-1][filled], : steps.k] += log_of(beliefs[filled] @ self.transition)
+            steps = Steps(np.ones(steps.k), self.transition)
+        return steps.chains(scores, rows, offsets, threads)
 
 
 class Prior(NamedTuple):
@@ -38,9 +64,15 @@ class Prior(NamedTuple):
     emission: Floats | float
 
     @classmethod
-    def keeping_zeros(cls, count: float, tables: Sequence[Floats | None]) -> Prior:
+    def keeping_zeros(cls, count: float, tables: Sequence[Floats | Flags | None]) -> Prior:
         """An entry that is zero in one of these tables gets nothing, and so stays zero."""
-        return cls(*(count if table is None else count * np.sign(table) for table in tables))
+        return cls(*(count if table is None or not count else np.where(table, count, 0.0) for table in tables))
+
+    def log_density(self, tables: Tables) -> float:
+        if not any(isinstance(count, np.ndarray) or count for count in self):
+            return 0.0
+        shared = log_prior(tables.start, self.start) + log_prior(tables.transition, self.transition)
+        return shared + tables.emitter.log_prior(self.emission)
 
 
 class Trained(NamedTuple):
@@ -50,73 +82,81 @@ class Trained(NamedTuple):
     unseen: list[int]  # the states that had no data
 
 
-class Training(NamedTuple):
-    observed: Any
-    offsets: Ints
-    known: Ints | None
-    k: int
-    n_symbols: int  # which is also the code of a missing one
-    prior: Prior
-    threads: int
+class Training:
+    def __init__(
+        self, observed: Any, offsets: Ints, known: Ints | None, allowed: Flags, prior: Prior, rules: Rules, threads: int
+    ) -> None:
+        self._observed, self._offsets, self._known, self._allowed = observed, offsets, known, allowed
+        self._prior, self._rules, self._threads, self._k = prior, rules, threads, len(allowed)
+        self._firsts = offsets[:-1][offsets[1:] > offsets[:-1]]
 
-    def _refitted(self, old: Sequence[Any], marginals: Floats, pairs: Floats) -> Tables:
-        firsts = marginals[self.offsets[:-1][np.diff(self.offsets) > 0], : self.k].sum(axis=0)
-        emitter = old[2].refitted(self.observed, marginals, self.k, self.prior.emission)
-        start, transition = normalised(firsts + self.prior.start, old[0]), pairs + self.prior.transition
-        return Tables(start, normalised(transition, old[1]), emitter)
+    def _refitted(self, old: Tables, marginals: Floats, pairs: Floats) -> Tables:
+        (start, transition, emitter), frozen = old, self._rules.frozen
+        if "start_" not in frozen:
+            start = normalised(marginals.take(self._firsts, axis=0).sum(axis=0)[: self._k] + self._prior.start, start)
+        if "transition_" not in frozen:
+            transition = normalised(pairs + self._prior.transition, transition)
+        if not frozen or not frozen >= emitter.n_parameters().keys():
+            emitter = emitter.refitted(self._observed, marginals, self._rules)
+        return Tables(start, transition, emitter)
 
-    def _unseen(self, marginals: Floats) -> list[int]:
-        observed = self.observed
-        shown = (observed == observed).any(axis=1) if observed.ndim == 2 else observed < self.n_symbols
-        unseen: list[int] = np.flatnonzero((shown @ marginals)[: self.k] <= 1e6 * LEAST_VISITS).tolist()
+    def _unseen(self, emitter: Emitter, marginals: Floats) -> list[int]:
+        visits = emitter.shown(self._observed).astype(np.float64) @ marginals
+        unseen: list[int] = np.flatnonzero(visits[: self._k] <= 1e6 * LEAST_VISITS).tolist()
         return unseen
 
     def _label_counts(self) -> tuple[Floats, Floats]:
         """Counts the labels alone, in the form of the marginals of states and of pairs."""
-        known, k = self.known, self.k
+        known, k = self._known, self._k
         assert known is not None
         marginals = np.zeros((len(known), padded_width(k)))
         labelled = np.flatnonzero(known >= 0)
         marginals[labelled, known[labelled]] = 1
-        linked = (known[:-1] >= 0) & (known[1:] >= 0) & ~np.isin(np.arange(1, len(known)), self.offsets)
+        linked = (known[:-1] >= 0) & (known[1:] >= 0) & ~np.isin(np.arange(1, len(known)), self._offsets)
         pairs = np.bincount((known[:-1] * k + known[1:])[linked], minlength=k * k).reshape(k, k).astype(float)
         return marginals, pairs
 
-    def counted(self, start: Floats | None, transition: Floats | None, emitter: Symbols | Gaussians) -> Trained:
-        """Where every position has a label. A row with no data stays as given."""
-        marginals, pairs = self._label_counts()
-        tables = self._refitted((start, transition, emitter), marginals, pairs)
-        log_z = tables.chains(self.observed, self.offsets, self.threads, self.known).log_z()
-        return Trained(tables, [float(log_z.sum())], True, self._unseen(marginals))
+    def _chains(self, tables: Tables) -> Chains | ShortChains:
+        return tables.chains(self._observed, self._offsets, self._threads, self._known)
 
-    def guess(self, emitter: Symbols | Gaussians, rng: np.random.Generator) -> Tables:
+    def counted(self, old: Tables) -> Trained:
+        """Where every position has a label. A row with no data stays as it was."""
+        marginals, pairs = self._label_counts()
+        tables = self._refitted(old, marginals, pairs)
+        return Trained(tables, [_total(self._chains(tables).log_z())], True, self._unseen(old.emitter, marginals))
+
+    def uniform(self, emitter: Emitter) -> Tables:
+        return Tables(np.full(self._k, 1 / self._k), normalised(self._allowed.astype(np.float64)), emitter)
+
+    def guess(self, emitter: Emitter, attempt: int, rng: np.random.Generator) -> Tables:
         """Random, but near what any labels show. States that tend to last are the likelier to be told apart."""
-        k, guessed = self.k, emitter.guessed(self.observed, self.k, rng)
-        transition = normalised(rng.gamma(2, size=(k, k)) + rng.choice([0, 2, 8]) * k * np.eye(k))
-        if self.known is None:
+        k, allowed = self._k, self._allowed
+        hints = Hints(self._offsets, self._known, k > 1 and not np.tril(allowed, -1).any(), attempt, rng)
+        guessed = emitter.guessed(self._observed, hints, self._rules)
+        stickiness = 8 if attempt % 2 else rng.choice([0, 2, 8])
+        transition = normalised((rng.gamma(2, size=(k, k)) + stickiness * k * np.eye(k)) * allowed)
+        if self._known is None:
             return Tables(np.full(k, 1 / k), transition, guessed)
-        start, counted, shown = self._refitted((None, None, guessed), *self._label_counts())
-        if isinstance(shown, Symbols) and isinstance(guessed, Symbols):
-            shown = shown._replace(table=0.9 * shown.table + 0.1 * guessed.table)
-        elif isinstance(shown, Gaussians) and isinstance(guessed, Gaussians):
-            shown = shown._replace(variances=0.9 * shown.variances + 0.1 * guessed.variances)
-        return Tables(0.9 * start + 0.1 / k, 0.9 * counted + 0.1 * transition, shown)
+        marginals, pairs = self._label_counts()
+        start, counted = normalised(marginals[self._firsts, :k].sum(axis=0)), normalised(pairs, transition)
+        return Tables(0.9 * start + 0.1 / k, 0.9 * counted + 0.1 * transition, guessed)
 
     def climb(self, tables: Tables, max_iter: int, tol: float) -> Trained:
         """Baum-Welch. The history has the objective before each round: the log-likelihood, with any prior's term."""
-        history, shares = [-math.inf], np.ones(len(self.offsets) - 1)
+        history, shares = [-math.inf], np.ones(len(self._offsets) - 1)
         for done in range(max_iter):
-            log_z, marginals, pairs = tables.chains(self.observed, self.offsets, self.threads, self.known).smooth(
-                shares
-            )
-            if log_z.min() == -np.inf:
-                raise ImpossibleSequence({}, int(log_z.argmin()))
-            priors = log_prior(tables.start, self.prior.start) + log_prior(tables.transition, self.prior.transition)
-            history.append(float(log_z.sum()) + priors + tables.emitter.log_prior(self.prior.emission))
+            log_z, marginals, pairs = self._chains(tables).smooth(shares)
+            history.append(_total(log_z) + self._prior.log_density(tables))
             tables = self._refitted(tables, marginals, pairs)
             if converged := bool(tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1)):
                 break
             report("training", done / max_iter)
             if done + 1 < max_iter:
                 del marginals  # The next round can then have its memory, which is quicker than new memory.
-        return Trained(tables, history[1:], converged, self._unseen(marginals))
+        return Trained(tables, history[1:], converged, self._unseen(tables.emitter, marginals))
+
+
+def _total(log_z: Floats) -> float:
+    if (total := float(log_z.sum())) == -math.inf:
+        raise ImpossibleSequence({}, int(log_z.argmin()))
+    return total

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from sepset.model.labels import one_or_many
 from sepset.options import check_amount, check_choice, check_count, thread_count
 from sepset.runtime.progress import progress
 from sepset.runtime.threads import blas_threads
+from sepset.sequences.allowed import SCHEMES, Allowed, by_scheme, loaded_rule, read_ends, read_transitions, saved_rule
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
-from sepset.sequences.field import Field, constraints_on
+from sepset.sequences.field import Field
 from sepset.sequences.sentences import SentenceTagger
 from sepset.sequences.tagger import Paths, Tagger, check_pairing, encode_labels, label_array, sequences_of, where
 from sepset.sequences.training import Corpus
-from sepset.typing import Sequences
+from sepset.typing import Label, Numbers, Pairs, Sequences
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,8 +57,12 @@ class CRF(Tagger):
         A feature gets no weight on a label that it occurs with fewer times.
     pair_features : list of str, optional
         Keys of features that also get weights on the pair of the label before and their own.
-    constraints : {"bio"}, optional
-        "bio" lets I-X follow only B-X or I-X, in training and in tagging.
+    constraints : {"bio", "bioes", "bilou", "bmes"}, optional
+        A scheme of labels for spans, whose rules then hold in training and in tagging.
+    allowed_transitions : set of pairs of labels, or array of bool, optional
+        No other label may follow another. An array has the labels in sorted order, and rows for the earlier.
+    allowed_start, allowed_end : set of labels, or array of bool, optional
+        No other label may begin, or end, a sequence.
     tol : float, default 1e-5
         It stops early once ten rounds gain less than this share of the objective.
     threads : int, optional
@@ -76,6 +81,8 @@ class CRF(Tagger):
     [['noun']]
     """
 
+    _later_options: ClassVar[dict[str, Any]] = dict.fromkeys(("allowed_start", "allowed_transitions", "allowed_end"))
+
     def __init__(
         self,
         c1: float = 0.0,
@@ -88,20 +95,28 @@ class CRF(Tagger):
         min_freq: float = 0,
         pair_features: Sequence[str] = (),
         constraints: str | None = None,
+        allowed_transitions: Numbers | Pairs | None = None,
+        allowed_start: Numbers | Iterable[Label] | None = None,
+        allowed_end: Numbers | Iterable[Label] | None = None,
         tol: float = 1e-5,
         threads: int | None = None,
     ) -> None:
         self.c1, self.c2, self.max_iterations, self.min_freq, self.tol = c1, c2, max_iterations, min_freq, tol
         self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
         self.pair_features = pair_features
-        self.constraints = constraints
+        self.constraints, self.allowed_transitions = constraints, allowed_transitions
+        self.allowed_start, self.allowed_end = allowed_start, allowed_end
         self.threads = threads
         self.algorithm = algorithm
 
-    def _rules(self, labels: Sequence[Any]) -> tuple[Floats, Floats]:
+    def _rules(self, labels: Sequence[Any]) -> dict[str, Allowed]:
+        """Each set of rules in force, by its name in an error."""
+        start, end = (read_ends(getattr(self, name), name, labels) for name in ("allowed_start", "allowed_end"))
+        rules = {"what is allowed": Allowed(start, read_transitions(self.allowed_transitions, labels), end)}
         if self.constraints is not None:
-            check_choice(self.constraints, "constraints, unless it is None,", ["bio"])
-        return constraints_on(labels, bio=self.constraints is not None)
+            check_choice(self.constraints, "constraints, unless it is None,", SCHEMES)
+            rules[f"the {self.constraints.upper()} rules"] = by_scheme(labels, self.constraints)
+        return rules
 
     def fit(self, X: Sequences, y: Sequences) -> CRF:
         """Learn the weights from labelled sequences.
@@ -166,14 +181,12 @@ class CRF(Tagger):
     ) -> tuple[Field, Floats, Floats, Floats]:
         """The field; each weight's observed total, and total of squares; and whether it may move."""
         k = len(labels)
-        start, allowed = self._rules(labels)
+        rules = self._rules(labels)
+        for what, own in rules.items():
+            own.check(truth, offsets, labels, what)
         owners = np.repeat(np.arange(len(truth)), np.diff(tokens.start))
         later = ~np.isin(np.arange(len(truth)), offsets)
         steps = np.roll(truth, 1) * k + truth
-        if len(broken := np.flatnonzero(np.where(later, allowed.ravel()[steps], start[truth]) < 0)):
-            raise InputError(
-                f"the label {labels[truth[broken[0]]]!r} at {where(offsets, broken[0])} breaks the BIO rules"
-            )
 
         def occurring(chosen: Any, cells: Ints, n_cells: int, every: bool) -> tuple[Support, Floats, Floats, Floats]:
             keys, values = tokens.features[chosen] * n_cells + cells[owners[chosen]], tokens.values[chosen]
@@ -203,7 +216,8 @@ class CRF(Tagger):
         transitions = np.bincount(steps[later], minlength=k * k).astype(float)
         moving = ((transitions > 0) | self.all_possible_transitions) & (transitions >= self.min_freq)
         observed, sizes, free = map(np.concatenate, zip(single[1:], paired[1:], (transitions, transitions, moving)))
-        return Field(k, single[0], paired[0], start, allowed), observed, sizes, free
+        allowed = Allowed(*map(np.logical_and.reduce, zip(*rules.values())))
+        return Field.within(allowed, single[0], paired[0]), observed, sizes, free
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_sentences"}
@@ -235,12 +249,105 @@ class CRF(Tagger):
         for first, end in self._field.parts(offsets):
             yield self._field.chains(tokens, offsets[first : end + 1], weights)
 
-    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
+    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats, Floats | None]:
         field = self._field
         tokens = encode_tokens(*sequences_of([sequence]), self._index)
         given = tokens, 0, len(sequence), field.split(self._weights)
         emissions, transitions = field.emissions(*given), field.transitions(*given)
-        return emissions[:, : field.k], transitions[1:] if transitions.ndim == 3 else transitions, field.start
+        transitions = transitions[1:] if transitions.ndim == 3 else transitions
+        return emissions[:, : field.k], transitions, field.start, field.end
+
+    def predict_single(self, xseq: Iterable[Any]) -> list[Any]:
+        """Find the most probable path of labels through one sequence.
+
+        Parameters
+        ----------
+        xseq : sequence
+            A list of dicts of features, or an array with a vector for each position.
+
+        Returns
+        -------
+        list
+            A label for each token.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> crf = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> crf.predict_single([{"word": "dogs"}])
+        ['noun']
+        """
+        (path,) = self.predict([xseq])
+        return path if isinstance(path, list) else list(path.tolist())
+
+    def predict_marginals(self, X: Sequences) -> list[list[dict[Any, float]]]:
+        """Compute what `predict_proba` does, with a dict for each token.
+
+        Parameters
+        ----------
+        X : list of sequences
+            Each is a list of dicts of features, or an array with a vector for each position.
+
+        Returns
+        -------
+        list of list of dict
+            For each sequence and each of its tokens, the probability of each label.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> crf = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> round(crf.predict_marginals([[{"word": "dogs"}]])[0][0]["noun"], 1)
+        0.7
+        """
+        found, labels = self.predict_proba(X), self.classes_.tolist()
+        return Paths([dict(zip(labels, row)) for row in marginals.tolist()] for marginals in found)
+
+    def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[Any, float]]:
+        """Compute the probability of each label at each token of one sequence.
+
+        Parameters
+        ----------
+        xseq : sequence
+            A list of dicts of features, or an array with a vector for each position.
+
+        Returns
+        -------
+        list of dict
+            One for each token.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> crf = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> round(crf.predict_marginals_single([{"word": "dogs"}])[0]["noun"], 1)
+        0.7
+        """
+        return self.predict_marginals([xseq])[0]
+
+    @property
+    def state_features_(self) -> dict[tuple[str, Any], float]:
+        """The weights that are not zero, by (feature, label). Those on pairs of labels are in `top_weights`."""
+        return self._weights_by("feature", without="previous")
+
+    @property
+    def transition_features_(self) -> dict[tuple[Any, Any], float]:
+        """The weights that are not zero, by (earlier label, later label)."""
+        return self._weights_by("previous", without="feature")
+
+    @property
+    def attributes_(self) -> list[str]:
+        """The features that have a weight that is not zero."""
+        self._check_fitted()
+        names, used = list(self._index), np.unique(self._listed()["feature"])
+        return [names[feature] for feature in used[used >= 0]]
+
+    def _weights_by(self, first: str, without: str) -> dict[tuple[Any, Any], float]:
+        self._check_fitted()
+        listed, labels = self._listed(), self.classes_.tolist()
+        names = list(self._index) if first == "feature" else labels
+        columns = (listed[name][listed[without] < 0].tolist() for name in (first, "label", "weight"))
+        return {(names[key], labels[label]): weight for key, label, weight in zip(*columns)}
 
     def _listed(self) -> dict[str, Any]:
         """Every weight, with the positions of its feature, the label before and its label; -1 for none."""
@@ -288,11 +395,23 @@ class CRF(Tagger):
         return pd.DataFrame(named, dtype=object).assign(weight=listed["weight"][order])
 
     def _document(self) -> dict[str, Any]:
-        return {
-            "features": list(self._index),
-            "weights": self._listed(),
-            "bio": bool(self._field.allowed.min() + self._field.start.min() < 0),
-        }
+        document = {"features": list(self._index), "weights": self._listed()}
+        labels, rules, options = self.classes_.tolist(), self._field.rules(), self._options()
+        later, is_free = options.keys() & self._later_options, all(flags.all() for flags in rules)
+        if not later and self.constraints in (None, "bio"):
+            with suppress(InputError):  # The options may have changed since training, and not suit the labels.
+                if is_free or all(map(np.array_equal, rules, by_scheme(labels, "bio"), strict=True)):
+                    return document | {"bio": not is_free}
+        options |= {name: saved_rule(options[name], name, labels) for name in later}
+        return document | {"version": 2, "options": options, "allowed": rules._asdict()}
+
+    def _saved_rules(self, document: dict[str, Any]) -> Allowed:
+        labels = self.classes_.tolist()
+        if document["version"] == 1:
+            return by_scheme(labels, "bio") if document["bio"] else Allowed.everything(len(labels))
+        saved = {name: np.array(flags) for name, flags in dict(document["allowed"]).items()}
+        start, end = (read_ends(saved[name], name, labels) for name in ("start", "end"))
+        return Allowed(start, read_transitions(saved["transitions"], labels), end)
 
     def _restore(self, document: dict[str, Any]) -> None:
         index = {name: f for f, name in enumerate(document["features"])}
@@ -315,6 +434,6 @@ class CRF(Tagger):
         supports = [
             support_of(features[each], cells[each], len(index), n) for each, n in ((single, k), (paired, k * k))
         ]
-        rules = constraints_on(self.classes_.tolist(), bio=document["bio"])
-        self._index, self._field = index, Field(k, supports[0], supports[1], *rules)
+        self._index, self._field = index, Field.within(self._saved_rules(document), *supports)
+        self.set_params(**{name: loaded_rule(getattr(self, name)) for name in self._later_options})
         self._weights = np.concatenate((weights[single], weights[paired], transitions.ravel()))

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sepset.engines.chains.chains import Chains, padded, padded_width, parts_of
-from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, aligned_empty
+from sepset.sequences.allowed import Allowed
 from sepset.sequences.features import Support, Tokens, add_scores
 
 _CELLS_AT_ONCE = 120_000
@@ -25,6 +22,16 @@ class Field(NamedTuple):
     paired: Support
     start: Floats  # Log constraints: 0 or -inf.
     allowed: Floats
+    end: Floats | None = None
+
+    @classmethod
+    def within(cls, rules: Allowed, single: Support, paired: Support) -> Field:
+        return cls(len(rules.start), single, paired, *(np.where(flags, 0.0, -np.inf) for flags in rules))
+
+    def rules(self) -> Allowed:
+        return Allowed(
+            self.start == 0, self.allowed == 0, np.ones(self.k, np.bool_) if self.end is None else self.end == 0
+        )
 
     def split(self, weights: Floats) -> list[Floats]:
         single, both = len(self.single.cells), len(self.single.cells) + len(self.paired.cells)
@@ -50,19 +57,4 @@ class Field(NamedTuple):
 
     def chains(self, tokens: Tokens, offsets: Ints, weights: list[Floats]) -> Chains:
         given = tokens, offsets[0], offsets[-1], weights
-        return Chains(self.emissions(*given), self.transitions(*given), offsets - offsets[0], self.start)
-
-
-def constraints_on(labels: Sequence[Any], bio: bool) -> tuple[Floats, Floats]:
-    """Log start and transition scores: zeros, or with `bio` those that let I-X follow only B-X or I-X."""
-    if not bio:
-        return np.zeros(len(labels)), np.zeros((len(labels), len(labels)))
-    names = [str(label) for label in labels]
-    if len({name.upper() for name in names}) == len(names):  # Case counts only where it alone tells labels apart.
-        names = [name.upper() for name in names]
-    parts = [re.fullmatch(r"(?is)([BI])(?:[-_](.*))?", name) for name in names]
-    if not any(parts):
-        raise InputError(f"BIO constraints need labels such as B-X and I-X, and these have none: {list(labels)!r:.200}")
-    inside = [bool(part and part[1] in "Ii") for part in parts]
-    allowed = [[not i or bool(a and b and a[2] == b[2]) for b, i in zip(parts, inside)] for a in parts]
-    return np.where(inside, -math.inf, 0.0), np.where(allowed, 0.0, -math.inf)
+        return Chains(self.emissions(*given), self.transitions(*given), offsets - offsets[0], self.start, self.end)

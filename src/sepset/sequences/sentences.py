@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sepset.engines.chains.chains import log_trellis
-from sepset.engines.chains.kernels import Trellis, combine, propagate, trace
+from sepset.engines.chains.kernels import Trellis, combine, propagate
+from sepset.engines.chains.short import best_paths
 from sepset.model.arrays import Floats, Ints
 from sepset.runtime.buffers import floats, integers
 from sepset.runtime.jit import allocating_helper, kernel
-from sepset.runtime.semiring import LOGS, MAXIMA
+from sepset.runtime.semiring import LOGS
 from sepset.sequences.features import LARGEST, Support, Tokens, add_scores, feature_name
 from sepset.sequences.field import Field
 
@@ -36,7 +37,7 @@ class SentenceTagger:
         self._room = _MOST_REMEMBERED
         single, _, transitions = field.split(weights)
         steps = transitions.reshape(field.k, -1) + field.allowed
-        trellis = log_trellis(np.empty((0, field.k)), np.empty(0, np.int64), steps, field.start)
+        trellis = log_trellis(np.empty((0, field.k)), np.empty(0, np.int64), steps, field.start, field.end)
         # Numba finds the types of plain arrays far sooner than those of records.
         self._model = (
             field.single.start,
@@ -108,11 +109,9 @@ def _trellis(sizes: bytes, packed: Floats, model: _Model) -> tuple[Trellis, Ints
 def _best_path(sizes: bytes, packed: Floats, model: _Model) -> Ints:
     """The path is empty if no feature is known, or if none is possible."""
     trellis, offsets = _trellis(sizes, packed, model)
-    n, width = offsets[1], trellis.width
-    path, forward, work, score = integers(n, 0), floats(n * width, 0.0), floats(2 * width, 0.0), floats(1, 0.0)
-    propagate(trellis, offsets, False, forward, work, score, MAXIMA)
-    trace(trellis, offsets, False, forward, 0, 0, path, work, MAXIMA)
-    return path[: n if score[0] > -math.inf else 0]
+    path, score = integers(offsets[1], 0), floats(1, 0.0)
+    best_paths(trellis, offsets, score, path)
+    return path[: len(path) if score[0] > -math.inf else 0]
 
 
 @kernel

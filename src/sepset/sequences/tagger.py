@@ -7,13 +7,14 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sepset.engines.chains.chains import Chains
+from sepset.engines.chains.short import ShortChains
 from sepset.errors import ImpossibleEvidence, InputError
 from sepset.formats.native import parse_document
 from sepset.formats.source import load, path_text
@@ -24,7 +25,7 @@ from sepset.model.labels import MISSING, as_label, is_null
 from sepset.runtime.files import write_text
 from sepset.typing import Label, Sequences
 
-VERSION = 1
+VERSION = 2  # A file has version 1 unless it needs something that came later.
 _UNLABELLED = (-1, -100)  # as scikit-learn and PyTorch mark it
 
 
@@ -39,12 +40,12 @@ class ImpossibleSequence(ImpossibleEvidence):
         return f"sequence {self.row} is impossible: the model gives every path through it zero probability"
 
 
-def sequences_of(given: Any, what: str = "X") -> tuple[Sequence[Any], Ints]:
+def sequences_of(given: Any, what: str = "X", hint: str = "pass [X]") -> tuple[Sequence[Any], Ints]:
     """The sequences, and their offsets when laid end to end."""
     if what == "X" and (hasattr(given, "columns") or getattr(given, "ndim", 0) == 2):
         raise InputError(
             f"X is a table of shape {np.shape(given)}, which could be one sequence with an observation in each row,"
-            " or a sequence in each row. For the first pass [X]; for the second, list(numpy.asarray(X))"
+            f" or a sequence in each row. For the first {hint}; for the second, list(numpy.asarray(X))"
         )
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{what} must be a list of sequences, not {given!r:.80}")
@@ -54,6 +55,8 @@ def sequences_of(given: Any, what: str = "X") -> tuple[Sequence[Any], Ints]:
             raise TypeError
         if np.ma.MaskedArray in set(map(type, sequences)):
             sequences = [unmasked(x) for x in sequences]
+        if len(sequences) == 1:
+            return sequences, np.array([0, len(sequences[0])])
         return sequences, starts(np.fromiter(map(len, sequences), np.int64, len(sequences)))
     except TypeError:
         raise InputError(f"{what} must be a list of sequences; for just one, put it in a list") from None
@@ -146,13 +149,26 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     """`X` is a list of sequences, and so is what comes back."""
 
     classes_: Any
+    _later_options: ClassVar[dict[str, Any]]  # those that version 1 lacked, with their defaults
 
-    def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains]:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(self._later_options | state)
+
+    def _options(self) -> dict[str, Any]:
+        """The options to save. A later one is left out if it has its default, so that older versions open the file."""
+        later = self._later_options
+        return {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name not in later or type(value) is not type(later[name]) or value != later[name]
+        }
+
+    def _chains(self, sequences: Sequence[Any], offsets: Ints) -> Iterator[Chains | ShortChains]:
         """Yields chain engines for all the sequences in order, some sequences at a time."""
         raise NotImplementedError
 
-    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats]:
-        """One sequence's log emissions, transitions and start."""
+    def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats, Floats | None]:
+        """One sequence's log emissions, transitions, start and end."""
         raise NotImplementedError
 
     def _quick_paths(self, X: list[Any]) -> list[Any] | None:
@@ -179,8 +195,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
     def _possible(self, results: list[Any]) -> Any:
         """The second of each pair, end to end, unless a score in the first shows an impossible sequence."""
-        scores, values = (np.concatenate(each) if len(each) > 1 else each[0] for each in list(zip(*results))[:2])
-        if len(scores) and scores.min() == -np.inf:
+        scores, values = results[0][:2] if len(results) == 1 else map(np.concatenate, list(zip(*results))[:2])
+        if len(scores) and scores[scores.argmin()] == -np.inf:
             raise ImpossibleSequence({}, int(scores.argmin()))
         return values
 
@@ -203,22 +219,22 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
-        InputError
-            If an HMM meets a symbol that training never showed.
         ImpossibleEvidence
             If no path is possible for a sequence.
 
         Examples
         --------
         >>> import sepset
-        >>> tagger = sepset.HMM().fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
-        >>> tagger.predict([["walk", "read"]])
-        [['sun', 'rain']]
+        >>> tagger = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> tagger.predict([[{"word": "dogs"}]])
+        [['noun']]
         """
         if type(X) is list and (found := self._quick_paths(X)):
             return found
         sequences, offsets = self._read(X)
-        paths = self._paths(sequences, offsets)
+        return self._labelled(self._paths(sequences, offsets), sequences, offsets)
+
+    def _labelled(self, paths: Ints, sequences: Sequence[Any], offsets: Ints) -> list[Any]:
         if len(sequences) and (isinstance(sequences[0], np.ndarray) or hasattr(sequences[0], "columns")):
             return Paths(split(self.classes_.take(paths), offsets))
         return Paths(split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets))
@@ -238,24 +254,20 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
         Raises
         ------
-        InputError
-            If an HMM meets a symbol that training never showed.
         ImpossibleEvidence
             If no path is possible for a sequence.
 
         Examples
         --------
         >>> import sepset
-        >>> tagger = sepset.HMM(prior=1).fit([["walk", "read", "read"]], [["sun", "rain", "rain"]])
-        >>> tagger.predict_proba([["walk", "read"]])[0].round(2)
-        array([[0.16, 0.84],
-               [0.82, 0.18]])
+        >>> tagger = sepset.CRF().fit([[{"word": "dogs"}, {"word": "bark"}]], [["noun", "verb"]])
+        >>> tagger.predict_proba([[{"word": "dogs"}]])[0].round(1)
+        array([[0.7, 0.3]])
         """
-        return (type(X) is list and self._quick_marginals(X)) or self._marginals(X, filtering=False)
-
-    def _marginals(self, X: Any, filtering: bool) -> list[Floats]:
+        if type(X) is list and (found := self._quick_marginals(X)):
+            return found
         sequences, offsets = self._read(X)
-        marginals = self._possible([chains.smooth(filtering=filtering) for chains in self._chains(sequences, offsets)])
+        marginals = self._possible([chains.smooth() for chains in self._chains(sequences, offsets)])
         return split(marginals[:, : len(self.classes_)], offsets)
 
     def score(self, X: Sequences, y: Sequences) -> float:
@@ -282,6 +294,9 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         """
         sequences, offsets = self._read(X)
         check_pairing(X, y)
+        return self._accuracy(sequences, offsets, y)
+
+    def _accuracy(self, sequences: Sequence[Any], offsets: Ints, y: Any) -> float:
         truth = encode_labels(y, offsets, self.classes_.tolist())[0]
         return float((self._paths(sequences, offsets) == truth).sum() / max(1, (truth != MISSING).sum()))
 
@@ -327,7 +342,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         >>> sepset.HMM().fit([["walk", "read"]], [["sun", "rain"]]).save("weather.json")
         """
         self._check_fitted()
-        head = {"format": "sepset", "version": VERSION, "kind": type(self).__name__, "options": self.get_params()}
+        head = {"format": "sepset", "version": 1, "kind": type(self).__name__, "options": self._options()}
         document = head | {"classes": self.classes_.tolist()} | self._document()
         text = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
         write_text(path_text(path), iter([text]))

@@ -45,9 +45,8 @@ class Corpus:
                 own = self._offsets[first : end + 1]
                 emissions = field.emissions(self._rare, own[0], own[-1], split)
                 _add_rows(self._common, own[0], table, emissions.ravel(), width)
-                chains = Chains(
-                    emissions, field.transitions(self._tokens, own[0], own[-1], split), own - own[0], field.start
-                )
+                transitions = field.transitions(self._tokens, own[0], own[-1], split)
+                chains = Chains(emissions, transitions, own - own[0], field.start, field.end)
                 totals, marginals, pairs = chains.smooth(np.ones(end - first))
                 log_z[share] += totals.sum()
                 add_counts(self._rare, own[0], field.single, marginals.ravel(), width, single)

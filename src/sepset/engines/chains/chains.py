@@ -18,9 +18,9 @@ from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
 from sepset.runtime.threads import each
 
 # While no entry of a table, and no share of a vector, is below these, no product underflows at all.
-_LEAST_ENTRY, _FLOOR = math.log(1e-40), 1e-60
+LEAST_ENTRY, FLOOR = math.log(1e-40), 1e-60
 # If every transition is above this, a state can always be reached anew, so what underflows never mattered.
-_LEAST_TRANSITION = math.log(1e-70)
+LEAST_TRANSITION = math.log(1e-70)
 _PART_COST, _STEP_COST = 1_000_000, 100
 
 
@@ -54,6 +54,11 @@ def parts_of(offsets: Ints, positions: int) -> list[tuple[int, int]]:
         return [(0, len(offsets) - 1)]
     cuts = np.searchsorted(offsets, np.arange(positions, offsets[-1], positions))
     return list(pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()))
+
+
+def is_one_part(positions: int, k: int) -> bool:
+    """Whether the work is too little to share among threads."""
+    return positions * (_STEP_COST + k * padded_width(k)) <= _PART_COST
 
 
 class Smoothed(NamedTuple):
@@ -106,8 +111,8 @@ class Chains:
             scaled.append(np.empty(len(table)))
             peaks.append(np.empty(len(table) // width))
             least.append(exponentiate(table, width, scaled[-1], peaks[-1]))
-        forgiving = self._mixes and least[1] > _LEAST_TRANSITION and not self._strict
-        if not forgiving and min(least) < _LEAST_ENTRY:
+        forgiving = self._mixes and least[1] > LEAST_TRANSITION and not self._strict
+        if not forgiving and min(least) < LEAST_ENTRY:
             return None
         lengths = np.diff(self._offsets)
         if logs.stride:
@@ -121,7 +126,7 @@ class Chains:
             transitions=scaled[1],
             transposed=scaled[2],
             ends=scaled[3],
-            floor=0.0 if forgiving else _FLOOR,
+            floor=0.0 if forgiving else FLOOR,
         )
         return trellis, peaks[0], scales + peaks[3].sum() * (lengths > 0)
 

@@ -1,0 +1,105 @@
+"""Observations that are numbers or vectors: reading them, and what is known of them before any model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from sepset.errors import InputError
+from sepset.model.arrays import Floats, Ints, as_floats
+from sepset.model.labels import is_null
+from sepset.runtime.jit import lean_kernel
+from sepset.sequences.tagger import where
+
+_LARGEST = 1e100
+_LARGEST_COUNT = 1e10  # Beyond it, rounding shows in the logarithm of a factorial.
+
+
+class Points:
+    """`values` is (positions, dimensions), with NaN where one is missing."""
+
+    def __init__(self, values: Floats, has_gaps: bool) -> None:
+        self.values, self.has_gaps = values, has_gaps
+
+    def take(self, rows: Ints) -> Points:
+        return Points(self.values[rows], self.has_gaps)
+
+    @cached_property
+    def overall(self) -> tuple[Floats, Floats]:
+        """The mean and variance of each dimension, from some of the points. A constant one gets a variance of 1."""
+        some = self.values[:: max(1, len(self.values) // 5000)]
+        columns = [
+            few[few == few] if (few == few).sum() > 1000 else every[every == every]
+            for few, every in zip(some.T, self.values.T)
+        ]
+        moments = np.array([(c.mean(), c.var() if np.ptp(c) else 1) if len(c) else (0, 1) for c in columns], float)
+        return moments[:, 0], np.maximum(moments[:, 1], 1e-280)
+
+    @cached_property
+    def patterns(self) -> tuple[Ints, Ints]:
+        """The positions, in runs that lack the same dimensions; and the offsets of those runs."""
+        n = len(self.values)
+        if not self.has_gaps:
+            return np.arange(n), np.array([0, n] if n else [0])
+        lacking = np.packbits(np.isnan(self.values), axis=1)
+        order = np.lexsort(lacking.T)
+        return order, np.r_[0, np.flatnonzero(np.diff(lacking[order], axis=0).any(axis=1)) + 1, n]
+
+
+def looks_continuous(sequence: Any) -> bool:
+    """Whether some observation is a vector, or a number that is not whole."""
+    if isinstance(sequence, np.ndarray) and sequence.dtype != object:
+        return sequence[:1].size > 1 or (sequence.dtype.kind == "f" and bool((sequence > np.floor(sequence)).any()))
+    if isinstance(sequence, str) or set(map(type, sequence)) <= {str, int, bool, type(None)}:
+        return False
+    return any(np.ndim(x) or (isinstance(x, float | np.floating) and x > np.floor(x)) for x in sequence)
+
+
+def width_of(sequences: Sequence[Any]) -> int:
+    """The number of dimensions, by the first observation."""
+    first = next((x for x in chain.from_iterable(sequences) if not is_null(x)), 0)
+    if not (width := np.array(first, object).size):
+        raise InputError("the first observation is an empty vector; write None for a missing one")
+    return width
+
+
+def _rows_of(sequence: Any, width: int, name: str) -> Floats:
+    if width > 1 and isinstance(sequence, list | tuple):
+        sequence = [[None] * width if is_null(x) else x for x in sequence]
+    rows = as_floats(sequence, name)
+    if not rows.ndim or rows.size != len(sequence) * width:
+        hint = "; for one sequence of numbers pass [X]" if not rows.ndim else ""
+        raise InputError(f"{name} has shape {rows.shape}, but an observation has {width} dimensions{hint}")
+    return rows
+
+
+def read_points(sequences: Sequence[Any], offsets: Ints, width: int, counts: bool) -> Points:
+    own = (width,), () if width == 1 else None
+    if not all(type(x) is np.ndarray and x.dtype.kind in "fiub" and x.shape[1:] in own for x in sequences):
+        end_to_end = len(sequences) != len(offsets) - 1
+        sequences = [_rows_of(x, width, "X" if end_to_end else f"sequence {i}") for i, x in enumerate(sequences)]
+    flat = np.concatenate(sequences, axis=None, dtype=np.float64) if len(sequences) else np.empty(0)
+    fault, has_gaps = _survey(flat, counts)
+    if fault >= 0:
+        rule = "a count is a whole number from 0 to 1e10" if counts else "that is beyond 1e100"
+        raise InputError(f"the observation at {where(offsets, fault // width)} holds {flat[fault]:.15g}: {rule}")
+    return Points(flat.reshape(-1, width), has_gaps)
+
+
+@lean_kernel
+def _survey(values: Floats, counts: bool) -> tuple[int, bool]:
+    """The place of the first value that is out of range, or -1; and whether any is missing."""
+    least, most = (0.0, _LARGEST_COUNT) if counts else (-_LARGEST, _LARGEST)
+    has_gaps = False
+    for at in range(len(values)):
+        value = values[at]
+        if value != value:
+            has_gaps = True
+        elif value < least or value > most or (counts and value != math.ceil(value)):
+            return at, has_gaps
+    return -1, has_gaps
