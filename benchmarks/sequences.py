@@ -11,6 +11,7 @@ from examples.parts_of_speech import features, read_conllu
 
 ROUNDS = 5  # of Baum-Welch
 TRAINING_ROUNDS = 50
+TRIALS = 12  # in each multinomial observation
 OTHER_KINDS = ("spherical", "full", "tied", "diagonal mixture", "full mixture", "poisson", "multinomial")
 
 
@@ -33,7 +34,7 @@ def hmm_pair(k, rng, kind="symbols", width=3):
             peer = (
                 hmm.CategoricalHMM(k, n_features=20, **options)
                 if kind == "symbols"
-                else hmm.MultinomialHMM(k, **options)
+                else hmm.MultinomialHMM(k, TRIALS, **options)
             )
             ours.emission_ = peer.emissionprob_ = rng.dirichlet([2] * (20 if kind == "symbols" else width), k)
         ours.start_, ours.transition_ = start, transition
@@ -61,7 +62,7 @@ def observations(kind, total, rng, width=3):
     if kind == "symbols":
         return rng.integers(20, size=(total, 1))
     if kind == "multinomial":
-        return rng.multinomial(12, [1 / width] * width, total)
+        return rng.multinomial(TRIALS, [1 / width] * width, total)
     return rng.poisson(4, (total, width)) if kind == "poisson" else rng.normal(size=(total, width))
 
 
@@ -103,10 +104,12 @@ def hmm_cases():
     ]
     sizes.append(("diagonal", 6, 100_000, 3))
     for kind in OTHER_KINDS:
-        sizes += [(kind, 2, 40_000, 3), (kind, 32, 10_000, 3)]
+        sizes += [(kind, 2, 40_000, 3), (kind, 32, 4000, 3)]
     sizes += [("full", 4, 20_000, 24), ("poisson", 2, 40_000, 1)]
     for kind, k, total, width in sizes:
-        yield from ((kind, k, total, length, width) for length in (total, 20))
+        yield kind, k, total, total, width
+        # With these kinds hmmlearn takes milliseconds for each short sequence.
+        yield kind, k, 8000 // k // 20 * 20 if kind in OTHER_KINDS else total, 20, width
     yield from ((kind, 2, 100, 100, 3) for kind in ("symbols", "diagonal", *OTHER_KINDS))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.engines.chains.chains import Chains, padded_width
+from sepset.engines.chains.chains import Chains, Memory, padded_width
 from sepset.engines.chains.short import ShortChains, Steps
 from sepset.model.arrays import Flags, Floats, Ints, log_of, log_prior
 from sepset.model.labels import MISSING
@@ -36,7 +36,13 @@ class Tables(_Tables):
         return {"start_": self.start, "transition_": self.transition} | self.emitter.named()
 
     def chains(
-        self, observed: Any, offsets: Ints, threads: int, known: Ints | None = None, beliefs: Floats | None = None
+        self,
+        observed: Any,
+        offsets: Ints,
+        threads: int,
+        known: Ints | None = None,
+        beliefs: Floats | None = None,
+        memory: Memory | None = None,
     ) -> Chains | ShortChains:
         """The chain engine for these tables.
 
@@ -53,7 +59,7 @@ class Tables(_Tables):
             scores, rows, filled = scores if rows is None else scores[rows], None, np.diff(offsets) > 0
             scores[offsets[:-1][filled], : steps.k] += log_of(beliefs[filled] @ self.transition)
             steps = Steps(np.ones(steps.k), self.transition)
-        return steps.chains(scores, rows, offsets, threads)
+        return steps.chains(scores, rows, offsets, threads, memory)
 
 
 class Prior(NamedTuple):
@@ -69,7 +75,7 @@ class Prior(NamedTuple):
         return cls(*(count if table is None or not count else np.where(table, count, 0.0) for table in tables))
 
     def log_density(self, tables: Tables) -> float:
-        if not any(isinstance(count, np.ndarray) or count for count in self):
+        if type(self.transition) is float and not self.transition:
             return 0.0
         shared = log_prior(tables.start, self.start) + log_prior(tables.transition, self.transition)
         return shared + tables.emitter.log_prior(self.emission)
@@ -88,7 +94,7 @@ class Training:
     ) -> None:
         self._observed, self._offsets, self._known, self._allowed = observed, offsets, known, allowed
         self._prior, self._rules, self._threads, self._k = prior, rules, threads, len(allowed)
-        self._firsts = offsets[:-1][offsets[1:] > offsets[:-1]]
+        self._firsts, self._memory = offsets[:-1][offsets[1:] > offsets[:-1]], Memory()
 
     def _refitted(self, old: Tables, marginals: Floats, pairs: Floats) -> Tables:
         (start, transition, emitter), frozen = old, self._rules.frozen
@@ -117,7 +123,7 @@ class Training:
         return marginals, pairs
 
     def _chains(self, tables: Tables) -> Chains | ShortChains:
-        return tables.chains(self._observed, self._offsets, self._threads, self._known)
+        return tables.chains(self._observed, self._offsets, self._threads, self._known, memory=self._memory)
 
     def counted(self, old: Tables) -> Trained:
         """Where every position has a label. A row with no data stays as it was."""
@@ -151,8 +157,6 @@ class Training:
             if converged := bool(tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1)):
                 break
             report("training", done / max_iter)
-            if done + 1 < max_iter:
-                del marginals  # The next round can then have its memory, which is quicker than new memory.
         return Trained(tables, history[1:], converged, self._unseen(tables.emitter, marginals))
 
 

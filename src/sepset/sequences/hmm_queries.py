@@ -15,8 +15,9 @@ from sepset.engines.chains.short import ShortChains
 from sepset.errors import InputError
 from sepset.model.arrays import Floats, Ints, log_of
 from sepset.options import check_choice, check_count, generator, thread_count
-from sepset.sequences.emissions.base import mixed
+from sepset.sequences.emissions.base import Emitter, mixed
 from sepset.sequences.emissions.symbols import Symbols
+from sepset.sequences.emissions.vectors import VectorEmitter
 from sepset.sequences.given import beliefs_of
 from sepset.sequences.hmm_tables import HMMTables
 from sepset.sequences.observations import by_columns, labels_for, laid_out, refuse_symbols, whole_numbers
@@ -349,8 +350,8 @@ class HMMQueries(HMMTables):
         self._check_fitted()
         _, transition, emitter = self._tables
         states = np.empty((check_count(steps, "steps"), len(transition)))
-        if isinstance(x, list) and len(x) == 1 and np.ndim(x[0]) > 1:
-            raise InputError("forecast takes one sequence, and not a list of them: pass x[0]")
+        if isinstance(x, list) and x and _is_sequence(x[0], emitter):
+            raise InputError("forecast takes one sequence, and not a list of them")
         (past,) = self._posteriors([x], None, filtering=True, belief=belief)
         states[0] = past[-1] @ transition if len(past) else self._next_state(belief)
         for step in range(1, steps):
@@ -400,6 +401,14 @@ class HMMQueries(HMMTables):
             raise InputError(f"trials has {len(totals):,} numbers; it needs one, or one for each of {n:,} positions")
         states = _walk(self._next_state(belief), transition, rng.random(n))
         return emitter.sample(states, rng, totals), self.classes_.take(states)
+
+
+def _is_sequence(first: Any, emitter: Emitter) -> bool:
+    """Whether it is too large to be one observation."""
+    shape = np.array(first, object).shape
+    return len(shape) > 1 or (
+        math.prod(shape) > 1 and not (isinstance(emitter, VectorEmitter) and emitter.shape[1] > 1)
+    )
 
 
 def _walk(first: Floats, transition: Floats, uniforms: Floats) -> Ints:

@@ -61,6 +61,15 @@ def is_one_part(positions: int, k: int) -> bool:
     return positions * (_STEP_COST + k * padded_width(k)) <= _PART_COST
 
 
+class Memory(dict[str, Floats]):
+    """Large arrays for one question after another. New memory costs more to touch than a pass over it does."""
+
+    def array(self, name: str, size: int) -> Floats:
+        if name not in self or len(self[name]) != size:
+            self[name] = np.empty(size)
+        return self[name]
+
+
 class Smoothed(NamedTuple):
     log_z: Floats
     marginals: Floats  # (positions, padded states); meaningless in an impossible sequence
@@ -73,6 +82,7 @@ class Chains:
     emissions: (positions, k); or with `rows`, a table in which position t has the row `rows[t]`.
     transitions: (k, k); or (positions, k, k), each into its position.
     strict: whether even a probability below 1e-150 must keep its digits.
+    memory: arrays to use again, which overwrites the marginals that were last found with them.
     """
 
     def __init__(
@@ -86,11 +96,12 @@ class Chains:
         rows: Ints | None = None,
         threads: int = 1,
         strict: bool = False,
+        memory: Memory | None = None,
     ) -> None:
         self._k = k = transitions.shape[-1]
         self._offsets = offsets
         self._threads = threads
-        self._strict = strict
+        self._strict, self._memory = strict, memory
         self._width = padded_width(k)
         self._logs = log_trellis(emissions, np.arange(offsets[-1]) if rows is None else rows, transitions, start, end)
         self._mixes = bool(transitions.min(initial=0) > -np.inf)
@@ -99,16 +110,19 @@ class Chains:
             offsets, max(_PART_COST // self._cost, offsets[-1] // 64, 1) if threads > 1 else offsets[-1]
         )
 
+    def _array(self, name: str, size: int) -> Floats:
+        return np.empty(size) if self._memory is None else self._memory.array(name, size)
+
     @cached_property
     def _weights(self) -> tuple[Trellis, Floats, Floats] | None:
         """The trellis; the log scale of each row of emissions; and of each sequence's other tables."""
-        logs, scaled, peaks, least = self._logs, [], [], []
+        logs, scaled, peaks, least = self._logs, list[Floats](), [], []
         for table, width in (
             (logs.emissions, logs.width),
             *[(t, logs.k * logs.width) for t in logs[2:4]],
             (logs.ends, logs.width),
         ):
-            scaled.append(np.empty(len(table)))
+            scaled.append(self._array(f"weights {len(scaled)}", len(table)))
             peaks.append(np.empty(len(table) // width))
             least.append(exponentiate(table, width, scaled[-1], peaks[-1]))
         forgiving = self._mixes and least[1] > LEAST_TRANSITION and not self._strict
@@ -161,7 +175,8 @@ class Chains:
 
     def smooth(self, shares: Floats | None = None, *, filtering: bool = False) -> Smoothed:
         """Given `shares`, one for each sequence, it also adds up the marginals of pairs in those proportions."""
-        log_z, marginals = np.empty(len(self._offsets) - 1), np.empty((self._offsets[-1], self._width))
+        log_z = np.empty(len(self._offsets) - 1)
+        marginals = self._array("marginals", int(self._offsets[-1]) * self._width).reshape(-1, self._width)
         size = len(self._logs.transitions) * (shares is not None)
         sums = dict[int, Floats]()
         everywhere = np.zeros(size if self._logs.stride else 0)
@@ -169,7 +184,8 @@ class Chains:
         def work(trellis: Trellis, sequences: slice, offsets: Ints, semiring: Semiring) -> bool:
             first, end = int(offsets[0]), int(offsets[-1])
             forward = marginals[first:end].ravel()
-            backward = np.empty((end - first) * self._width * (not filtering))
+            entries = (end - first) * self._width * (not filtering)
+            backward = self._array("backward", entries) if len(self._parts) == 1 else np.empty(entries)
             # A lone long sequence keeps two threads busy: one each way, and then one for each half.
             lone = len(self._parts) == 1 and (end - first) * self._cost > _PART_COST
             fine = list[bool]()

@@ -5,6 +5,7 @@ Each question is one call of a kernel. If weights will not do, `Chains` answers.
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from sepset.engines.chains.chains import (
     LEAST_ENTRY,
     LEAST_TRANSITION,
     Chains,
+    Memory,
     Smoothed,
     is_one_part,
     log_trellis,
@@ -35,14 +37,19 @@ class Steps:
     def __init__(self, start: Floats, transition: Floats) -> None:
         self.start, self.transition, self.k = start, transition, len(start)
 
-    def chains(self, scores: Floats, rows: Ints | None, offsets: Ints, threads: int) -> Chains | ShortChains:
+    def chains(
+        self, scores: Floats, rows: Ints | None, offsets: Ints, threads: int, memory: Memory | None = None
+    ) -> Chains | ShortChains:
         """The engine that suits these log emission scores, which are filled out to whole vectors."""
         if offsets[-1] <= _FEW_POSITIONS or is_one_part(int(offsets[-1]), self.k):
             return ShortChains(self, scores if rows is None else scores.take(rows, axis=0), offsets)
-        return self.general(scores, rows, offsets, threads)
+        return self.general(scores, rows, offsets, threads, memory)
 
-    def general(self, scores: Floats, rows: Ints | None, offsets: Ints, threads: int) -> Chains:
-        return Chains(scores, log_of(self.transition), offsets, log_of(self.start), rows=rows, threads=threads)
+    def general(
+        self, scores: Floats, rows: Ints | None, offsets: Ints, threads: int, memory: Memory | None = None
+    ) -> Chains:
+        start, transition = log_of(self.start), log_of(self.transition)
+        return Chains(scores, transition, offsets, start, rows=rows, threads=threads, memory=memory)
 
     @cached_property
     def logs(self) -> Floats:
@@ -57,9 +64,9 @@ class Steps:
         tables = np.zeros((2 * k + 2, padded_width(k)))
         own = tables[:, :k]
         own[:k], own[k:-2], own[-2], own[-1] = self.transition, self.transition.T, self.start, 1
-        if self.transition.min() > np.exp(LEAST_TRANSITION):
+        if self.transition.item(self.transition.argmin()) > math.exp(LEAST_TRANSITION):
             return tables.ravel(), 0.0
-        return (tables.ravel(), FLOOR) if tables[tables > 0].min() >= np.exp(LEAST_ENTRY) else None
+        return (tables.ravel(), FLOOR) if tables[tables > 0].min() >= math.exp(LEAST_ENTRY) else None
 
 
 class ShortChains:

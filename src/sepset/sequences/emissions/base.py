@@ -101,8 +101,8 @@ class Emitter(ABC):
 
 def normalised(counts: Floats, otherwise: Floats | None = None) -> Floats:
     """Each row over its total. A row with no counts keeps what it had, or else is uniform."""
-    rows = np.full(counts.shape, 1 / counts.shape[-1]) if otherwise is None else np.array(otherwise, order="C")
-    _normalise(np.array(counts, np.float64, order="C").ravel(), counts.shape[-1], rows.ravel())
+    rows = np.full(counts.shape, 1 / counts.shape[-1]) if otherwise is None else otherwise.copy()
+    _normalise(counts.astype(np.float64).ravel(), counts.shape[-1], rows.ravel())
     return rows
 
 

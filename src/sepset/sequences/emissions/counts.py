@@ -6,13 +6,12 @@ import math
 
 import numpy as np
 
-from sepset.engines.chains.chains import padded_width
 from sepset.model.arrays import Floats, log_of
 from sepset.runtime.jit import inlined, lean_kernel, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.simd import load, splat, store, where_greater
 from sepset.sequences.emissions.points import Points
-from sepset.sequences.emissions.vectors import by_lanes
+from sepset.sequences.emissions.vectors import by_lanes, padding_for
 
 _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(256)])
 _LOG_OF_ZERO = -1e280  # which is finite, so that a count of 0 cancels it
@@ -23,11 +22,9 @@ class CountScorer:
     """For Poisson rates, or for the probabilities of a multinomial."""
 
     def __init__(self, table: Floats, multinomial: bool) -> None:
-        k, self._multinomial = len(table), multinomial
+        self._multinomial, self._padding = multinomial, padding_for(len(table))
         self._logs = by_lanes(np.maximum(log_of(table), _LOG_OF_ZERO))
         self._rates = by_lanes(table * (not multinomial))
-        self._padding = np.zeros(padded_width(k))
-        self._padding[k:] = -np.inf
 
     def __call__(self, observed: Points) -> Floats:
         scores = np.empty((len(observed.values), len(self._padding)))

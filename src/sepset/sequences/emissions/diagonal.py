@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,17 +16,8 @@ from sepset.runtime.processor import LANES
 from sepset.runtime.simd import load, splat, store
 from sepset.sequences.emissions.base import LEAST_VISITS, Form, Rules
 from sepset.sequences.emissions.points import Points
-from sepset.sequences.emissions.vectors import VectorEmitter, by_lanes, weighted_moments
-
-# A state that fits one value alone would have an infinite likelihood, so it gets this share of the data's variance.
-COLLAPSED_SHARE = 1e-9
-# A variance keeps its digits only about a point near the mean, so sums are taken again if it is below this share of
-# the mean square.
-NEAR = 1e-4
-
-
-def is_collapsed(variances: Floats, means: Floats, spread: Floats) -> Any:
-    return variances <= 1e-30 * (means**2 + spread)
+from sepset.sequences.emissions.spreads import is_collapsed, least_variances, recentre
+from sepset.sequences.emissions.vectors import VectorEmitter, by_lanes, padding_for, weighted_moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +41,9 @@ class Diagonal(VectorEmitter):
         return {"means_": self.means.size, "variances_": len(self.means) if self.spherical else self.means.size}
 
     @cached_property
-    def _lanes(self) -> tuple[Floats, Floats, Floats]:
-        k = len(self.means)
-        # The last row of constants gives the padding no weight.
-        constants = by_lanes(np.concatenate((-0.5 * np.log(2 * math.pi * self.variances), np.zeros((k, 1))), 1))
-        constants[len(constants) - padded_width(k) + k :] = -np.inf
-        return by_lanes(self.means), by_lanes(0.5 / self.variances), constants
+    def _lanes(self) -> tuple[Floats, Floats, Floats, Floats]:
+        constants = -0.5 * np.log(2 * math.pi * self.variances)
+        return by_lanes(self.means), by_lanes(0.5 / self.variances), by_lanes(constants), padding_for(len(self.means))
 
     def log_scores(self, observed: Points) -> tuple[Floats, None]:
         scores = np.empty((len(observed.values), padded_width(len(self.means))))
@@ -65,23 +53,25 @@ class Diagonal(VectorEmitter):
     def refitted(self, observed: Points, marginals: Floats, rules: Rules) -> Self:
         means, spread = self.means, observed.overall[1]
         for _ in range(3):
-            weights, sums, squares = weighted_moments(observed, means, marginals)
-            used = weights > LEAST_VISITS
-            scales = used / np.maximum(weights, LEAST_VISITS)
-            shifts, seconds = sums * scales * ("means_" not in rules.frozen), squares * scales
-            means, variances = means + shifts, seconds - shifts**2
-            if (variances >= NEAR * seconds).all():
+            weights, shifts, variances = weighted_moments(observed, means, marginals)
+            each = weights.ravel(), shifts.reshape(-1, 1), variances.reshape(-1, 1, 1)
+            is_near = recentre(*each, "means_" not in rules.frozen)
+            means = means + shifts
+            if is_near:
                 break
         if "variances_" in rules.frozen:
-            return replace(self, means=means)
+            return type(self)(means, self.variances, self.spherical)
+        sizes = means
         if self.spherical:
             totals = weights.sum(axis=1, keepdims=True)
-            variances = (variances * weights).sum(axis=1, keepdims=True) / np.maximum(totals, LEAST_VISITS)
-            used, spread = used.any(axis=1, keepdims=True), spread.mean(keepdims=True)
-        collapsed = is_collapsed(variances, abs(means).max(axis=1, keepdims=True) if self.spherical else means, spread)
-        variances = np.where(collapsed, np.minimum(self.variances, COLLAPSED_SHARE * spread), variances)
-        variances = np.maximum(np.where(used, variances, self.variances), rules.min_variance)
-        return replace(self, means=means, variances=variances)
+            variances = np.vecdot(variances, weights)[:, None] / np.maximum(totals, LEAST_VISITS)
+            weights, sizes, spread = totals, np.sqrt(np.vecdot(means, means))[:, None], spread[spread.argmax()]
+        if np.count_nonzero(collapsed := is_collapsed(variances, sizes, spread)):  # as is any with no data
+            variances = np.where(collapsed, least_variances(self.variances, spread), variances)
+            variances = np.where(weights > LEAST_VISITS, variances, self.variances)
+        elif self.spherical:
+            variances = variances.repeat(means.shape[1], axis=1)
+        return type(self)(means, np.maximum(variances, rules.min_variance), self.spherical)
 
     def sample(self, states: Ints, rng: np.random.Generator, trials: Ints | None) -> Floats:
         return np.asarray(rng.normal(self.means[states], np.sqrt(self.variances)[states]))
@@ -91,7 +81,9 @@ class Diagonal(VectorEmitter):
 
 
 @lean_kernel
-def _log_densities(points: Floats, means: Floats, precisions: Floats, constants: Floats, scores: Floats) -> None:
+def _log_densities(
+    points: Floats, means: Floats, precisions: Floats, constants: Floats, padding: Floats, scores: Floats
+) -> None:
     """The parameters are (dimensions, padded states), and all but `points` are flat."""
     width = len(means) // points.shape[1]
     for j in range(0, width, LANES):
@@ -101,4 +93,4 @@ def _log_densities(points: Floats, means: Floats, precisions: Floats, constants:
                 if points[t, d] == points[t, d]:
                     gap = splat(points[t, d]) - load(means, d * width + j)
                     total = total + (load(constants, d * width + j) - load(precisions, d * width + j) * (gap * gap))
-            store(scores, t * width + j, LANES, total + load(constants, len(means) + j))
+            store(scores, t * width + j, LANES, total + load(padding, j))

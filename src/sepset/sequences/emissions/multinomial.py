@@ -6,7 +6,7 @@ multinomial among their own symbols.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -69,7 +69,7 @@ class Multinomial(VectorEmitter):
         if observed.has_gaps:  # The expected counts of the trials that were not seen.
             rows, lacking, trials, shares = self._gaps(observed)
             counts += self.table * ((marginals[rows, : len(self.table)] * trials / shares).T @ lacking)
-        return replace(self, table=normalised(counts, self.table))
+        return type(self)(normalised(counts, self.table))
 
     def sample(self, states: Ints, rng: np.random.Generator, trials: Ints | None) -> Ints:
         if trials is None:

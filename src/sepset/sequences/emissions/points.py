@@ -32,13 +32,22 @@ class Points:
     @cached_property
     def overall(self) -> tuple[Floats, Floats]:
         """The mean and variance of each dimension, from some of the points. A constant one gets a variance of 1."""
-        some = self.values[:: max(1, len(self.values) // 5000)]
-        columns = [
-            few[few == few] if (few == few).sum() > 1000 else every[every == every]
-            for few, every in zip(some.T, self.values.T)
-        ]
-        moments = np.array([(c.mean(), c.var() if np.ptp(c) else 1) if len(c) else (0, 1) for c in columns], float)
-        return moments[:, 0], np.maximum(moments[:, 1], 1e-280)
+        moments = np.zeros((2, self.values.shape[1]))
+        _find_moments(self.values, 1 if self.has_gaps else max(1, len(self.values) // 5000), moments)
+        return moments[0], moments[1]
+
+    @cached_property
+    def flat_directions(self) -> Floats:
+        """An orthonormal basis, in units of the spread, of the directions in which no point differs from another."""
+        constant = ~(np.fmin.reduce(self.values) < np.fmax.reduce(self.values))
+        others = self.values[:, ~constant]
+        whole = others[~np.isnan(others).any(axis=1)]
+        axes = np.eye(len(constant))
+        if len(whole) <= 2 * len(constant) or constant.all():
+            return axes[:, constant]
+        scaled = (whole - whole.mean(axis=0)) / np.sqrt(self.overall[1][~constant] * len(whole))
+        _, sizes, directions = np.linalg.svd(scaled, full_matrices=False)
+        return np.hstack((axes[:, constant], axes[:, ~constant] @ directions[sizes < 1e-7].T))
 
     @cached_property
     def patterns(self) -> tuple[Ints, Ints]:
@@ -83,7 +92,10 @@ def read_points(sequences: Sequence[Any], offsets: Ints, width: int, counts: boo
     if not all(type(x) is np.ndarray and x.dtype.kind in "fiub" and x.shape[1:] in own for x in sequences):
         end_to_end = len(sequences) != len(offsets) - 1
         sequences = [_rows_of(x, width, "X" if end_to_end else f"sequence {i}") for i, x in enumerate(sequences)]
-    flat = np.concatenate(sequences, axis=None, dtype=np.float64) if len(sequences) else np.empty(0)
+    if len(sequences) == 1 and sequences[0].dtype == np.float64 and sequences[0].flags.carray:
+        flat = sequences[0].ravel()
+    else:
+        flat = np.concatenate(sequences, axis=None, dtype=np.float64) if len(sequences) else np.empty(0)
     fault, has_gaps = _survey(flat, counts)
     if fault >= 0:
         rule = "a count is a whole number from 0 to 1e10" if counts else "that is beyond 1e100"
@@ -95,11 +107,28 @@ def read_points(sequences: Sequence[Any], offsets: Ints, width: int, counts: boo
 def _survey(values: Floats, counts: bool) -> tuple[int, bool]:
     """The place of the first value that is out of range, or -1; and whether any is missing."""
     least, most = (0.0, _LARGEST_COUNT) if counts else (-_LARGEST, _LARGEST)
-    has_gaps = False
-    for at in range(len(values)):
+    has_gaps, is_plain = False, not counts
+    for at in range(0 if counts else len(values)):  # With no branch, this loop runs on vectors.
+        is_plain &= abs(values[at]) <= most
+    for at in range(0 if is_plain else len(values)):
         value = values[at]
         if value != value:
             has_gaps = True
         elif value < least or value > most or (counts and value != math.ceil(value)):
             return at, has_gaps
     return -1, has_gaps
+
+
+@lean_kernel
+def _find_moments(values: Floats, step: int, moments: Floats) -> None:
+    """Sums are taken about a dimension's first value, so that a constant one has no variance at all."""
+    for d in range(values.shape[1]):
+        origin, count, total, squares = 0.0, 0, 0.0, 0.0
+        for t in range(0, len(values), step):
+            if values[t, d] == values[t, d]:
+                origin = origin if count else values[t, d]
+                gap = values[t, d] - origin
+                count, total, squares = count + 1, total + gap, squares + gap * gap
+        shift = total / max(count, 1)
+        variance = squares / max(count, 1) - shift * shift
+        moments[0, d], moments[1, d] = origin + shift, variance if variance > 1e-280 else 1.0

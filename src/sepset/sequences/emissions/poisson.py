@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -47,11 +47,11 @@ class Poisson(VectorEmitter):
         return np.nan_to_num(roots)
 
     def refitted(self, observed: Points, marginals: Floats, rules: Rules) -> Self:
-        if "rates_" in rules.frozen:
+        if "rates_" in rules.frozen:  # Only in a mixture whose weights are free.
             return self
         weights, sums, _ = weighted_moments(observed, np.zeros(self.shape), marginals)
         rates = np.maximum(sums / np.maximum(weights, LEAST_VISITS), LEAST_LEARNED) * (sums > 0)
-        return replace(self, rates=np.where(weights > LEAST_VISITS, rates, self.rates))
+        return type(self)(np.where(weights > LEAST_VISITS, rates, self.rates))
 
     def sample(self, states: Ints, rng: np.random.Generator, trials: Ints | None) -> Ints:
         return np.asarray(rng.poisson(self.rates[states]))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
-from sepset.engines.chains.chains import padded
+from sepset.engines.chains.chains import padded_width
 from sepset.engines.chains.kernels import add_rows
 from sepset.errors import InputError
 from sepset.model.arrays import Flags, Floats, Ints, log_of, log_prior
@@ -93,7 +93,10 @@ class Symbols(Emitter):
 
     @cached_property
     def _logs(self) -> Floats:
-        return padded(np.vstack((log_of(self.table.T), np.zeros(len(self.table)))), len(self.table))
+        k, n = self.table.shape
+        weights = np.zeros((n + 1, padded_width(k)))
+        weights[:n, :k], weights[n, :k] = self.table.T, 1
+        return log_of(weights)
 
     def log_scores(self, observed: Ints) -> tuple[Floats, Ints | None]:
         return self._logs, observed
@@ -101,7 +104,7 @@ class Symbols(Emitter):
     def refitted(self, observed: Ints, marginals: Floats, rules: Rules) -> Self:
         counts = np.zeros((len(self.labels) + 1, marginals.shape[1]))
         add_rows(marginals.ravel(), marginals.shape[1], observed, counts.ravel())
-        return replace(self, table=normalised(counts[:-1, : len(self.table)].T + rules.prior, self.table))
+        return type(self)(self.labels, normalised(counts[:-1, : len(self.table)].T + rules.prior, self.table))
 
     def guessed(self, observed: Ints, hints: Hints, rules: Rules) -> Self:
         k, n = self.table.shape
@@ -110,7 +113,7 @@ class Symbols(Emitter):
             pairs = (hints.known * (n + 1) + observed)[hints.known != MISSING]
             counts = np.bincount(pairs, minlength=k * (n + 1)).reshape(k, -1)[:, :-1]
             table = 0.9 * normalised(counts + np.asarray(rules.prior), table) + 0.1 * table
-        return replace(self, table=table)
+        return type(self)(self.labels, table)
 
     def sample(self, states: Ints, rng: np.random.Generator, trials: Ints | None) -> Any:
         return label_array(self.labels.labels).take(drawn(self.table, states, rng))

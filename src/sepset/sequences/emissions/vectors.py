@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from sepset.engines.chains.chains import padded_width
+from sepset.engines.chains.chains import padded, padded_width
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.runtime.jit import lean_kernel, unsigned
 from sepset.runtime.processor import LANES
@@ -58,11 +59,17 @@ def by_lanes(table: Floats) -> Floats:
     return flat.ravel()
 
 
+@cache
+def padding_for(k: int) -> Floats:
+    """Log scores that leave the states alone, and give the lanes beyond them no weight."""
+    return padded(np.zeros(k), k)
+
+
 def weighted_moments(observed: Points, centres: Floats, marginals: Floats) -> Floats:
     """(3, states, dimensions): the weight of the values that are there, and their first two sums about the centres."""
     moments = np.zeros((3, centres.shape[1], marginals.shape[1]))
     _weighted_moments(observed.values, by_lanes(centres), marginals.ravel(), moments.ravel())
-    return moments[..., : len(centres)].swapaxes(1, 2)
+    return moments[..., : len(centres)].swapaxes(1, 2).copy()
 
 
 @lean_kernel
