@@ -287,6 +287,13 @@ def test_counts_may_be_large_or_impossible():
         hmm.predict_proba([0, 0, 1], [1, 2])
 
 
+@pytest.mark.parametrize("emissions", ["poisson", "multinomial"])
+def test_a_guess_from_some_points_rules_out_no_count(emissions):
+    x = np.zeros((100_000, 2))
+    x[:, 0], x[7, 1] = 3, 1
+    assert np.isfinite(HMM(2, emissions=emissions, max_iter=1, tol=0, restarts=2).fit([x]).score([x]))
+
+
 def setting(name, table, **options):
     return lambda: setattr(HMM(2, **options), name, table)
 
@@ -324,6 +331,7 @@ POINTS = np.random.default_rng(0).normal(size=(10, 2))
         (lambda: COIN.filter([[0]], belief=np.eye(2)), "belief has shape"),
         (lambda: COIN.forecast([0], 0), "steps must be"),
         (lambda: COIN.forecast([[0, 1]], 1), "one sequence"),
+        (lambda: COIN.forecast(3), "x must be one sequence"),
         (lambda: HMM(2).stationary_, "not fitted"),
         (setting("covariances_", [np.eye(2), [[1, 2], [2, 1]]], covariance="full"), "state 1 is not positive definite"),
         (setting("covariances_", [[1, 0.5], [0, 1]], covariance="tied"), "not symmetric"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,12 +63,12 @@ def by_scheme(labels: Sequence[Any], scheme: str) -> Allowed:
 
 
 def _flags(given: Any, name: str, labels: Labels, axes: int) -> Flags:
-    values = read_by_state(given, name, labels, axes)[0]
-    if values.shape != (len(labels),) * axes:
-        listed = "a set of pairs of labels" if axes == 2 else "a set of labels"
-        raise InputError(
-            f"{name} has shape {values.shape}; it must be booleans of shape {(len(labels),) * axes}, or {listed}"
-        )
+    shape = (len(labels),) * axes
+    wanted = f"booleans of shape {shape}, or a set of {'pairs of ' * (axes - 1)}labels"
+    if isinstance(given, str | Iterator):
+        raise InputError(f"{name} must be {wanted}, not {given!r:.60}")
+    if (values := read_by_state(given, name, labels, axes)[0]).shape != shape:
+        raise InputError(f"{name} has shape {values.shape}; it must be {wanted}")
     if not np.isin(values, (0, 1)).all():
         raise InputError(f"{name} must hold booleans, which are False where it forbids; to list labels, give a set")
     return values.astype(np.bool_)

@@ -21,7 +21,16 @@ from sepset.sequences.allowed import SCHEMES, Allowed, by_scheme, loaded_rule, r
 from sepset.sequences.features import Support, Tokens, encode_tokens, support_of
 from sepset.sequences.field import Field
 from sepset.sequences.sentences import SentenceTagger
-from sepset.sequences.tagger import Paths, Tagger, check_pairing, encode_labels, label_array, sequences_of, where
+from sepset.sequences.tagger import (
+    Paths,
+    Tagger,
+    check_pairing,
+    encode_labels,
+    label_array,
+    one_sequence,
+    sequences_of,
+    where,
+)
 from sepset.sequences.training import Corpus
 from sepset.typing import Label, Numbers, Pairs, Sequences
 
@@ -277,7 +286,7 @@ class CRF(Tagger):
         >>> crf.predict_single([{"word": "dogs"}])
         ['noun']
         """
-        (path,) = self.predict([xseq])
+        (path,) = self.predict(one_sequence(xseq, "xseq"))
         return path if isinstance(path, list) else list(path.tolist())
 
     def predict_marginals(self, X: Sequences) -> list[list[dict[Any, float]]]:
@@ -323,7 +332,7 @@ class CRF(Tagger):
         >>> round(crf.predict_marginals_single([{"word": "dogs"}])[0]["noun"], 1)
         0.7
         """
-        return self.predict_marginals([xseq])[0]
+        return self.predict_marginals(one_sequence(xseq, "xseq"))[0]
 
     @property
     def state_features_(self) -> dict[tuple[str, Any], float]:

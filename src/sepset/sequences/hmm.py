@@ -253,26 +253,17 @@ class HMM(HMMQueries):
         >>> sepset.HMM().fit([["walk", "read"]], [["sun", "rain"]]).classes_.tolist()
         ['rain', 'sun']
         """
-        check_choice(self.unknown, "unknown", ("raise", "missing"))
         given, frozen = vars(self).get("_given", {}), self._frozen()
         warm = bool(self.warm_start and "classes_" in vars(self))
         present = {name: table for name, table in self._named().items() if warm or name in frozen}
-        emitted = present.keys() - CHAIN
         sequences, offsets = laid_out(X, lengths)
         if not offsets[-1]:
             raise InputError("the sequences hold no observation")
         if y is None and lengths is None and "symbols_" not in present:
             refuse_one_sequence(sequences)
-        sequences, columns = by_columns(sequences, vars(self).get("_columns") if emitted else None)
+        sequences, columns = by_columns(sequences, vars(self).get("_columns") if present.keys() - CHAIN else None)
         known, labels = self._labels_in(labels_for(X, y, lengths, offsets), offsets, warm or bool(frozen))
-        form = settled(self._chosen_form(), present, sequences)
-        if emitted and (form != self._form() or emitted - set(tables_of(form))):
-            raise InputError(f"fit would go on from tables that do not suit {described(form)}; start afresh")
-        strict = self.unknown == "raise" or not emitted
-        if emitter := self._tables.emitter if warm and "_tables" in vars(self) else emitter_of(form, present):
-            observed = emitter.encode(sequences, offsets, strict)
-        else:
-            emitter, observed = pooled(form, len(labels), sequences, offsets, present.get("symbols_"), strict)
+        emitter, observed = self._emitter_for(sequences, offsets, len(labels), present)
         complete = known is not None and int(known.min()) >= 0
         # Zeros that counting left are only rare events, which more labels may show.
         fixed = {name: table for name, table in present.items() if not complete or name in given or name in frozen}
@@ -280,14 +271,11 @@ class HMM(HMMQueries):
         if self.allowed_transitions is not None:
             present |= _within(allowed, present, given.keys() | frozen, labels)
             if known is not None:
-                Allowed.everything(len(labels))._replace(transitions=allowed).check(
-                    known, offsets, labels, "allowed_transitions"
-                )
-        zeros = fixed | {"transition_": fixed.get("transition_", 1) * allowed}
-        prior = Prior.keeping_zeros(check_amount(self.prior, "prior"), [zeros.get(name) for name in _WITH_ZEROS])
-        least = 0.0 if self.min_variance is None else check_amount(self.min_variance, "min_variance")
-        rules = Rules(prior.emission, frozen, least)
-        training = Training(observed, offsets, known, allowed, prior, rules, thread_count(self.threads))
+                rules = Allowed.everything(len(labels))._replace(transitions=allowed)
+                rules.check(known, offsets, labels, "allowed_transitions")
+        training = Training(
+            observed, offsets, known, allowed, *self._limits(fixed, allowed, frozen), thread_count(self.threads)
+        )
         best = self._trained(training, emitter, present, complete, complete and emitter.is_direct(observed), offsets)
         for name in _WITH_ZEROS if complete else ():
             if name in fixed and best.tables.named()[name][fixed[name] == 0].any():
@@ -301,6 +289,27 @@ class HMM(HMMQueries):
         if not self.converged_ and self.tol:
             warn_unconverged(f"Baum-Welch had not converged after {self.n_iter_} rounds; raise max_iter")
         return self
+
+    def _emitter_for(
+        self, sequences: Sequence[Any], offsets: Ints, k: int, present: dict[str, Any]
+    ) -> tuple[Emitter, Any]:
+        """The present emitter, or else one of the right kind that has learned nothing; and the observations for it."""
+        check_choice(self.unknown, "unknown", ("raise", "missing"))
+        form, emitted = settled(self._chosen_form(), present, sequences), present.keys() - CHAIN
+        if emitted and (form != self._form() or emitted - set(tables_of(form))):
+            raise InputError(
+                f"the present tables do not suit {described(form)}: fit with no warm_start, and none frozen"
+            )
+        strict = self.unknown == "raise" or not emitted
+        if emitter := emitter_of(form, present):
+            return emitter, emitter.encode(sequences, offsets, strict)
+        return pooled(form, k, sequences, offsets, present.get("symbols_"), strict)
+
+    def _limits(self, fixed: dict[str, Any], allowed: Flags, frozen: frozenset[str]) -> tuple[Prior, Rules]:
+        zeros = fixed | {"transition_": fixed.get("transition_", 1) * allowed}
+        prior = Prior.keeping_zeros(check_amount(self.prior, "prior"), [zeros.get(name) for name in _WITH_ZEROS])
+        least = 0.0 if self.min_variance is None else check_amount(self.min_variance, "min_variance")
+        return prior, Rules(prior.emission, frozen, least)
 
     def _trained(
         self, training: Training, emitter: Emitter, present: dict[str, Any], complete: bool, direct: bool, offsets: Ints

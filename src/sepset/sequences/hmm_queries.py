@@ -21,7 +21,7 @@ from sepset.sequences.emissions.vectors import VectorEmitter
 from sepset.sequences.given import beliefs_of
 from sepset.sequences.hmm_tables import HMMTables
 from sepset.sequences.observations import by_columns, labels_for, laid_out, refuse_symbols, whole_numbers
-from sepset.sequences.tagger import sequences_of, split
+from sepset.sequences.tagger import one_sequence, sequences_of, split
 from sepset.typing import Numbers, Seed, Sequences
 
 type Observations = Sequences | ArrayLike
@@ -279,7 +279,7 @@ class HMMQueries(HMMTables):
         >>> import sepset
         >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
         >>> round(hmm.aic([[0, 0]]), 2)
-        12.25
+        12.27
         """
         return 2 * self.n_parameters_ - 2 * self.score(X, lengths=lengths)
 
@@ -303,7 +303,7 @@ class HMMQueries(HMMTables):
         >>> import sepset
         >>> hmm = sepset.HMM.from_tables([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], [[0.8, 0.2], [0.2, 0.8]])
         >>> round(hmm.bic([[0, 0]]), 2)
-        5.72
+        5.73
         """
         sequences, offsets = self._read(X, lengths)
         observed = self._encoded(sequences, offsets)
@@ -352,7 +352,7 @@ class HMMQueries(HMMTables):
         states = np.empty((check_count(steps, "steps"), len(transition)))
         if isinstance(x, list) and x and _is_sequence(x[0], emitter):
             raise InputError("forecast takes one sequence, and not a list of them")
-        (past,) = self._posteriors([x], None, filtering=True, belief=belief)
+        (past,) = self._posteriors(one_sequence(x, "x"), None, filtering=True, belief=belief)
         states[0] = past[-1] @ transition if len(past) else self._next_state(belief)
         for step in range(1, steps):
             states[step] = states[step - 1] @ transition

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import chain, count, pairwise
 from typing import Any, ClassVar, Self
 
@@ -60,6 +60,13 @@ def sequences_of(given: Any, what: str = "X", hint: str = "pass [X]") -> tuple[S
         return sequences, starts(np.fromiter(map(len, sequences), np.int64, len(sequences)))
     except TypeError:
         raise InputError(f"{what} must be a list of sequences; for just one, put it in a list") from None
+
+
+def one_sequence(given: Any, what: str) -> list[Any]:
+    """The argument as the only item of an X."""
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"{what} must be one sequence, with an item for each position, not {given!r:.80}")
+    return [given if isinstance(given, Sized) else list(given)]
 
 
 def factorised(values: Iterable[Any], size: int) -> tuple[Ints, list[Any]]:

@@ -108,7 +108,7 @@ def pooled(
     centre, spread = points.overall
     rows = {
         "means_": centre,
-        "rates_": centre,
+        "rates_": np.where(centre > 0, centre, 1),
         "variances_": spread.mean(keepdims=True) if form.covariance == "spherical" else spread,
         "emission_": np.full(width, 1 / width),
     } | ({"covariances_": np.diag(spread)} if "covariances_" in tables_of(form) else {})

@@ -64,6 +64,10 @@ class Multinomial(VectorEmitter):
         roots = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
         return np.asarray(2 * (roots - roots.mean(axis=0)))
 
+    def fitted_to(self, observed: Points, groups: Ints, rng: np.random.Generator, rules: Rules) -> Self:
+        """No probability is zero, since these points may lack a rare symbol."""
+        return super().fitted_to(observed, groups, rng, rules._replace(prior=0.1))
+
     def refitted(self, observed: Points, marginals: Floats, rules: Rules) -> Self:
         counts = weighted_moments(observed, np.zeros(self.shape), marginals)[1] + rules.prior
         if observed.has_gaps:  # The expected counts of the trials that were not seen.

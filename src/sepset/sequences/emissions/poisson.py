@@ -46,6 +46,10 @@ class Poisson(VectorEmitter):
         roots: Floats = (np.sqrt(values) - np.sqrt(centre)) * np.sqrt(4 * (centre + 1) / spread)
         return np.nan_to_num(roots)
 
+    def fitted_to(self, observed: Points, groups: Ints, rng: np.random.Generator, rules: Rules) -> Self:
+        """No rate is zero, since these points may lack a rare count."""
+        return type(self)(0.99 * super().fitted_to(observed, groups, rng, rules).rates + 0.01 * self.rates)
+
     def refitted(self, observed: Points, marginals: Floats, rules: Rules) -> Self:
         if "rates_" in rules.frozen:  # Only in a mixture whose weights are free.
             return self
