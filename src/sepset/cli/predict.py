@@ -17,7 +17,7 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import say
 from sepset.errors import InputError, counted, warn_unconverged
 from sepset.methods.base import Method
-from sepset.model.base import Model
+from sepset.model.base import Model, check_model
 from sepset.query.lazy import cluster_of, for_worker
 from sepset.query.scored import Scored, Troubles, describe_unconverged_rows
 from sepset.runtime.progress import progress, watching
@@ -103,7 +103,7 @@ def command(
 
     args.refuse_overwriting(output, cases, model_name)
     model = args.open_model(model_name)
-    source = CaseFile(cases, model.data, CaseOptions(**reading))
+    source = CaseFile(cases, check_model(model), CaseOptions(**reading))
     style = CsvStyle(output_separator, decimal_comma, lambda: source.separator)
     cluster = cluster_of(method)
     targets = model.data.positions(args.names_in(model, target), "the targets")

@@ -176,7 +176,8 @@ def command(
             rows, troubles = rows + len(block), troubles.plus(Troubles(0, "", table.bad_rows, table.fault))
             if not piped and (output is not None or not sys.stdout.isatty()):
                 report("tracking", source.fraction_read)
-        if forecast and (result := run.forecast(forecast, names) if at_once else streams.forecast(forecast, table)):
+        result = forecast and (run.forecast(forecast, names) if at_once else streams.forecast(forecast, table))
+        if forecast and result:
             blank = {field.name: pa.nulls(len(result), field.type) for field in carried.schema}
             if table.id_column is not None:
                 blank[result.column_names[0]], result = decoded_text(result).column(0), result.remove_column(0)

@@ -189,8 +189,8 @@ class PandasFrame(Frame):
     def build(self, columns: dict[Any, Floats | Coded]) -> Any:
         import pandas as pd
 
-        if self.n_rows < _MANY_ROWS and len(columns) > 2 and not any(isinstance(c, Coded) for c in columns.values()):
-            return pd.DataFrame(np.array([*columns.values()]).T, self.table.index, [*columns], copy=False)
+        if self.n_rows < _MANY_ROWS and {getattr(c, "dtype", None) for c in columns.values()} == {np.dtype(float)}:
+            return pd.DataFrame(np.array([*columns.values()]).T, self.table.index, _header(*columns).view(), copy=False)
         cells = {name: categorical(c.codes, c.values) if isinstance(c, Coded) else c for name, c in columns.items()}
         return pd.DataFrame(cells, self.table.index, copy=False)
 
@@ -210,6 +210,14 @@ class PandasFrame(Frame):
                 cells = cells.categories.array.take(cells.codes, allow_fill=True)
             table.isetitem(column, cells)
         return table
+
+
+@lru_cache(maxsize=64, typed=True)
+def _header(*names: Any) -> pd.Index:
+    """Making one takes longer than scoring a few rows."""
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def _labels_of(categories: pd.Index) -> list[Any]:

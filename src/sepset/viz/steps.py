@@ -50,6 +50,8 @@ def two_steps(model: NetworkData) -> Scene:
     width = _COLUMN + _LETTER * max((len(line) for node in drawn for line in node.lines), default=0)
     height = _ROW + _LINE * (max((len(node.lines) for node in drawn), default=1) - 1)
     rows = {v: row for row, v in enumerate([*static, *_rows(template, parents)])}
+    # A steep arc would pass through the nodes beside its ends.
+    width = max(width, height * max([0, *(abs(rows[u] - rows[v]) for (u, a), (v, b) in arcs if a != b)]))
     columns = {lag: -column for column, lag in enumerate(sorted({0, 1, *(lag for _, lag in place)}))}
     centres = [(width * (-0.5 if v in template.static else columns[lag]), float(height * rows[v])) for v, lag in place]
     return Scene(drawn, [(place[a], place[b]) for a, b in arcs], [0] * len(drawn), arrows=True, centres=centres)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -24,7 +24,7 @@ from sepset.engines.temporal.square_roots import (
 from sepset.model.arrays import Floats, Ints, aligned_empty
 from sepset.model.template import Lagged, Template
 from sepset.planning.search import COST_PER_SECOND
-from sepset.runtime.jit import Kernel
+from sepset.runtime.jit import Kernel, specialised
 from sepset.runtime.processor import LANES
 from sepset.runtime.progress import report
 
@@ -45,6 +45,14 @@ class Part:
             (v, lag + 1) for v in members for lag in range(template.memory[v] + (v in template.static))
         ]
         self._template, self._regressions, self._systems = template, nodes, dict[tuple[bool, bool], System]()
+
+        self._filter_rows: Callable[..., None] = filter_rows
+
+    def filter_rows(self, *arguments: object) -> None:
+        """Finding the types of its arguments takes many times as long as a step."""
+        if self._filter_rows is filter_rows:
+            self._filter_rows = specialised(filter_rows, *arguments)
+        self._filter_rows(*arguments)
 
     def system(self, smoothing: bool, counting: bool) -> System:
         if (smoothing, counting) not in self._systems:
@@ -102,6 +110,7 @@ class KalmanPasses:
         self._span, self._at_once = range(series.first, series.n_rows), max(1, int(_COST_AT_ONCE / cost))
         check_time(f"filtering {len(self._span):,} steps", cost * len(self._span), limits)
         Kernel.foresee(_PYTHON_SECONDS * cost * len(self._span))
+        self._part = part
         self._system, self._limits, self._given = system, limits, Observed(series.codes, series.numbers, series.steps)
         wanted = np.array(
             [(system.first + i, targets[v]) for i, v in enumerate(part.members) if v in targets], np.int64
@@ -128,7 +137,7 @@ class KalmanPasses:
     def _filtered(self, span: range, state: Floats, results: Results) -> Floats:
         state = state.copy()
         for part in self._parts(span):
-            filter_rows(self._system, self._given, part, state, self._scratch, results)
+            self._part.filter_rows(self._system, self._given, part, state, self._scratch, results)
             report("tracking", part[1] / self._span.stop)
         return state
 
@@ -146,7 +155,7 @@ class KalmanPasses:
             for at in [part[0] - span.start]
         }
         for part, scratch in kept.items():
-            filter_rows(self._system, self._given, part, state, scratch, self.results)
+            self._part.filter_rows(self._system, self._given, part, state, scratch, self.results)
         noises = np.arange(len(self._system.carried))
         for part, scratch in reversed(kept.items()):
             smooth_rows(self._system, self._given, part, later, scratch, self.results, noises)

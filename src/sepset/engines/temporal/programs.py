@@ -6,7 +6,7 @@ next message just below that step, and the reverse pass gives every posterior, a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from sepset.model.arrays import Ints, ranges, starts
 from sepset.model.packed import Hypergraph
 from sepset.planning.search import COST_PER_SECOND, Strategy, search
 from sepset.planning.tree import arrange, rooted_at
+from sepset.runtime.jit import specialised
 from sepset.runtime.progress import report
 from sepset.runtime.semiring import LOGS, MAXIMA, WEIGHTS, Semiring
 
@@ -75,6 +76,7 @@ class StepProgram:
 
     def __init__(self, step: Step, wanted: Wanted, closing: bool, reused: bool) -> None:
         self._step, self._wanted, self._idle = step, wanted, list[Machine]()
+        self._sweeps = dict[Semiring, Callable[..., int]]()
         sizes = [1 if wanted.maximising else step.cards.item(v) for v in wanted.targets]
         self._target_at = dict(zip(wanted.targets, starts(sizes).tolist()))
         groups = self._with_findings([list(step.factors)] if closing else [list(group) for group in step.groups])
@@ -183,7 +185,10 @@ class StepProgram:
             best, semiring = Traceback(program.tree, back_pointers(program.reductions), NO_RANKS, entries), MAXIMA
 
         def attempt(first: int, count: int, semiring: Semiring) -> int:
-            return sweep(machine, inputs, messages, outputs, rows[first : first + count], mode.value, best, semiring)
+            arguments = machine, inputs, messages, outputs, rows[first : first + count], mode.value, best, semiring
+            if self._sweeps.get(semiring, sweep) is sweep:
+                self._sweeps[semiring] = specialised(sweep, *arguments)
+            return self._sweeps[semiring](*arguments)
 
         done, at_once, on_logs = 0, max(1, int(_COST_AT_ONCE / self.cost)), _FIRST_LOGS
         while done < len(rows):

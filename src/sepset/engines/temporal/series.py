@@ -25,7 +25,10 @@ class Series(NamedTuple):
 
     @classmethod
     def unobserved(cls, n: int, measured: bool, steps: Ints) -> Series:
-        return cls(np.full((n, len(steps)), MISSING, np.int32), np.full((n * measured, len(steps)), np.nan), steps)
+        codes, numbers = np.empty((n, len(steps)), np.int32), np.empty((n * measured, len(steps)))
+        codes.fill(MISSING)
+        numbers.fill(np.nan)
+        return cls(codes, numbers, steps)
 
     @property
     def n_rows(self) -> int:
@@ -42,8 +45,11 @@ class Series(NamedTuple):
 
     def after(self, history: Series) -> Series:
         """The same sequence, going on from those rows."""
-        codes, numbers = np.hstack((history.codes, self.codes)), np.hstack((history.numbers, self.numbers))
-        steps = np.concatenate((history.steps, self.steps + history.steps[-1] + 1))
+        codes, numbers = (
+            np.concatenate((history.codes, self.codes), 1),
+            np.concatenate((history.numbers, self.numbers), 1),
+        )
+        steps = np.concatenate((history.steps, self.steps + (history.steps.item(-1) + 1)))
         ahead = None if self.ahead is None else np.append(np.zeros(history.n_rows, np.bool_), self.ahead)
         return Series(codes, numbers, steps, history.n_rows, self.soft, ahead)
 

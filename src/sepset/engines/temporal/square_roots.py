@@ -28,7 +28,7 @@ from sepset.model.arrays import Floats, Ints
 from sepset.runtime.jit import helper, inlined, lean_kernel, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import WEIGHTS, accumulate
-from sepset.runtime.simd import load, splat, store, where_greater
+from sepset.runtime.simd import fused_multiply_add, load, splat, store, where_greater
 
 # As shares of their terms: the square of a loading that is only rounding, and what an exact equation may miss by.
 _CANCELLED, _AGREEING = 1e-24, 1e-9
@@ -141,7 +141,7 @@ def _choose_regressions(system: System, phase: int, given: Observed, row: int, o
 @inlined
 def _mix(weights: Floats, source: Floats, at: int, count: int, height: int, out: Floats, to: int) -> None:
     """The sum of `count` columns, each times its weight."""
-    if count:
+    if count > 0:
         vector_times_matrix(weights, Matrix(source, at, count, height), out, to, WEIGHTS)
     else:
         for j in range(0, height, LANES):
@@ -184,7 +184,7 @@ def _reflect(array: Floats, at: int, count: int, height: int, row: int, own: Scr
         w = load(own.column, j) * scale
         for c in range(count):
             old = load(array, at + j + c * height)
-            new = old + w * splat(u[unsigned(c)])
+            new = fused_multiply_add(old, w, splat(u[unsigned(c)]), WEIGHTS)
             if exact:
                 new = where_greater(new * new, splat(_CANCELLED) * old * old, new, splat(0.0))
             store(array, at + j + c * height, LANES, new)
@@ -206,7 +206,7 @@ def _triangulate(
     settled, state[0] = state[0] == rank, rank
     for i in range(n):
         variance = change = 0.0
-        for c in range(rank):
+        for c in range(min(rank, i + 1)):
             new, to = array[unsigned(at + c * height + rows[i])], unsigned(1 + (1 + c) * n + i)
             variance, change = variance + new * new, change + (new - state[to]) * (new - state[to])
             state[to] = new
@@ -240,10 +240,10 @@ def _condition(
     n, k, height, array, exact = len(system.carried), len(system.members), system.height, own.arrays, system.exact
     rank, at = int(state[0]), base + height
     for c in range(rank):
-        weights = state[1 + (1 + c) * n :]
-        _mix(weights, own.transition, height, n, height, array, at + c * height)
+        weights, slopes = state[1 + (1 + c) * n + c :], (1 + c) * height  # The loadings are triangular.
+        _mix(weights, own.transition, slopes, n - c, height, array, at + c * height)
         if exact:
-            _drop_rounding(weights, own.transition[height:], n, height, array[at + c * height :])
+            _drop_rounding(weights, own.transition[slopes:], n - c, height, array[at + c * height :])
         if system.first:
             array[unsigned(at + c * height + c)] = 1.0
     _copy(own.transition, (1 + n) * height, array, at + rank * height, k * height)
@@ -374,8 +374,10 @@ def smooth_rows(
         twin, last = row + 1 if settled else row, base
         if not settled:
             rank, rest = int(later[0]) * going_on, own.shapes[index, _RANK_IN] + k - fixed - passed
-            for c in range(1, rank + 1):
-                _mix(later[1 + c * n :], array, at, passed, height, smoothed, c * height)
+            for c in range(rank):
+                _mix(
+                    later[1 + (1 + c) * n + c :], array, at + c * height, passed - c, height, smoothed, (1 + c) * height
+                )
             _copy(array, at + passed * height, smoothed, (1 + rank) * height, rest * height)
             count = rank + rest
             _report_sds(smoothed, height, count, height, row, results)

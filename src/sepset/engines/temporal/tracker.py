@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from sepset.engines.temporal.emissions import Emission
 from sepset.engines.temporal.interface import Factor, Local, Pattern, Source
 from sepset.engines.temporal.kalman import KalmanPasses, Part
 from sepset.engines.temporal.kernels import LEAST_WEIGHT, Inputs
+from sepset.engines.temporal.online import one_step
 from sepset.engines.temporal.programs import Wanted
 from sepset.engines.temporal.series import Series
 from sepset.errors import InputError
-from sepset.model.arrays import Floats, Ints, log_of, starts
+from sepset.model.arrays import Floats, Ints, log_of
 from sepset.model.dag import reach
 from sepset.model.packed import Packed
 from sepset.model.template import Template
@@ -101,6 +103,9 @@ class Tracker:
         self, series: Series, targets: Sequence[int], limits: Limits, state: State | None = None, every_row: bool = True
     ) -> Answer:
         """Each row's marginals given the rows up to it. A sequence that goes on from a `state` gives the next."""
+        lone = state and series.n_rows == series.first + 1 and not (self.gaussians or series.soft)
+        if state and lone and (found := one_step(self.summing, series, state.active, targets, state.discrete, limits)):
+            return Answer(found[0], found[1], np.array([found[1]]), State(state.active, found[2]))
         return _Question(self, series, targets, limits, state).filter(every_row)
 
     def smooth(self, series: Series, targets: Sequence[int], limits: Limits) -> Answer:
@@ -137,16 +142,18 @@ class _Question:
     ) -> None:
         self._tracker, self._series, self._limits, self._state, self._tables = tracker, series, limits, state, tables
         template, network, self._regressions = tracker.template, tracker.network, regressions
-        at = starts([len(network.entries(v)) for v in targets]).tolist()
+        at = list(accumulate((len(network.entries(v)) for v in targets), initial=0))
         self._at, self._width = dict(zip(targets, at)), at[-1]
         self._discrete = tuple(v for v in targets if v not in tracker.gaussians)
 
-        codes = series.codes[:, series.first :]
-        self._findings = frozenset(np.flatnonzero(codes.max(axis=1) >= 0).tolist())
-        self._known = frozenset(np.flatnonzero(codes.min(axis=1) >= 0).tolist())
-        self._measured = {v for v in tracker.gaussians if not np.isnan(series.numbers[v, series.first :]).all()}
-        informed = [*self._findings, *self._measured, *series.soft, *targets]
-        self._active = state.active if state else template.ancestors(informed)
+        codes, numbers = series.codes[:, series.first :], series.numbers[:, series.first :]
+        self._known = frozenset((codes.min(axis=1) >= 0).nonzero()[0].tolist())
+        self._measured = set((~np.isnan(numbers).all(axis=1)).nonzero()[0].tolist())
+        # A sequence that goes on may bring any findings, and one program serves them all.
+        self._findings = (
+            state.active - tracker.gaussians if state else frozenset((codes.max(axis=1) >= 0).nonzero()[0].tolist())
+        )
+        self._active = state.active if state else template.ancestors([*self._findings, *self._measured, *targets])
 
         self._filters, self._emissions = dict[int, Part](), list[Emission]()
         for number, part in enumerate(tracker.parts if tracker.gaussians else ()):
