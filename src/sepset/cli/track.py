@@ -126,7 +126,7 @@ def command(
     import pyarrow as pa
 
     from sepset.cli.writers import CsvStyle, table_writer
-    from sepset.formats.cases import CaseFile, CaseOptions, decoded_text
+    from sepset.formats.cases import CaseFile, CaseOptions, decoded_text, filled_rows
     from sepset.formats.lines import CaseStream
 
     args.refuse_overwriting(output, cases, model_name)
@@ -143,7 +143,7 @@ def command(
     source = (CaseStream if piped else CaseFile)(cases, data, CaseOptions(**reading))
     # A file of many sequences is quicker to take at once than a sequence at a time.
     at_once = smooth or most_probable or (sequences is not None and not piped)
-    streams, troubles, rows = _Streams(data, method, targets), Troubles(), 0
+    streams, troubles, rows, empty = _Streams(data, method, targets), Troubles(), 0, 0
 
     def blocks() -> Iterator[pa.Table]:
         tables: Iterable[pa.Table] = source
@@ -173,6 +173,7 @@ def command(
                 with watching(lambda stage, fraction: None):  # The bar follows the file, not the block.
                     result = streams.filtered(table)
             emit(carried := decoded_text(block if keep else block.select(others)), result, np.zeros(len(block), int))
+            empty += int((~filled_rows(block)).sum()) * bool(others)
             rows, troubles = rows + len(block), troubles.plus(Troubles(0, "", table.bad_rows, table.fault))
             if not piped and (output is not None or not sys.stdout.isatty()):
                 report("tracking", source.fraction_read)
@@ -184,6 +185,8 @@ def command(
             emit(pa.table(blank), result, np.arange(len(result)) % forecast + 1)
         log_likelihood = run.log_likelihood if at_once else streams.log_likelihood
     report_skipped(source.skipped_lines, source.blank_rows, source.sheet)
+    if empty:
+        say(f"took {counted(empty, 'empty row')} for steps with no findings")
     for remark in troubles.described(rows):
         say(remark)
     say(f"log-likelihood {log_likelihood:.10g}, over {counted(rows, 'step')}")

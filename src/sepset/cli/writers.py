@@ -6,8 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -16,18 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sepset.cli.arguments import Format
-from sepset.cli.output import (
-    FORMULA,
-    SIGNED_NUMBER,
-    as_json,
-    print_csv,
-    print_table,
-    probability_text,
-    spreadsheet_safe,
-)
+from sepset.cli.output import FORMULA, SIGNED_NUMBER, as_json, print_csv, probability_text, spreadsheet_safe
 from sepset.cli.sheets import sheet_writer
 from sepset.errors import InputError
 from sepset.runtime.files import is_stream, replacing
+from sepset.viz.text import aligned
 
 _ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "xlsx", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
 
@@ -66,7 +58,7 @@ def table_writer(
     style.check(kind)
     with ExitStack() as stack:
         file: BinaryIO = sys.stdout.buffer if path is None else stack.enter_context(replacing(path))
-        parquet, first = None, True
+        parquet, first, widest = None, True, list[str]()
         to_sheet = stack.enter_context(sheet_writer(file)) if kind == "xlsx" else None
         commas = chain([""], repeat(","))
 
@@ -90,9 +82,12 @@ def table_writer(
                 elif terminal or kind == "table":
                     shown = _readable if kind == "table" else lambda cell: "" if cell is None else cell
                     rows = [list(map(shown, row)) for row in _rows(columns)]
-                    (print_table if kind == "table" else partial(print_csv, separator=style.mark()))(
-                        [names] * first + rows
-                    )
+                    if kind != "table":
+                        print_csv([names] * first + rows, style.mark())
+                    else:  # A later block lines up with the earlier ones, which its hidden first row stands for.
+                        rows = [names if first else widest, *rows]
+                        widest[:] = [max(map(str, cells), key=len) for cells in zip(*rows)]
+                        sys.stdout.writelines(f"{line}\n" for line in islice(aligned(rows), not first, None))
                 else:
                     table = pa.table(list(map(_as_text, columns)), list(map(spreadsheet_safe, names)))
                     pa.csv.write_csv(

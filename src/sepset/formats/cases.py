@@ -177,7 +177,7 @@ class CaseFile:
         keys = [i for i, name in enumerate(header) if _ID.fullmatch(name) and _is_filled(layout, i)]
         waiting, any_block = 0, False
         for table in tables:
-            table, filled, any_block = table.rename_columns(header), _filled_rows(table), True
+            table, filled, any_block = table.rename_columns(header), filled_rows(table), True
             if keys:  # Where every case has an id, a row without one is no case.
                 self.blank_rows += int((~filled).sum())
                 yield table if filled.all() else table.filter(filled)
@@ -331,7 +331,7 @@ def _stripped(column: pa.Array) -> pa.Array:
     return words.take(column.indices).dictionary_encode() if coded else words
 
 
-def _filled_rows(table: pa.Table) -> Flags:
+def filled_rows(table: pa.Table) -> Flags:
     filled = np.zeros(len(table), np.bool_)
     for column in table.columns:
         filled |= np.asarray(column.is_valid())

@@ -52,6 +52,8 @@ class CaseStream(CaseFile):
             line = file.readline(MOST_CHARACTERS).decode("utf-8-sig").replace("\r\n", "\n")
             if not line:
                 break
+            if "\r" in line:
+                raise InputError(f"the lines of {self.path} end in bare carriage returns; give it as a file")
             cells = (
                 cell for mark in self.separator or SEPARATORS for row in records([line], mark) for cell in row.cells
             )

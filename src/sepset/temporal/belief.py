@@ -112,7 +112,7 @@ class Belief:
         new._rounding = self._rounding + (found.log_likelihood - (new._log_likelihood - self._log_likelihood))
         return new
 
-    def marginal(self, variable: Label) -> Any:
+    def marginal(self, variable: Label) -> Distribution | Density:
         """Compute a variable's distribution at the latest step.
 
         Parameters
