@@ -281,8 +281,8 @@ def test_json_is_version_2_only_for_what_is_new(tmp_path, asia, write):
     assert isinstance(found.node("either"), Deterministic)
     graph = through(asia.to_factor_graph().annotate("lung", title="Cancer"), path)
     assert isinstance(graph, sepset.FactorGraph) and graph.notes["Cancer"].title == "Cancer"
-    with pytest.raises(InputError, match="version 4, and this sepset reads up to 3"):
-        sepset.read(write("b.json", path.read_text().replace('"version": 2', '"version": 4')))
+    with pytest.raises(InputError, match="version 5, and this sepset reads up to 4"):
+        sepset.read(write("b.json", path.read_text().replace('"version": 2', '"version": 5')))
 
 
 @pytest.mark.parametrize(
