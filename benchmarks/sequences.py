@@ -4,6 +4,7 @@ import copy
 import logging
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import sepset
 from benchmarks.measure import DATA, Table, duration, fastest, timed, times
@@ -52,7 +53,8 @@ def hmm_pair(k, rng, kind="symbols", width=3):
         if mixture:
             peer.weights_ = weights
             # Its `fit` would run k-means even with nothing to guess, and that is no part of a round.
-            peer._init = lambda X, lengths: peer._init_covar_priors() or peer._fix_priors_shape()
+            peer._init_covar_priors(), peer._fix_priors_shape()
+            peer._init = lambda X, lengths: None
     peer.startprob_, peer.transmat_ = start, transition
     return ours.set_params(warm_start=True, max_iter=ROUNDS, tol=0), peer
 
@@ -80,18 +82,20 @@ def hmm_row(kind, k, total, length, width):
             0.95 if expected.ndim == 1 else 1 - 1e-12
         )
         results.append((time, peer_time))
+
+    def trained(model, train):
+        copies = [copy.deepcopy(model) for _ in range(repeats // 2)]
+        return fastest(lambda: train(copies.pop()), len(copies), 0.5)
+
+    (mine, time), (theirs, peer_time) = trained(ours, lambda m: m.fit(X)), trained(peer, lambda m: m.fit(flat, lengths))
     if kind.endswith("mixture"):
         # hmmlearn takes a mixture's spreads about the means of the round before, so the two part after the first.
-        first = [
-            copy.deepcopy(ours).set_params(max_iter=1).fit(X),
-            hmm_pair(k, np.random.default_rng(k), kind, width)[1],
-        ]
-        first[1].set_params(n_iter=1).fit(flat, lengths)
-        np.testing.assert_allclose(first[0].means_, first[1].means_, atol=1e-8)
-    results.append((timed(lambda: ours.fit(X))[1] / ROUNDS, timed(lambda: peer.fit(flat, lengths))[1] / ROUNDS))
-    mine, theirs = first if kind.endswith("mixture") else (ours, peer)
+        mine, theirs = ours.set_params(max_iter=1).fit(X), peer.set_params(n_iter=1).fit(flat, lengths)
+        np.testing.assert_allclose(mine.means_, theirs.means_, atol=1e-8)
+    else:
+        np.testing.assert_allclose(mine.history_, theirs.monitor_.history, rtol=1e-9)
     np.testing.assert_allclose(mine.transition_, theirs.transmat_, atol=1e-8)
-    return results
+    return [*results, (time / ROUNDS, peer_time / ROUNDS)]
 
 
 def hmm_cases():
@@ -123,7 +127,8 @@ def hmm(chosen):
         rng = np.random.default_rng(0)
         for n in (9, 20_000):  # Short sequences have kernels of their own.
             hmm_pair(2, rng, kind)[0].fit([x := observations(kind, n, rng)]).predict([x])
-        results = hmm_row(kind, k, total, length, width)
+        with threadpool_limits(1, "blas"):  # Its threads only slow hmmlearn down, on matrices so small.
+            results = hmm_row(kind, k, total, length, width)
         name = f"{k}, {kind}{f', D = {width}' * (kind != 'symbols')}"
         table.ratios |= {f"{task}, {name} x {length}": peer / ours for task, (ours, peer) in zip(tasks, results)}
         cells = [text for ours, peer in results for text in (duration(ours), times(peer / ours))]

@@ -178,6 +178,12 @@ def test_regimes_that_differ_only_in_correlation_are_told_apart(seed):
     np.testing.assert_allclose(np.sort(hmm.covariances_[:, 0, 1]), [-0.8, 0.8], atol=0.15)
 
 
+def test_components_that_lie_far_apart_join_their_own_states():
+    truth = random_hmm("full mixture", 5, seed=3, apart=3)
+    x = draw(truth, 2000, seed=1)[0]
+    assert clone(truth).fit([x]).score([x]) > truth.score([x])
+
+
 def test_filtering_and_forecasts_go_on_from_a_belief(route):
     assert COIN.forecast([0], 1).observations[0, 0] == pytest.approx(0.5875)
     X = [draw(COIN, 9, seed)[0] for seed in range(2)]

@@ -8,10 +8,11 @@ import numpy as np
 
 from sepset.model.arrays import Floats, Ints
 from sepset.model.labels import MISSING
-from sepset.sequences.emissions.base import Hints, places_of
+from sepset.sequences.emissions.base import Hints, normalised, places_of
 
 _MOST_POINTS = 6000
 _MOST_PAIRED = 24  # dimensions, up to which a window is described by the products of all their pairs
+_MOST_PARTS = 500
 _ROUNDS = 5
 
 
@@ -33,13 +34,17 @@ def k_means(points: Floats, k: int, rng: np.random.Generator) -> Ints:
     return groups
 
 
-def grouping(features: Callable[[Ints], Floats], k: int, hints: Hints) -> tuple[Ints, Ints]:
+def grouping(features: Callable[[Ints], Floats], k: int, mixtures: int, hints: Hints) -> tuple[Ints, Ints]:
     """Some positions, and a state for each. `features` describes any positions."""
     n, rng = int(hints.offsets[-1]), hints.rng
     if hints.left_to_right and hints.attempt == 0:  # Each sequence in equal parts.
         rows = _some(n, _MOST_POINTS, rng)
         owners = np.searchsorted(hints.offsets, rows, side="right") - 1
         groups = (rows - hints.offsets[owners]) * k // np.diff(hints.offsets)[owners]
+    elif mixtures > 1 and hints.attempt % 3 == 0 and n > 1 and not hints.left_to_right:
+        firsts = _some(n - 1, _MOST_POINTS // 2, rng)
+        rows = np.concatenate((firsts, firsts + 1))
+        groups = _by_company(features(rows), k, min(2 * k * mixtures, _MOST_PARTS), rng)
     else:
         # States that differ only in their spread or correlation show in stretches, and never in single points.
         length = min(8 << hints.attempt // 2 % 2, n // (4 * k)) if hints.attempt % 2 else 1
@@ -70,6 +75,17 @@ def _windows(points: Floats, length: int) -> Floats:
     else:
         seconds = (windows.swapaxes(1, 2) @ windows).reshape(len(windows), -1) / length
     return np.hstack((windows.mean(axis=1), 0.5 * seconds))
+
+
+def _by_company(points: Floats, k: int, n_parts: int, rng: np.random.Generator) -> Ints:
+    """A state's components may lie far apart, but they have the same neighbours in time.
+
+    The second half of the points are those that follow the first half.
+    """
+    parts = k_means(points, n_parts, rng)
+    neighbours = np.zeros((n_parts, n_parts))
+    np.add.at(neighbours, (parts, np.roll(parts, len(parts) // 2)), 1)
+    return k_means(np.sqrt(normalised(neighbours))[parts], k, rng)
 
 
 def _in_order(groups: Ints, rows: Ints, k: int, offsets: Ints) -> Ints:

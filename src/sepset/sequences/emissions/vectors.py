@@ -40,7 +40,8 @@ class VectorEmitter(Emitter):
         return np.nan_to_num((values - centre) / np.sqrt(spread))
 
     def guessed(self, observed: Points, hints: Hints, rules: Rules) -> Self:
-        rows, groups = grouping(lambda rows: self.features(observed.values[rows], observed), self.shape[0], hints)
+        k, mixtures = self.shape[0], self.form.mixtures
+        rows, groups = grouping(lambda rows: self.features(observed.values[rows], observed), k, mixtures, hints)
         return self.fitted_to(observed.take(rows), groups, hints.rng, Rules(min_variance=rules.min_variance))
 
     def fitted_to(self, observed: Points, groups: Ints, rng: np.random.Generator, rules: Rules) -> Self:
