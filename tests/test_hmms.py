@@ -293,6 +293,14 @@ def test_counts_may_be_large_or_impossible():
         hmm.predict_proba([0, 0, 1], [1, 2])
 
 
+@pytest.mark.parametrize("mixtures", [1, 2])
+def test_many_counts_score_as_a_few_do(mixtures):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(12_000) < 0.1, np.nan, rng.poisson(4, 12_000))
+    hmm = HMM(2, emissions="poisson", mixtures=mixtures, max_iter=2, tol=0, restarts=1).fit([x])
+    assert hmm.score_samples(x, [600] * 20) == pytest.approx([hmm.score([part]) for part in np.split(x, 20)], rel=1e-12)
+
+
 @pytest.mark.parametrize("emissions", ["poisson", "multinomial"])
 def test_a_guess_from_some_points_rules_out_no_count(emissions):
     x = np.zeros((100_000, 2))

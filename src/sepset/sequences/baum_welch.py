@@ -49,14 +49,14 @@ class Tables(_Tables):
         `known` has each position's state, or MISSING. `beliefs` has a row for all sequences or for each: the
         distribution of the state just before it.
         """
-        (scores, rows), steps = self.emitter.log_scores(observed), self._steps
+        emitter, steps, is_altered = self.emitter, self._steps, known is not None or beliefs is not None
+        scores, rows = (emitter.scores_by_position(observed), None) if is_altered else emitter.log_scores(observed)
         if known is not None:
-            scores, rows = scores if rows is None else scores[rows], None
             scores[(known[:, None] != MISSING) & (known[:, None] != np.arange(scores.shape[1]))] = -np.inf
         if beliefs is not None and len(beliefs) == 1:
             steps = Steps(beliefs[0] @ self.transition, self.transition)
         elif beliefs is not None:
-            scores, rows, filled = scores if rows is None else scores[rows], None, np.diff(offsets) > 0
+            filled = np.diff(offsets) > 0
             scores[offsets[:-1][filled], : steps.k] += log_of(beliefs[filled] @ self.transition)
             steps = Steps(np.ones(steps.k), self.transition)
         return steps.chains(scores, rows, offsets, threads, memory)

@@ -88,8 +88,8 @@ def measures(name: str, table: Any, form: Form, states: Labels, columns: Labels 
     names, labels = zip(*outer, *[("column", columns)] * len(inner))
     values = given.aligned(labels, names, name).reshape(*leading, *[1] * shared, *(inner or [1] * n_inner))
     values = np.broadcast_to(values, whole + values.shape[-n_inner:]).copy()
-    if not np.abs(values).max() < np.inf:
-        raise InputError(f"{name} must be finite")
+    if not np.abs(values).max() < (1e300 if name in ("variances_", "covariances_") else 1e100):
+        raise InputError(f"{name} must be finite, and on a scale below 1e100")
     if name == "covariances_":
         values = _checked_matrices(values, form, states)
     elif name == "variances_" and values.min() < 1e-300:

@@ -54,8 +54,8 @@ class HMMQueries(HMMTables):
 
     def _scores(self, sequence: Any) -> tuple[Floats, Floats, Floats, None]:
         start, transition, emitter = self._tables
-        scores, rows = emitter.log_scores(self._encoded(*sequences_of([sequence])))
-        return (scores if rows is None else scores[rows])[:, : len(start)], log_of(transition), log_of(start), None
+        scores = emitter.scores_by_position(self._encoded(*sequences_of([sequence])))
+        return scores[:, : len(start)], log_of(transition), log_of(start), None
 
     def _posteriors(self, X: Any, lengths: Any, filtering: bool, belief: Any = None) -> list[Floats] | Floats:
         sequences, offsets = self._read(X, lengths)

@@ -91,6 +91,11 @@ class Emitter(ABC):
     def moments(self) -> tuple[Floats, Floats | None]:
         """Each state's mean and covariance; or its probability of each symbol, and None."""
 
+    def scores_by_position(self, observed: Any) -> Floats:
+        """A new array, with a row of `log_scores` for each position."""
+        scores, rows = self.log_scores(observed)
+        return scores if rows is None else scores.take(rows, axis=0)
+
     def is_direct(self, observed: Any) -> bool:
         """Whether one M step finds the optimum once the states are known."""
         return True

@@ -54,7 +54,7 @@ class Mixture(VectorEmitter):
         return np.array(log_of(self.weights), order="C")
 
     def _mix(self, observed: Points, by_state: Floats, sharing: bool) -> Floats:
-        by_component = self.components.log_scores(observed)[0]
+        by_component = self.components.scores_by_position(observed)
         _mix(by_component, self._log_weights, by_state, sharing, np.zeros((self.weights.shape[1] + 1) * _BLOCK))
         return by_component
 

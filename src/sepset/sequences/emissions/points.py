@@ -16,6 +16,7 @@ from sepset.model.labels import is_null
 from sepset.runtime.jit import lean_kernel
 from sepset.sequences.tagger import where
 
+_MANY = 1000
 _LARGEST = 1e100
 _LARGEST_COUNT = 1e10  # Beyond it, rounding shows in the logarithm of a factorial.
 
@@ -48,6 +49,15 @@ class Points:
         scaled = (whole - whole.mean(axis=0)) / np.sqrt(self.overall[1][~constant] * len(whole))
         _, sizes, directions = np.linalg.svd(scaled, full_matrices=False)
         return np.hstack((axes[:, constant], axes[:, ~constant] @ directions[sizes < 1e-7].T))
+
+    @cached_property
+    def tabled(self) -> tuple[Points, Ints | None]:
+        """For many small counts in one dimension: each value once, and each position's row. Otherwise itself."""
+        n, width = self.values.shape
+        if width > 1 or n < _MANY or not (most := np.fmax.reduce(self.values, None)) < n // 4:
+            return self, None
+        rows = np.nan_to_num(self.values, nan=most + 1) if self.has_gaps else self.values
+        return Points(np.append(np.arange(most + 1), np.nan)[:, None], True), rows.ravel().astype(np.int64)
 
     @cached_property
     def patterns(self) -> tuple[Ints, Ints]:

@@ -37,8 +37,9 @@ class Poisson(VectorEmitter):
     def _scorer(self) -> CountScorer:
         return CountScorer(self.rates, multinomial=False)
 
-    def log_scores(self, observed: Points) -> tuple[Floats, None]:
-        return self._scorer(observed), None
+    def log_scores(self, observed: Points) -> tuple[Floats, Ints | None]:
+        values, rows = observed.tabled
+        return self._scorer(values), rows
 
     def features(self, values: Floats, observed: Points) -> Floats:
         """The square root of a count has about the same variance at any rate."""
