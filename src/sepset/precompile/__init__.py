@@ -21,14 +21,6 @@ def every_job() -> list[Job]:
 
     with calling_through(note):
         tour()
-        import warnings
-
-        import numpy as np
-
-        from sepset.precompile.temporal import dynamic_networks
-
-        with warnings.catch_warnings(action="ignore"):
-            dynamic_networks(np.random.default_rng(0))
     return list(jobs)
 
 

@@ -27,7 +27,7 @@ _ORDINARY, _EXTREME = 1.0, 2000.0  # Scores of the second size need logarithms.
 
 def tour() -> None:
     with warnings.catch_warnings(action="ignore", category=sepset.ConvergenceWarning):
-        for part in (_exact, _tables, _propagation, _sampling, _search, _sequences, _gaussians):
+        for part in (_exact, _tables, _propagation, _sampling, _search, _sequences, _gaussians, _time):
             part(np.random.default_rng(0))
 
 
@@ -110,6 +110,15 @@ def _sequences(rng: np.random.Generator) -> None:
     tagger = sepset.CRF(max_iterations=1).fit([[{"word": "a"}, {"word": "b"}]], [["x", "y"]])
     tagger.predict([[{"word": "a"}]])
     tagger.predict_proba([[{"word": "a"}]])
+
+
+def _time(rng: np.random.Generator) -> None:
+    # A reading so sharp that the steps need logarithms.
+    first = [sepset.CPT(0, [0.5, 0.5]), sepset.Gaussian(1, [0, 1], 0.01, parents=0), sepset.Gaussian(2, 0, 1)]
+    net = sepset.DynamicNet(first, [sepset.Gaussian(2, 0, 1, {sepset.Lag(2): 1})])
+    run = sepset.track(net, sepset.simulate(net, 2, seed=rng).drop(columns=0))
+    run.smoothed()
+    run.most_probable()
 
 
 def _gaussians(rng: np.random.Generator) -> None:
