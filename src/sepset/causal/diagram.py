@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sepset.causal.formula import Formula, Probability, free_in, product, ratio, total
-from sepset.causal.separation import approach, inverted
-from sepset.errors import NotIdentifiable
+from sepset.causal.separation import Adjacency, approach, connected, inverted
+from sepset.errors import NotIdentifiable, counted
 from sepset.model.dag import reach
 from sepset.model.labels import Labels
 
 type Nodes = frozenset[int]
 
 MOST_ADJUSTMENTS = 20
+_MOST_INSTRUMENTS = 10
 
 
 class Diagram:
@@ -41,33 +42,80 @@ class Diagram:
                 seen |= districts[-1]
         return districts
 
-    def adjustments(self, y: Nodes, x: Nodes) -> list[Nodes]:
-        """Minimal sets that meet the back-door criterion, smallest first."""
-        parents = {v: [parent for parent in above if parent not in x] for v, above in self._whole.items()}
-        children, found = inverted(parents), list[Nodes]()
-        allowed = self._ancestors(x | y, frozenset(self._order)) - reach(self._children, x) - y
+    @property
+    def observed(self) -> Nodes:
+        return frozenset(self._order)
 
-        within = reach(parents, x | y)
+    def descendants(self, of: Nodes) -> Nodes:
+        """These variables, and all that they affect."""
+        return frozenset(reach(self._children, of))
+
+    def _back_doors(self, x: Nodes) -> tuple[Adjacency, Adjacency]:
+        """Parents and children in the graph with no arrows out of x."""
+        parents = {v: [parent for parent in above if parent not in x] for v, above in self._whole.items()}
+        return parents, inverted(parents)
+
+    def adjustments(self, y: Nodes, x: Nodes, given: Nodes = frozenset()) -> list[Nodes]:
+        """Minimal sets that meet the back-door criterion together with `given`, smallest first."""
+        (parents, children), found = self._back_doors(x), list[Nodes]()
+        allowed = self._ancestors(x | y | given, self.observed) - self.descendants(x) - y - given
+        within = reach(parents, x | y | given)
+
+        def near(start: Nodes, stops: Nodes) -> set[int]:
+            return approach(parents, children, start, within, stops | given)
 
         # A minimal separator is the nearest to y, less what x cannot reach. Each other one lies past some
         # member of one already found (Kloks and Kratsch, 1998).
         pending = deque([allowed])
         while pending and len(found) < MOST_ADJUSTMENTS:
             among = pending.popleft()
-            near_y = approach(parents, children, y, within, among)
-            if near_y.isdisjoint(x):
+            if (near_y := near(y, among)).isdisjoint(x):
                 nearest = among & near_y
-                if (chosen := nearest & approach(parents, children, x, within, nearest)) not in found:
+                if (chosen := nearest & near(x, nearest)) not in found:
                     found.append(chosen)
-                    beyond = allowed - (approach(parents, children, y, within, chosen) - chosen)
+                    beyond = allowed - (near(y, chosen) - chosen)
                     pending += [beyond - {v} for v in sorted(chosen)]
         return sorted(found, key=len)
+
+    def instruments(self, y: Nodes, x: Nodes) -> Iterator[tuple[int, Nodes]]:
+        """Each variable that is tied to x, and to y only through x, with what must be given for that to hold.
+
+        If any ancestors will do, so will the separator nearest to y (van der Zander, Textor and Liśkiewicz, 2015).
+        """
+        (parents, children), allowed = self._back_doors(x), self.observed - self.descendants(x | y)
+        for z in sorted(allowed):
+            within = reach(parents, y | {z})
+            nearest = (allowed - {z}) & approach(parents, children, y, within, allowed - {z})
+            for given in (frozenset[int](), nearest & approach(parents, children, [z], within, nearest)):
+                tied_to_x, tied_to_y = (connected(parents, children, [z], {*ends}, {*given}) for ends in (x, y))
+                if tied_to_x and not tied_to_y:
+                    yield z, given
+                    break
+
+    def listed(self, nodes: Iterable[int]) -> str:
+        return ", ".join(repr(self._names.labels[v]) for v in sorted(nodes))
+
+    def _about_instruments(self, y: Nodes, x: Nodes) -> str:
+        found = [
+            self.listed([z]) + f" (given {self.listed(given)})" * bool(given)
+            for z, given in sorted(self.instruments(y, x), key=lambda pair: len(pair[1]))
+        ]
+        if not found:
+            return ""
+        shown = ", ".join(found[:_MOST_INSTRUMENTS] + ["..."] * (len(found) > _MOST_INSTRUMENTS))
+        return (
+            f". The graph has {counted(len(found), 'instrument')}: {shown}. With a further assumption, such as a linear"
+            " effect, two-stage least squares could estimate it"
+        )
 
     def effect(self, y: Nodes, x: Nodes, sets: list[Nodes]) -> Formula:
         """P(y | do(x)), by the first of its `adjustments` if it has any."""
         if sets:
             return total(sets[0], product([*[Probability(sets[0])] * bool(sets[0]), Probability(y, x | sets[0])]))
-        formula = self._identify(y, x, None, frozenset(self._order))
+        try:
+            formula = self._identify(y, x, None, self.observed)
+        except NotIdentifiable as error:
+            raise NotIdentifiable(f"{error}{self._about_instruments(y & self.descendants(x), x)}") from None
         # The algorithm may fix variables whose states make no difference, and then any mean over them will do.
         spare = free_in(formula) - x - y
         return total(spare, product([Probability(spare), formula])) if spare else formula
@@ -92,7 +140,7 @@ class Diagram:
             return total(within - x - y, product(self._identify(part, within - part, joint, within) for part in parts))
         district = next(each for each in self._districts(within) if each >= parts[0])
         if district == within:
-            causes, effects = (", ".join(repr(self._names.labels[v]) for v in sorted(nodes)) for nodes in (x, parts[0]))
+            causes, effects = self.listed(x), self.listed(parts[0])
             raise NotIdentifiable(
                 f"the effect cannot be identified: hidden confounders tie {causes} to {effects}, which it also"
                 " affects, and nothing observed separates the two (a hedge)"

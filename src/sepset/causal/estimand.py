@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sepset.causal.average import AverageEffect, average_effect
 from sepset.causal.diagram import Diagram, Nodes
-from sepset.causal.formula import Formula, free_in, text
-from sepset.causal.strata import Strata
+from sepset.causal.doubly_robust import Options
+from sepset.causal.formula import Formula, free_in, mentioned, text
+from sepset.causal.learners import chosen_models
+from sepset.causal.question import ask
+from sepset.causal.strata import Strata, default_resamples, interval
+from sepset.causal.study import read_study
 from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError
 from sepset.model.dag import parents_first, reach
 from sepset.model.labels import Labels, as_label, one_or_many
 from sepset.model.structure import edges_of, structure_of
-from sepset.options import check_amount, check_count, generator
+from sepset.options import check_amount, check_count, check_positive, generator, thread_count
 from sepset.query.results import Distribution
 from sepset.tables.training import declared_states, read_data
 from sepset.typing import DeclaredStates, Label, Names, Pairs, Seed, Structure, TableLike, Weights
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.base import BaseEstimator
 
 
 class Effect(Distribution):
@@ -78,6 +87,7 @@ class Estimand:
     adjustment_sets: tuple[frozenset[Label], ...]
     _names: Labels = field()
     _formula: Formula = field()
+    _diagram: Diagram = field()
 
     def __repr__(self) -> str:
         return f"P({', '.join(map(str, self.outcome))} | do({', '.join(map(str, self.do))})) = {self.formula}"
@@ -140,7 +150,7 @@ class Estimand:
         outcomes = [names.exact[name] for name in self.outcome]
         axes = [
             *outcomes,
-            *sorted((_mentioned(self._formula) | {names.exact[name] for name in self.do}) - set(outcomes)),
+            *sorted((mentioned(self._formula) | {names.exact[name] for name in self.do}) - set(outcomes)),
         ]
         declared = declared_states(names, states)
         used = Labels(tuple(names.labels[v] for v in axes))
@@ -148,25 +158,102 @@ class Estimand:
         data = read_data(frame, used, [declared[v] for v in axes], weights=weights, measuring=False).distinct()
         if (gaps := data.codes.min(axis=1, initial=0) < 0).any():
             raise InputError(
-                f"the column {data.names.labels[gaps.argmax()]!r} has empty cells; use fit() and do() instead"
+                f"the column {data.names.labels[gaps.argmax()]!r} has empty cells; use effect(), or fit() and do()"
             )
         fixed = {(i := data.names.variable(name)): data.states[i].state(label, name) for name, label in do.items()}
-        strata = Strata(data, axes, self._formula, fixed, len(outcomes))
+        strata = Strata(data, axes, self._formula, len(outcomes))
 
-        point = strata.effects(data.weights)[0]
+        point = strata.effects(fixed, data.weights[:, None])[0, :, 0]
         if np.isnan(point).any():
-            raise InputError(f"the effect cannot be estimated: no row has {strata.first_empty()}")
-        resamples = min(round(50 / (1 - level)), 50_000) if resamples is None else resamples
-        low, high = strata.interval(level, check_count(resamples, "resamples"), rng)
+            raise InputError(f"the effect cannot be estimated: no row has {strata.first_empty(fixed)}")
+        resamples = default_resamples(level) if resamples is None else resamples
+        draws = [
+            strata.effects(fixed, each, rng) for each in strata.resampled(check_count(resamples, "resamples"), rng)
+        ]
+        low, high = interval(np.concatenate(draws, axis=-1), level)
+        low, high = np.clip(low, 0, point), np.clip(high, point, np.maximum(point, 1))
         effect = Effect(self.outcome, data.states[: len(outcomes)], point, Accuracy.ESTIMATED)
         effect._do = {data.names.labels[i]: data.states[i].labels[state] for i, state in fixed.items()}
         effect.interval = dict(zip(effect, zip(low.tolist(), high.tolist())))
         return effect
 
+    def effect(
+        self,
+        frame: TableLike,
+        treated: Label | float | Mapping[Any, Label] = 1,
+        control: Label | float | Mapping[Any, Label] = 0,
+        given: Mapping[Any, Label | float | Set[Label] | pd.Interval] | None = None,
+        model: BaseEstimator | tuple[BaseEstimator | None, BaseEstimator | None] | None = None,
+        *,
+        level: float = 0.95,
+        folds: int | None = None,
+        seed: Seed = 0,
+        weights: Weights = None,
+        states: DeclaredStates = None,
+        threads: int | None = None,
+    ) -> AverageEffect:
+        """Estimate by how much the treatment changes the outcome on average, from a table of observed cases.
 
-def _mentioned(formula: Any) -> frozenset[int]:
-    parts = [part for each in vars(formula).values() for part in (each if isinstance(each, tuple) else [each])]
-    return frozenset().union(*(part if isinstance(part, frozenset) else _mentioned(part) for part in parts))
+        That is the difference in the outcome's mean, or for two states in the probability of the one that True
+        matches. It comes from the formula on frequencies if the strata are full, and otherwise from a cross-fitted
+        doubly robust estimate over an adjustment set.
+
+        Parameters
+        ----------
+        frame : pandas, Polars or Arrow table
+            A row for each case. Empty cells are taken to be missing at random, as the result's `assumptions` say.
+        treated, control : label or mapping, default 1 and 0
+            The two states of the treatment to compare. With several treatments, a mapping from each to its state.
+        given : mapping, optional
+            The subgroup: from variables that the treatment does not affect, to a label, a set of labels, or a
+            pandas.Interval of numbers.
+        model : scikit-learn estimator or pair, optional
+            Asks for the doubly robust estimate, with this model. A regressor is for the outcome. A classifier is for
+            the treatment, and for an outcome of two states. A pair is (outcome's, treatment's).
+        level : float, default 0.95
+            The level of the interval.
+        folds : int, optional
+            For cross-fitting. By default 5, or 2 from 20,000 rows.
+        seed : int or numpy.random.Generator, default 0
+            For the bootstrap, the folds and the models.
+        weights : array or str, optional
+            Each row's count, or the name of a column that holds them.
+        states : list or mapping, optional
+            As for `estimate`. A column of numbers whose states are declared is no measurement.
+        threads : int, optional
+            The most threads to use. By default, one for each core.
+
+        Returns
+        -------
+        AverageEffect
+            Its value, its interval, and the method that was used.
+
+        Raises
+        ------
+        InputError
+            If the treated and the controls overlap poorly; if strata are empty and there is no adjustment set; or if
+            `given` names a descendant of the treatment.
+        NotIdentifiable
+            If no formula gives the effect in this subgroup.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> net = sepset.example("sprinkler")
+        >>> cases = sepset.infer(net).sample(5000, seed=0)
+        >>> effect = sepset.identify(net, "W", "S").effect(cases, "T", "F", given={"R": "F"})
+        >>> round(effect.value, 1), effect.method
+        (0.9, 'frequencies')
+        """
+        question = ask(self._names, self._diagram, self.outcome, self.do, treated, control, given)
+        options = Options(
+            check_positive(check_amount(level, "level", 1), "level"),
+            chosen_models(model),
+            None if folds is None else check_count(folds, "folds", 2),
+            generator(seed),
+            thread_count(threads),
+        )
+        return average_effect(read_study(question, frame, weights, states), options)
 
 
 def identify(edges: Structure, outcome: Names, do: Names, confounded: Pairs = (), hidden: Names = ()) -> Estimand:
@@ -193,7 +280,7 @@ def identify(edges: Structure, outcome: Names, do: Names, confounded: Pairs = ()
     Raises
     ------
     NotIdentifiable
-        If there is no such formula.
+        If there is no such formula. Its message names any instruments.
 
     Examples
     --------
@@ -232,4 +319,5 @@ def identify(edges: Structure, outcome: Names, do: Names, confounded: Pairs = ()
     sets = diagram.adjustments(frozenset(y), frozenset(x))
     formula = diagram.effect(frozenset(y), frozenset(x), sets)
     shown = text(formula, list(map(str, names.labels)), free_in(formula) | {*x})
-    return Estimand(shown, labels(y), labels(x), tuple(frozenset(labels(each)) for each in sets), names, formula)
+    named = tuple(frozenset(labels(each)) for each in sets)
+    return Estimand(shown, labels(y), labels(x), named, names, formula, diagram)

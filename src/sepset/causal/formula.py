@@ -52,6 +52,18 @@ def free_in(formula: Formula) -> frozenset[int]:
     return free_in(formula.top) | free_in(formula.bottom)
 
 
+def mentioned(formula: Formula) -> frozenset[int]:
+    """Its variables, free or summed."""
+    match formula:
+        case Probability():
+            return free_in(formula)
+        case Product(factors):
+            return frozenset().union(*map(mentioned, factors))
+        case Sum(over, term):
+            return over | mentioned(term)
+    return mentioned(formula.top) | mentioned(formula.bottom)
+
+
 def _factors(formula: Formula) -> list[Formula]:
     return list(formula.factors) if isinstance(formula, Product) else [formula]
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sepset.errors import InputError
 from sepset.model.base import Model, check_model
 from sepset.model.dag import reach
 from sepset.model.data import ModelData, per_model
-from sepset.model.labels import one_or_many
-from sepset.typing import Label, Names
+from sepset.model.labels import Labels, as_label, one_or_many
+from sepset.model.structure import structure_of
+from sepset.typing import Label, Names, Pairs
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 type Adjacency = Mapping[Any, Iterable[Any]]
 
@@ -57,27 +61,48 @@ def approach(
     return found
 
 
-@per_model
-def _arcs(model: ModelData) -> tuple[Adjacency, Adjacency]:
+class _Arcs(NamedTuple):
     """Parents and children, by position. A factor of an undirected model is a hidden parent of its variables."""
-    graph, n = model.packed.graph, len(model.names)
-    scopes = [graph.scope(f) for f in range(len(graph.start) - 1)]
-    if model.directed:
+
+    names: Labels
+    directed: bool
+    parents: Adjacency
+    children: Adjacency
+
+
+def _from_scopes(names: Labels, directed: bool, scopes: list[list[int]]) -> _Arcs:
+    if directed:
         parents = {v: scope[:-1] for v, scope in enumerate(scopes)}
     else:
-        parents = inverted({v: [] for v in range(n)} | {n + f: scope for f, scope in enumerate(scopes)})
-    return parents, inverted(parents)
+        parents = inverted({v: [] for v in range(len(names))} | dict(enumerate(scopes, len(names))))
+    return _Arcs(names, directed, parents, inverted(parents))
 
 
-def d_separated(model: Model, x: Names, y: Names, given: Names = ()) -> bool:
+@per_model
+def _of_model(model: ModelData) -> _Arcs:
+    graph = model.packed.graph
+    return _from_scopes(model.names, model.directed, [graph.scope(f) for f in range(len(graph.start) - 1)])
+
+
+def _arcs(model: Any) -> _Arcs:
+    if isinstance(model, Model | str | dict) or not isinstance(model, Iterable):
+        return _of_model(check_model(model, diagrams=True))
+    if hasattr(model, "is_directed") and not model.is_directed():
+        names = Labels(tuple(as_label(node, "a variable's name") for node in model))
+        return _from_scopes(names, False, [[names.exact[u], names.exact[v]] for u, v in model.edges()])  # type: ignore[attr-defined]
+    names, parents = structure_of(model)
+    return _from_scopes(names, True, [[*above, v] for v, above in enumerate(parents)])
+
+
+def d_separated(model: Model | nx.Graph | Pairs, x: Names, y: Names, given: Names = ()) -> bool:
     """Test whether the graph makes some variables independent of others.
 
     In an undirected model it is plain separation: every path from x to y passes through what is given.
 
     Parameters
     ----------
-    model : Model
-        A BayesNet, a FactorGraph or a Chain.
+    model : Model, networkx graph or list of pairs
+        A BayesNet, a FactorGraph or a Chain; a DiGraph or a Graph; or arrows, as pairs (parent, child).
     x, y : str, int or list
         The two sets of variables.
     given : str, int or list, optional
@@ -99,23 +124,25 @@ def d_separated(model: Model, x: Names, y: Names, given: Names = ()) -> bool:
     >>> asia = sepset.example("asia")
     >>> sepset.d_separated(asia, "tub", "lung"), sepset.d_separated(asia, "tub", "lung", given="xray")
     (True, False)
+    >>> sepset.d_separated([("a", "b"), ("b", "c")], "a", "c", given="b")
+    True
     """
-    parents, children = _arcs(data := check_model(model, diagrams=True))
-    first, second, known = ({data.names.variable(name) for name in one_or_many(names)} for names in (x, y, given))
+    names, directed, parents, children = _arcs(model)
+    first, second, known = ({names.variable(name) for name in one_or_many(each)} for each in (x, y, given))
     if shared := (first & second) | (known & (first | second)):
-        raise InputError(f"{model.variables[min(shared)]!r} is in more than one of x, y and given")
-    if data.directed:
+        raise InputError(f"{names.labels[min(shared)]!r} is in more than one of x, y and given")
+    if directed:
         return not connected(parents, children, first, second, known)
     return second.isdisjoint(reach({v: () if v in known else [*parents[v], *children[v]] for v in parents}, first))
 
 
-def markov_blanket(model: Model, variable: Label) -> set[Label]:
+def markov_blanket(model: Model | nx.Graph | Pairs, variable: Label) -> set[Label]:
     """Find the variables that shield one from all the rest.
 
     Parameters
     ----------
-    model : Model
-        A BayesNet, a FactorGraph or a Chain.
+    model : Model, networkx graph or list of pairs
+        A BayesNet, a FactorGraph or a Chain; a DiGraph or a Graph; or arrows, as pairs (parent, child).
     variable : str or int
         The variable's name.
 
@@ -135,7 +162,10 @@ def markov_blanket(model: Model, variable: Label) -> set[Label]:
     >>> sorted(sepset.markov_blanket(sepset.example("asia"), "lung"))
     ['either', 'smoke', 'tub']
     """
-    parents, children = _arcs(data := check_model(model, diagrams=True))
-    v = data.names.variable(variable)
-    factors = [v, *children[v]] if data.directed else [f - len(data.names) for f in parents[v]]
-    return {model.variables[u] for f in factors for u in data.packed.graph.scope(f) if u != v}
+    names, directed, parents, children = _arcs(model)
+    v = names.variable(variable)
+    if directed:
+        near = {u for child in (v, *children[v]) for u in (child, *parents[child])}
+    else:
+        near = {u for factor in parents[v] for u in children[factor]}
+    return {names.labels[u] for u in near - {v}}
