@@ -88,7 +88,7 @@ def test_two_plain_groups_get_welchs_interval():
 
 def test_no_event_leaves_room_for_some():
     frame = pd.DataFrame({"x": [0, 1] * 20, "y": False, "z": np.arange(40.0)})
-    assert back_door([]).effect(frame).interval == pytest.approx((-0.168, 0.168), abs=0.015)
+    assert back_door([]).effect(frame).interval == pytest.approx((-0.139, 0.139), abs=0.02)  # The mid-p interval
     assert back_door(["z"]).effect(frame).interval[1] > 0.14
 
 

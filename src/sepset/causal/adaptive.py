@@ -67,7 +67,7 @@ class Adaptive:
         from sklearn.linear_model import LogisticRegression, Ridge
 
         self._binary, self._seed, self._trees, self._step = binary, seed, None, 1.0
-        self._rounds: list[tuple[list[_Term], Floats, Floats]] = []
+        self._rounds: list[tuple[list[_Term], Floats, Floats, Floats]] = []
         self._axes = [_Side(i, i, 0) for i in range(len(rows.linear))]
         self._model = LogisticRegression(solver="newton-cholesky", tol=1e-3) if binary else Ridge(1e-3)
         terms, weights = rows.linear, weights / weights.mean()
@@ -81,8 +81,10 @@ class Adaptive:
                 break
             new = _made(rows, terms, chosen)
             means, sds = new.mean(axis=1, keepdims=True), new.std(axis=1, keepdims=True)
-            self._rounds.append((chosen, means, sds))
-            terms = np.vstack([terms, (new - means) / sds])
+            new = (new - means) / sds
+            # A term that rests on a few outlying rows says nothing of rows far beyond them.
+            self._rounds.append((chosen, means, sds, 1.5 * np.abs(new).max(axis=1, keepdims=True)))
+            terms = np.vstack([terms, new])
             # Where two columns interact, an edge may run across both.
             pairs = [
                 term for term in chosen if isinstance(term, _Product) and term.linear < term.term < len(rows.linear)
@@ -93,8 +95,8 @@ class Adaptive:
 
     def __call__(self, rows: Design) -> Floats:
         terms = rows.linear
-        for chosen, means, sds in self._rounds:
-            terms = np.vstack([terms, (_made(rows, terms, chosen) - means) / sds])
+        for chosen, means, sds, limits in self._rounds:
+            terms = np.vstack([terms, ((_made(rows, terms, chosen) - means) / sds).clip(-limits, limits)])
         missed = 0 if self._trees is None else self._step * self._trees.predict(self._for_trees(rows.linear))
         return self._mean(self._score(terms) + missed)
 

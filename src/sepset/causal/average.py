@@ -11,7 +11,8 @@ from sepset.causal.doubly_robust import DoublyRobust, Options
 from sepset.causal.formula import MOST_CELLS
 from sepset.causal.frequencies import Frequencies
 from sepset.causal.overlap import check_strata
-from sepset.causal.study import Study, grouped
+from sepset.causal.strata import grouped
+from sepset.causal.study import Study
 from sepset.errors import InputError
 from sepset.model.states import REAL
 from sepset.typing import Label

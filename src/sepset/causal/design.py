@@ -15,7 +15,7 @@ from sepset.model.states import REAL
 from sepset.tables.numbers import MOST_NUMBERS
 from sepset.tables.training import Data
 
-_FEW_STATES, _SKEWED = 6, 1.5
+_FEW_STATES, _SKEWED = 6, 1.0
 _MOST_ENTRIES = 300_000_000
 _KNOTS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 FAR = 4.0  # standard deviations, past which a term that is not linear stays level
@@ -42,7 +42,12 @@ def _standard(numbers: Floats) -> Floats:
 
 def _terms(z: Floats) -> tuple[list[Floats], list[Floats]]:
     """A standardised column's linear terms; and its curves, which are powers, ranks, a logarithm, hinges and steps."""
-    ordered, near, every = np.sort(z), z.clip(-FAR, FAR), max(len(z) // 200, 1)
+    low, high = np.quantile(z, [0.05, 0.95])
+    # The column's scale is that of the bulk of its rows, which one wild number does not move.
+    reach = 0.75 * (high - low) or FAR
+    near = z.clip(low - reach, high + reach)
+    z, near = ((each - near.mean()) / (near.std() or 1.0) for each in (z, near))
+    ordered, every = np.sort(z), max(len(z) // 200, 1)
     knots = ordered[(_KNOTS * len(z)).astype(np.int64)]
     ranks = np.interp(z, ordered[::every], np.linspace(-1, 1, len(z))[::every])
     lowest = ordered[0] - (knots[0] - ordered[0]) / 2 - 1e-6
@@ -50,7 +55,7 @@ def _terms(z: Floats) -> tuple[list[Floats], list[Floats]]:
     curves = [z - near, near * near, near * near * near, ranks, ranks * ranks * ranks, np.log(z - lowest)]
     curves += [*hinges, *steps]
     # A line through a long tail would give its rows extreme chances, so it must earn its place, as the first curve.
-    linear = [_standard(near), *[_standard(ranks)] * bool(abs(np.mean(z * z * z)) > _SKEWED)]
+    linear = [near, *[_standard(ranks)] * bool(abs(np.mean(curves[2])) > _SKEWED)]
     for curve in curves:
         # Most are much like the column itself, and are known for what they add only once that is taken out.
         curve -= curve.mean()

@@ -53,8 +53,6 @@ class _Folds:
 
     def predict(self, *tasks: _Task) -> list[Floats]:
         """A row of predictions for each task, or for each of its settings."""
-        # These load the libraries of threads, which can only be limited once they are loaded.
-        import sklearn.ensemble  # noqa: F401
         from threadpoolctl import ThreadpoolController
 
         found = [np.empty((len(task.settings) or 1, len(self._fold))) for task in tasks]
@@ -76,9 +74,22 @@ class _Folds:
             if len(self._fold) >= _MANY_ROWS:
                 report("fitting", len(done) / len(jobs))
 
-        with blas_threads(1), progress():
-            each(work, jobs, self._threads)
+        each(work, jobs, self._threads)
         return [row for out in found for row in out]
+
+
+def _calibrated(chances: Floats, members: Flags, weights: Floats) -> Floats:
+    """By Platt's scaling. A model that is too sure of itself would give wild weights, or seem to show poor overlap."""
+    from scipy.special import logit
+    from sklearn.linear_model import LogisticRegression
+
+    slight = min(members.mean(), 1 - members.mean()) / 500
+    scores = logit(chances.clip(slight, 1 - slight))[:, None]
+    model = LogisticRegression(solver="newton-cholesky").fit(scores, members, sample_weight=weights / weights.mean())
+    # With nothing to learn, a fold's chances are low just where its members are many, and the slope is negative.
+    if model.coef_[0, 0] <= 0:
+        return np.full(len(members), np.average(members, weights=weights))
+    return np.asarray(model.predict_proba(scores)[:, 1])
 
 
 def _bounded(chances: Floats, members: Flags) -> Floats:
@@ -118,6 +129,8 @@ class DoublyRobust:
 
     def estimate(self) -> tuple[float, float, float]:
         """The effect, and the ends of its interval."""
+        # This loads BLAS and OpenMP, whose threads can only be limited once they are loaded.
+        import sklearn.ensemble  # noqa: F401
         from scipy.special import stdtrit
 
         study, treatments = self._study, list(self._study.arms[0])
@@ -127,7 +140,8 @@ class DoublyRobust:
             scale = float(np.nanstd(study.outcome)) or 1.0
             study = study._replace(outcome=(study.outcome - np.nanmean(study.outcome)) / scale)
         with_treatment = partial(self._across_gaps, treatments, self._scores)
-        scores = self._across_gaps(self._adjusted, with_treatment, study, study.data.weights) * scale
+        with blas_threads(1), progress():
+            scores = self._across_gaps(self._adjusted, with_treatment, study, study.data.weights) * scale
 
         value, error = float(scores.mean()), float(scores.std(ddof=1)) / math.sqrt(len(scores))
         t = float(stdtrit(self._fewest - 1, (1 + self._options.level) / 2))
@@ -155,6 +169,7 @@ class DoublyRobust:
         self.assumptions += check_strata(data, causes, whole, kind)
         rows, folds = design(data, causes), _Folds(whole.astype(np.int64), weights, self._options)
         (chances,) = folds.predict(_Task(None, rows, whole.astype(float), np.ones_like(whole), True))
+        chances = _calibrated(chances, whole, weights)
         self.assumptions += (study.at_random(gappy, causes), *check_chances(data, causes, whole, chances, kind))
         chances, scores = _bounded(chances, whole), np.zeros(len(whole))
         scores[whole] = inner(_taken(study, whole), (weights / chances)[whole])
@@ -194,6 +209,7 @@ class DoublyRobust:
             raise InputError("the model predicted numbers that are not finite")
 
         scores = []
+        found[2:] = [_calibrated(chances, members, weights) for chances, members in zip(found[2:], arms)]
         for which, (members, means, chances) in enumerate(zip(arms, found, [*found[2:], 1 - found[2]])):
             self.assumptions += check_chances(data, columns, members, chances, kinds[which])
             inverse = members / _bounded(chances, members)

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from sepset.causal.formula import Formula
-from sepset.causal.strata import Strata, at_states, default_resamples, interval, totals
-from sepset.causal.study import Study, grouped, stratum_name
+from sepset.causal.strata import Strata, at_states, default_resamples, grouped, interval, stratum_name, totals
+from sepset.causal.study import Study
 from sepset.errors import InputError
 from sepset.model.arrays import Floats
 from sepset.model.labels import numbered
@@ -69,7 +69,7 @@ class Frequencies:
             )
             full = seen * (everyone / known)[self._groups[self._whole]]
         split, own = (np.vstack([each * (1 - means), each * means]) for each in (full, seen))
-        tables = self._strata.tables(split, rng, own if self.assumptions else None)
+        tables = self._strata.tables(split, rng, own)
         share = full[self._inside].sum(axis=0) / full.sum(axis=0)
         return [
             at_states(tables, {0: 1, **arm, **self._study.subgroup}).sum(axis=1) / share for arm in self._study.arms

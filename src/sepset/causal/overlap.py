@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from sepset.causal.design import is_trend
-from sepset.causal.study import grouped, numbers_of, stratum_name
+from sepset.causal.design import design, is_trend
+from sepset.causal.strata import grouped, stratum_name
+from sepset.causal.study import numbers_of
 from sepset.errors import InputError
 from sepset.model.arrays import Flags, Floats
 from sepset.model.states import REAL
@@ -64,25 +66,39 @@ def check_chances(data: Data, columns: list[int], members: Flags, chances: Float
     """
     share = members.mean()
     rare = chances < (floor := _RARE * share)
-    widespread = rare.mean() > _MOST_RARE
+    widespread, unseen = rare.mean() > _MOST_RARE, list[str]()
+    smooth = cache(partial(_smooth_chances, data, columns, members))
     for where, rows in sorted(_regions(data, columns, members), key=lambda region: -region[1].sum()):
-        size, found, expected = rows.sum(), members[rows].sum(), chances[rows].sum()
-        # A smooth model passes over a sharp edge, such as an age past which no one is treated.
-        sharp = expected > 10 + 10 * found or (not found and size * share >= 50)
-        if found < floor * size and (sharp or widespread):
-            raise _refusal(where, size, found, kind)
+        size, found = rows.sum(), members[rows].sum()
+        if found >= floor * size:
+            continue
+        # A sharp edge, such as an age past which no one is treated, is too surprising for a smooth model. The more
+        # conditions a region has, the more easily the tree finds a bare one by chance.
+        surprise = -np.log1p(-np.minimum(smooth()[rows], share)).sum()
+        if widespread or surprise > 12 + 3 * len(where) + 10 * found or (not found and size * share >= 50):
+            raise _refusal(" and ".join(where), size, found, kind)
+        if len(where) == 1 and not found and size * share >= 10:
+            unseen += _extrapolated(size / len(rows), f"have {where[0]}, none of which has {kind}")
     if widespread:
-        regions = [("the least chance", rare), *_regions(data, columns, rare)]
+        regions = [(["the least chance"], rare), *_regions(data, columns, rare)]
         where, rows = max(regions[1:] or regions, key=lambda region: np.sum(rare[region[1]] - 0.5))
         raise InputError(
             f"poor overlap: by the model, {rare.mean():.0%} of the rows have a chance below {floor:.2g} of {kind},"
-            f" above all the {rows.sum():,} with {where}. {_ADVICE}"
+            f" above all the {rows.sum():,} with {' and '.join(where)}. {_ADVICE}"
         )
-    return _extrapolated(rare.mean(), f"have almost no chance of {kind}")
+    return tuple(unseen) or _extrapolated(rare.mean(), f"have almost no chance of {kind}")
 
 
-def _regions(data: Data, columns: list[int], marked: Flags) -> Iterator[tuple[str, Flags]]:
-    """The nodes of a small tree that tells the marked rows from the rest: each one's description, and its rows."""
+def _smooth_chances(data: Data, columns: list[int], members: Flags) -> Floats:
+    from sklearn.linear_model import LogisticRegression
+
+    matrix = design(data, columns).linear.T
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-3).fit(matrix, members)
+    return np.asarray(model.predict_proba(matrix)[:, 1])
+
+
+def _regions(data: Data, columns: list[int], marked: Flags) -> Iterator[tuple[list[str], Flags]]:
+    """The nodes of a small tree that tells the marked rows from the rest: each one's conditions, and its rows."""
     from sklearn.tree import DecisionTreeClassifier
 
     features: list[tuple[int, int | None, Floats]] = []
@@ -102,7 +118,7 @@ def _regions(data: Data, columns: list[int], marked: Flags) -> Iterator[tuple[st
     pending = [(0, dict[tuple[int, bool], str](), np.ones(len(marked), np.bool_))]
     for node, conditions, rows in pending:
         if conditions:
-            yield " and ".join(conditions.values()), rows
+            yield list(conditions.values()), rows
         if tree.children_left[node] >= 0:
             at = int(tree.feature[node])
             (i, state, each), edge = features[at], values[at][math.floor(tree.threshold[node])]

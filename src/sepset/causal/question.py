@@ -43,7 +43,7 @@ def ask(
         arms.append(_by_variable(names, setting, what) if hasattr(setting, "items") else {min(x): setting})
         if arms[-1].keys() != x:
             raise InputError(f"{what} must map each of {list(do)} to a state, not {setting!r:.80}")
-    if not hasattr(given := {} if given is None else given, "items"):
+    if not hasattr(given := {} if given is None else given, "items") or len(given) > len(names):
         raise InputError(f"given must map variables to their states, as {{'sex': 'f'}} does, not {given!r:.80}")
     try:
         subgroup = _by_variable(names, given, "given")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,22 @@ _BATCH = 1_000_000  # cells of all the resamples that are worked out at once
 def default_resamples(level: float) -> int:
     """Enough for 25 to fall beyond each end."""
     return min(round(50 / (1 - level)), 50_000)
+
+
+def stratum_name(data: Data, states: Iterable[tuple[int, int]]) -> str:
+    return ", ".join(f"{data.names.labels[i]}={data.states[i].labels[state]}" for i, state in states)
+
+
+def grouped(data: Data, columns: list[int]) -> tuple[Ints, Ints]:
+    """A row of each joint state of these columns that occurs, and the position of each row's among those."""
+    keys, span = np.zeros(data.codes.shape[1], np.int64), 1
+    for i in columns:
+        if span > 2**40:
+            keys, span = np.unique(keys, return_inverse=True)[1], len(keys)
+        card = len(data.states[i]) + 2
+        keys, span = keys * card + data.codes[i] + 1, span * card
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return first, groups
 
 
 def totals(groups: Ints, weights: Floats, count: int) -> Floats:
@@ -44,6 +60,16 @@ def interval(draws: Floats, level: float) -> tuple[Floats, Floats]:
         excess = np.maximum(push.mean(axis=-1) - 2 * push.std(axis=-1), 0)
         ends.append(np.quantile(leaning, (1 + sign * level) / 2, axis=-1) - sign * excess)
     return ends[0], ends[1]
+
+
+def _sparing(counts: Floats) -> Floats:
+    """Each stratum's chance of being given a row.
+
+    A difference of two ends that each allow for the worst is far too wide. So two arms share about one row, as in a
+    mid-p interval. A thin stratum still needs its own, since resamples show too little of its spread.
+    """
+    shares = counts / counts.sum(axis=tuple(range(counts.ndim - 1)))
+    return np.asarray(np.sum(shares**2, axis=tuple(range(counts.ndim - 1))) + 1.5 / counts)
 
 
 class Strata:
@@ -73,7 +99,8 @@ class Strata:
     def tables(self, weights: Floats, rng: np.random.Generator | None = None, seen: Floats | None = None) -> Floats:
         """The formula's table for each weighting. Given `rng`, also its ends with one more row in each stratum.
 
-        If rows stand in for others that have gaps, `seen` has their own weights.
+        `seen` has the rows' own weights, which are less if they stand in for others with gaps. With it, rows are added
+        sparingly: see `_sparing`.
         """
         known: dict[Probability, tuple[Floats, Floats, Any]] = {}
         outcomes = set(self._axes[: self._n_outcomes])
@@ -85,7 +112,8 @@ class Strata:
                 thin = probability.given or probability.of & outcomes
                 extra: Any = rng.standard_exponential(cells.shape) if rng and thin else 0
                 if rng and seen is not None:
-                    extra = extra * np.nan_to_num(whole / self._counts(probability.given, seen), nan=1)
+                    own = self._counts(probability.given, seen)
+                    extra = extra * (rng.random(cells.shape) < _sparing(own)) * np.nan_to_num(whole / own, nan=1)
                 known[probability] = cells, whole, extra
             cells, whole, extra = known[probability]
             return (cells + extra * (lean > 0)) / (whole + extra) if lean else cells / whole
@@ -101,6 +129,7 @@ class Strata:
     def first_empty(self, fixed: dict[int, int]) -> str:
         """A stratum with no rows that has the states set, although its other states do occur together."""
         data, chosen = self._data, {self._axes[axis] for axis in fixed}
+        other = None
         for variables in sorted(self._cells.copy(), key=lambda each: (len(each), not each & chosen)):
             if variables.isdisjoint(self._axes[: self._n_outcomes]):
                 needed = [variables - chosen] if variables & chosen else [variables - {v} for v in variables]
@@ -110,8 +139,10 @@ class Strata:
                 for cell in np.argwhere(empty).tolist():
                     shown = {axis: cell[axis] for axis, v in enumerate(self._axes) if v in variables}
                     if all(fixed.get(axis, state) == state for axis, state in shown.items()):
-                        return ", ".join(f"{data.names.labels[i]}={data.states[i].labels[s]}" for i, s in shown.items())
-        return "one of the combinations of states that the formula conditions on"
+                        return stratum_name(data, shown.items())
+                    # The formula may sum over the treatment too.
+                    other = other or stratum_name(data, shown.items())
+        return other or "one of the combinations of states that the formula conditions on"
 
 
 def at_states(tables: Floats, states: Mapping[int, int | Ints]) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from sepset.causal.diagram import Nodes
 from sepset.causal.formula import Formula, mentioned
 from sepset.causal.question import Question
+from sepset.causal.strata import stratum_name
 from sepset.errors import InputError, NotIdentifiable, UnknownName, counted, warn
 from sepset.model.arrays import Flags, Floats, Ints
 from sepset.model.evidence import measured
@@ -54,22 +55,6 @@ class Study(NamedTuple):
         count = np.count_nonzero((self.data.codes[gappy] < 0).any(axis=0))
         how = f"at random given {shown}" if (shown := self.listed(causes)) else "completely at random"
         return f"the gaps in {self.listed(gappy)} ({counted(int(count), 'row')}) are missing {how}"
-
-
-def stratum_name(data: Data, states: Iterable[tuple[int, int]]) -> str:
-    return ", ".join(f"{data.names.labels[i]}={data.states[i].labels[state]}" for i, state in states)
-
-
-def grouped(data: Data, columns: list[int]) -> tuple[Ints, Ints]:
-    """A row of each joint state of these columns that occurs, and the position of each row's among those."""
-    keys, span = np.zeros(data.codes.shape[1], np.int64), 1
-    for i in columns:
-        if span > 2**40:
-            keys, span = np.unique(keys, return_inverse=True)[1], len(keys)
-        card = len(data.states[i]) + 2
-        keys, span = keys * card + data.codes[i] + 1, span * card
-    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return first, groups
 
 
 def numbers_of(data: Data, column: int) -> Floats | None:
@@ -153,7 +138,9 @@ def _treatment_state(data: Data, column: int, value: Any) -> int:
     try:
         return states.state(value, name)
     except UnknownName as error:
-        advice = ". Say which two to compare, with treated= and control=" * (len(states) > 1)
+        advice = (
+            ". Say which two to compare, with treated= and control=" if len(states) > 1 else ", so there is no overlap"
+        )
         raise UnknownName(f"{error}{advice}") from None
 
 
@@ -169,6 +156,8 @@ def _members(data: Data, column: int, value: Any) -> Flags:
             f"given has {value!r:.80} for {name!r}, which could be some states or a range: give a set of states, or a"
             " pandas.Interval"
         )
+    if callable(value) or isinstance(value, slice | range):
+        raise InputError(f"given needs a label, a set of labels or a pandas.Interval for {name!r}, not {value!r:.80}")
     if _is_range(value) and (numbers := numbers_of(data, column)) is not None:
         above = numbers >= value.left if value.closed_left else numbers > value.left
         return np.asarray(above & (numbers <= value.right if value.closed_right else numbers < value.right))
