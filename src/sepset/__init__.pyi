@@ -37,9 +37,14 @@ from .formats.peers import to_pgmpy as to_pgmpy
 from .formats.peers import to_pyagrum as to_pyagrum
 from .learning.classifier import BayesNetClassifier as BayesNetClassifier
 from .learning.discretize import discretize as discretize
-from .learning.parameters import Fit as Fit
+from .learning.essential import essential_graph as essential_graph
 from .learning.parameters import fit as fit
+from .learning.report import Validation as Validation
+from .learning.results import Fit as Fit
+from .learning.scoring import score_structure as score_structure
+from .learning.strength import arc_strength as arc_strength
 from .learning.structure import learn_structure as learn_structure
+from .learning.validation import cross_validate as cross_validate
 from .methods.anytime import Anytime as Anytime
 from .methods.base import Method as Method
 from .methods.exact import Exact as Exact

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sepset.learning.report import Validation
     from sepset.textbook.steps import Trace
 
 
@@ -18,6 +19,12 @@ class Displayed:
         from sepset.viz.notebook import html_of
 
         return html_of(self)
+
+
+def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> str:
+    from sepset.viz import validation
+
+    return validation.validation_page(report, path)
 
 
 def trace_text(trace: Trace) -> str:

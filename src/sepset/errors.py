@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -138,8 +139,23 @@ class TooExpensive(SepsetError):
     """
 
 
+_held = ContextVar[list[tuple[str, type[SepsetWarning]]] | None]("warnings", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[tuple[str, type[SepsetWarning]]]]:
+    """Lists this thread's warnings in place of giving them, for work whose caller is on another thread or machine."""
+    token = _held.set(held := list[tuple[str, type[SepsetWarning]]]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str, category: type[SepsetWarning] = SepsetWarning) -> None:
     """From the line outside sepset that led here, so that Python's filter does not take two calls for one."""
+    if (held := _held.get()) is not None:
+        return held.append((message, category))
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
         frame, level = frame.f_back, level + 1

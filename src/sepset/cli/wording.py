@@ -14,6 +14,8 @@ _REWORDINGS = {
     ),
     r"use track for a sequence, or unroll it to a BayesNet": "use `sepset track`, or `sepset convert --unroll`",
     r"LoopyBP gives": "--method loopy-bp gives",
+    r'(search|score)="([\w-]+)"': r"--\1 \2",
+    r"sample_size": "--sample-size",
     r"pass recall=False": "pass --no-recall to `sepset decide`",
     r"name the faults": "name the faults with --fault",
     r"sheet=\.\.\.": "--sheet",

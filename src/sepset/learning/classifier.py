@@ -28,12 +28,34 @@ from sepset.model.arrays import Floats, unmasked
 from sepset.model.evidence import Cases
 from sepset.model.labelled import check_same_rows, is_reordered
 from sepset.model.labels import Labels
+from sepset.model.structure import structure_of
 from sepset.options import check_choice, generator, thread_count
 from sepset.query.inference import Inference
 from sepset.tables.columns import encode_cells
 from sepset.tables.frames import Frame, as_frame
 from sepset.tables.training import read_data
-from sepset.typing import TableLike
+from sepset.typing import Structure, TableLike
+
+_KINDS = "naive", "tree-augmented", "learned"
+
+
+def _class_in(variables: Labels, features: list[str], name: Any) -> Any:
+    """The class's name in a user's graph, where it is the one variable that is no feature."""
+    known = Labels(tuple(features))
+    spare = [each for each in variables.labels if not known.matches(each)]
+    if len(spare) != 1 or (isinstance(name, str) and not Labels(tuple(spare)).matches(name)):
+        found = f"it has {spare!r:.200}" if spare else "it has nothing else"
+        raise InputError(f"beside features, the graph must have just the class{f', {name!r}' * bool(name)}; {found}")
+    return spare[0]
+
+
+def _over_columns(structure: tuple[Labels, list[list[int]]], frame: pd.DataFrame) -> nx.DiGraph:
+    """A feature that the graph lacks gets no arc, and so says nothing."""
+    (variables, parents), columns = structure, Labels(tuple(frame.columns))
+    names = [columns.labels[columns.variable(name)] for name in variables.labels]
+    graph = nx.empty_graph(columns.labels, nx.DiGraph)
+    graph.add_edges_from((names[parent], names[v]) for v, own in enumerate(parents) for parent in own)
+    return graph
 
 
 class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,8 +65,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    structure : {"naive", "tree-augmented", "learned"}, default "naive"
-        In "tree-augmented" the features also form a tree, and "learned" finds a graph by hill climbing.
+    structure : {"naive", "tree-augmented", "learned"} or graph, default "naive"
+        In "tree-augmented" the features also form a tree, and "learned" finds a graph by hill climbing. A graph of your
+        own, as `fit` takes one, is over the features and the class, which goes by the name of `y`. Its arcs alone are used.
     prior : float, default 1
         A count added to every entry of every table.
     bins : int, optional
@@ -74,7 +97,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        structure: str = "naive",
+        structure: str | Structure = "naive",
         *,
         prior: float = 1.0,
         bins: int | None = None,
@@ -131,8 +154,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> sepset.BayesNetClassifier().fit([["grey"], ["blue"]], ["rain", "dry"]).classes_.tolist()
         ['dry', 'rain']
         """
-        kind = "tree-augmented" if self.structure == "tan" else self.structure
-        check_choice(kind, "structure", ("naive", "tree-augmented", "learned"))
+        kind, own = self.structure, None if isinstance(self.structure, str) else structure_of(self.structure)
+        if own is None:
+            check_choice(kind := "tree-augmented" if kind == "tan" else kind, "structure", _KINDS)
         check_choice(self.unknown, "unknown", ("missing", "raise"))
         if y is None:
             raise InputError("BayesNetClassifier requires y to be passed, but the target y is None")
@@ -151,7 +175,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         codes, distinct = pd.factorize(classes)  # Sorting every row's class would take longer than all the rest.
         check_classification_targets(np.tile(distinct, 2) if classes.dtype.kind in "OU" else classes)
         names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
-        target = target if isinstance(target, str) and target else "class"
+        target = _class_in(own[0], names, target) if own else target if isinstance(target, str) and target else "class"
         while Labels(tuple(names)).matches(target):
             target += "_"
         self.classes_, ranks = np.unique(distinct.astype(classes.dtype), return_inverse=True)
@@ -168,7 +192,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for name in frame.columns[frame.count() == 0]:
             frame = frame.drop(columns=name)
             frame.insert(names.index(name), name, "unobserved")
-        graph = self._graph(frame, kind, sample_weight)
+        graph = _over_columns(own, frame) if own else self._graph(frame, str(kind), sample_weight)
         found = fit(frame, graph, self.prior, max_iter=self.max_iter, bins=self.bins, weights=sample_weight)
         self.model_, self.n_iter_ = found.model, found.iterations
         return self

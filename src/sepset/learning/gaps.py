@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sepset.engines.completions import Completions
 from sepset.engines.counting import family_counts, row_scores
 from sepset.engines.sampling.conditionals import Buckets, buckets_of, draw
-from sepset.learning.parameters import normalised, skeleton_of
+from sepset.learning.skeleton import normalised, skeleton_of
 from sepset.model.arrays import Flags, Ints
 from sepset.runtime.jit import kernel
 from sepset.runtime.progress import part_of

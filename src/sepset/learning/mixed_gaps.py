@@ -11,8 +11,8 @@ from sepset.engines.gaussian.network import GaussianPart, Plan
 from sepset.engines.gaussian.regressions import Given, gap_keys
 from sepset.errors import InputError
 from sepset.learning.mixed_rows import MixedRows
-from sepset.learning.parameters import normalised, skeleton_of
 from sepset.learning.regressions import best_regressions
+from sepset.learning.skeleton import normalised, skeleton_of
 from sepset.methods.exact import EXACT
 from sepset.methods.gaussian import gaussian_part
 from sepset.model.arrays import Flags, Floats

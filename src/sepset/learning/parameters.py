@@ -3,148 +3,56 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from sepset.errors import InputError, TooExpensive, counted, warn, warn_unconverged
-from sepset.learning.measurements import before_discrete, kind_of, settled
-from sepset.learning.rows import Counts, Parameters, rows_of
-from sepset.learning.starts import Start, start_for
+from sepset.errors import InputError, SepsetError, counted, warn, warn_unconverged
+from sepset.learning.em import Settings, best_fit
+from sepset.learning.expert import Expert
+from sepset.learning.measurements import before_discrete, settled
+from sepset.learning.noisy import Unfolded
+from sepset.learning.results import Fit
+from sepset.learning.rows import rows_of
+from sepset.learning.skeleton import skeleton_of
+from sepset.methods.base import Method
 from sepset.methods.exact import EXACT, Exact, require_exact
-from sepset.model.arrays import Floats, log_prior, starts
 from sepset.model.base import Model, wrapped
-from sepset.model.bayesnet import BayesNet, network_of, with_notes_of, with_values
-from sepset.model.dynamic import DynamicNet, template_of
+from sepset.model.bayesnet import BayesNet
+from sepset.model.data import NetworkData
+from sepset.model.dynamic import DynamicNet, template_of, unrolled
+from sepset.model.evidence import Cases
 from sepset.model.factorgraph import FactorGraph
 from sepset.model.intervals import Bins
 from sepset.model.labels import Labels, numbered, one_or_many
-from sepset.model.nodes.base import Bound, Regression
+from sepset.model.nodes import edits
 from sepset.model.states import REAL
 from sepset.model.structure import structure_of
-from sepset.options import check_amount, check_choice, check_count, generator
+from sepset.options import check_amount, check_choice, check_count, check_positive, generator
+from sepset.query.inference import Inference
 from sepset.runtime.cluster import is_lazy
-from sepset.runtime.progress import part_of, report
+from sepset.tables.frames import as_frame
 from sepset.tables.training import Data, column_names, declared_states, netica_columns, read_data
 from sepset.typing import DeclaredStates, Label, Names, Seed, Structure, TableLike, Weights
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
-    from sepset.learning.fields import Settings
+    from sepset.learning import fields
+    from sepset.tables.sequences import SequenceTable
 
-MOST_ENTRIES = 20_000_000  # in all tables
 _MOST_REMARKS = 5
 
 _Parents = tuple[Labels, list[list[int]]]  # the variables, and each one's parents
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Fit[M: Model = BayesNet]:
-    """A fitted model and how the fitting went, which `fit` returns.
-
-    Attributes
-    ----------
-    model : BayesNet, DynamicNet or FactorGraph
-        With the fitted tables.
-    log_likelihood : float
-        The log probability of the table under it; with Gaussian nodes, a log density. After the pseudo-likelihood, NaN.
-    history : tuple of float
-        The log-likelihood after each round.
-    objectives : tuple of float
-        The same plus the prior's term, Σ prior log θ, which EM never lets fall. For a factor graph, what was
-        maximised: the log-likelihood or pseudo-likelihood, less the penalty.
-    iterations : int
-        The rounds taken.
-    converged : bool
-        Whether the last round gained less than `tol`.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> import sepset
-    >>> sepset.fit(pd.DataFrame({"coin": ["heads", "tails"]}), [])
-    <Fit of <BayesNet: 1 variable, 0 arcs>: log-likelihood -1.38629 after 1 round>
-    """
-
-    model: M
-    log_likelihood: float
-    history: tuple[float, ...]
-    objectives: tuple[float, ...]
-    iterations: int
-    converged: bool
-    _counts: Floats = field()
-    _remarks: Sequence[str] = ()
-    _nodes: BayesNet | None = None  # of a dynamic network, whose entries the counts are for
-
-    def __repr__(self) -> str:
-        rounds = counted(self.iterations, "round") + ", not converged" * (not self.converged)
-        score = (
-            "by pseudo-likelihood" if math.isnan(self.log_likelihood) else f"log-likelihood {self.log_likelihood:.6g}"
-        )
-        return f"<Fit of {self.model!r}: {score} after {rounds}>"
-
-    @property
-    def columns(self) -> dict[Label, str]:
-        """How each variable was taken: as "discrete", as "intervals" or as "gaussian"."""
-        return dict(zip(self.model.variables, map(kind_of, self.model.data.states)))
-
-    @property
-    def unseen(self) -> dict[Label, list[tuple[Label, ...]]]:
-        """For each variable that has any, the parents' states that no row can have had. Those rows had no data.
-
-        In a dynamic network, a variable with several nodes is named by the step at which each takes over: "rain[1]".
-        """
-        if not isinstance(net := self._nodes or self.model, BayesNet):
-            return {}
-        found = {}
-        counts = net.data.packed._replace(values=self._counts)
-        for v, name in enumerate(net.variables):
-            *parents, own = net.data.family(v)
-            if (empty := counts.table(v).reshape(-1, len(own) or 1).sum(axis=1) == 0).any():
-                found[name] = [
-                    key for key, unused in zip(product(*(p.labels for p in parents if p.labels)), empty) if unused
-                ]
-        return found
-
-
-def skeleton_of(names: Labels, states: Sequence[Labels], parents: Sequence[Sequence[int]]) -> BayesNet:
-    """The network of this structure, with uniform tables, and zeros for the numbers of Gaussian nodes."""
-    cards = [len(own.labels) for own in states]
-    scopes = [
-        [*(above if cards[v] else sorted(above, key=lambda u: not cards[u])), v] for v, above in enumerate(parents)
-    ]
-    sizes = [math.prod([cards[u] or 1 for u in scope]) for scope in scopes]
-    if sum(sizes) > MOST_ENTRIES:
-        v = max(range(len(sizes)), key=sizes.__getitem__)
-        raise TooExpensive(
-            f"with its {len(parents[v])} parents, {names.labels[v]!r} needs a table of {min(sizes[v], 1e300):.3g}"
-            f" entries, and all tables together may have {MOST_ENTRIES:,}; give it fewer parents"
-        )
-    tables: list[Bound] = [
-        np.full(size, 1 / card) if card else Regression(np.zeros((size, 1 + [cards[u] for u in scope].count(0))))
-        for size, card, scope in zip(sizes, cards, scopes)
-    ]
-    return network_of(names, states, scopes, tables, {})
-
-
-def normalised(skeleton: BayesNet, counts: Floats) -> Floats:
-    """Each row over its total. One with no counts is uniform."""
-    packed = skeleton.data.packed
-    widths = packed.row_widths()
-    totals = np.repeat(np.add.reduceat(counts, starts(widths)[:-1]), widths)
-    tables: Floats = np.divide(counts, totals, out=packed.values.copy(), where=totals > 0)
-    return tables
 
 
 def _is_graph(structure: Any) -> bool:
     return isinstance(structure, Model) or hasattr(structure, "is_directed")
 
 
-def _variables(frame: Any, structure: Any, given: _Parents, hidden: Any, unused: list[Any]) -> _Parents:
+def variables_of(frame: Any, structure: Any, given: _Parents, hidden: Any, unused: list[Any]) -> _Parents:
     """A graph says which variables there are. A list of edges cannot name a lone one, so there every column counts."""
     names, parents = given
     columns = column_names(frame, unused) if unused or not _is_graph(structure) else names
@@ -183,6 +91,8 @@ def fit[M: Model = BayesNet](
     hidden: Names = (),
     max_iter: int | None = None,
     *,
+    sample_size: float | None = None,
+    fixed: Names = (),
     sequences: Label | None = None,
     l2: float = 0.0,
     likelihood: str = "exact",
@@ -210,8 +120,8 @@ def fit[M: Model = BayesNet](
     structure : list of pairs, networkx.DiGraph, BayesNet, DynamicNet or FactorGraph
         With a list of edges (parent, child), every column that is not in `ignore` is a variable. Otherwise the graph's
         nodes are the variables.
-    prior : float, default 1
-        A count added to every entry of a network's tables.
+    prior : float, optional
+        A count added to every entry of a network's tables. By default 1, or with a `sample_size` 0.
     states : list or mapping, optional
         One list of labels for all variables, or a mapping to lists, to Intervals or to numbers of states. An empty list
         makes a variable Gaussian. By default, those in the data.
@@ -220,6 +130,11 @@ def fit[M: Model = BayesNet](
         variable without a column is hidden.
     max_iter : int, optional
         The most rounds: by default 100 of EM, or for a factor graph 1,000.
+    sample_size : float, optional
+        Take the structure's own numbers as the prior, worth this many rows in all.
+    fixed : str or list, optional
+        Variables whose nodes stay as the structure has them. Its deterministic nodes always do, and its noisy ones keep
+        their form.
     sequences : str or int, optional
         For a dynamic network: a column of ids, as for `track`. Without it, the rows are one sequence.
     l2 : float, default 0
@@ -252,6 +167,8 @@ def fit[M: Model = BayesNet](
     ------
     InputError
         If the structure has a cycle, a variable has no column, or a cell is no declared state.
+    ImpossibleEvidence
+        If a fixed or deterministic node rules out a row.
     TooExpensive
         If the tables would be too large, or a factor graph is too wide for exact inference.
 
@@ -268,10 +185,9 @@ def fit[M: Model = BayesNet](
     """
     require_exact(method, "fit")
     undirected, lazy = isinstance(structure, FactorGraph), is_lazy(frame)
-    prior = check_amount(float(not undirected) if prior is None else prior, "prior")
+    prior = check_amount(float(not undirected and sample_size is None) if prior is None else prior, "prior")
     tol, l2 = check_amount(tol, "tol"), check_amount(l2, "l2")
     check_choice(likelihood, "likelihood", ("exact", "pseudo"))
-    rng = generator(seed)
     max_iter = check_count((1000 if undirected else 100) if max_iter is None else max_iter, "max_iter")
     restarts = check_count(restarts, "restarts")
     if not undirected and (l2 or likelihood != "exact"):
@@ -280,27 +196,34 @@ def fit[M: Model = BayesNet](
         raise InputError("prior, states and bins are for networks: a factor graph has its states, and l2 smooths it")
     if undirected and (lazy or method.client is not None):
         raise InputError("a factor graph is fitted on this machine: give no client, and compute() a Dask frame first")
+    settings, fixed = Settings(method, prior, restarts, max_iter, tol, generator(seed)), list(one_or_many(fixed))
+    weight = None if sample_size is None else check_positive(sample_size, "sample_size")
+    if (weight or fixed) and not isinstance(structure, BayesNet | DynamicNet):
+        raise InputError("sample_size and fixed are about the structure's own tables, so it must be a network")
     if isinstance(structure, DynamicNet):
         if states is not None or bins is not None or weights is not None or method.client is not None:
             raise InputError("a dynamic network has its states, and is fitted on this machine with no weights or bins")
-        settings = _Settings(method, prior, restarts, max_iter, tol)
-        return cast("Fit[M]", _fit_dynamic(structure, (frame, sequences, ignore), hidden, settings, rng))
+        from sepset.tables.sequences import SequenceTable
+
+        unseen = structure.data.positions(one_or_many(hidden), "hidden")
+        table = SequenceTable(structure.data, frame, sequences, ignore, hidden=unseen)
+        return cast("Fit[M]", _told(_fit_dynamic(structure, table, settings, weight, fixed), tol))
     if sequences is not None:
         raise InputError("sequences is for a DynamicNet; in any other model, each row is a case of its own")
     heading = cast("dd.DataFrame", frame)._meta if lazy else frame
     given = (structure.data.names, []) if isinstance(structure, FactorGraph) else structure_of(structure)
     weights, unused = netica_columns(heading, weights, ignore, given[0])
     unused += [weights] * isinstance(weights, str)
-    names, parents = _variables(heading, structure, given, hidden := list(one_or_many(hidden)), unused)
+    names, parents = variables_of(heading, structure, given, hidden := list(one_or_many(hidden)), unused)
     if not names:
         raise InputError("there is no variable to fit")
     unseen = [names.variable(name) for name in hidden]
     if isinstance(structure, FactorGraph):
-        from sepset.learning.fields import Settings
+        from sepset.learning import fields
 
         data = read_data(frame, names, list(structure.data.states), unseen, weights, method.threads)
-        options = Settings(method, l2, likelihood == "pseudo", restarts, max_iter, tol)
-        return cast("Fit[M]", _fit_field(structure, data, options, rng))
+        options = fields.Settings(method, l2, likelihood == "pseudo", restarts, max_iter, tol)
+        return cast("Fit[M]", _fit_field(structure, data, options, settings.rng))
     declared = _declared(names, structure, states, bins)
     if lazy or method.client is not None:
         from sepset.learning import partitions
@@ -314,22 +237,24 @@ def fit[M: Model = BayesNet](
     else:
         data = settled(read_data(frame, names, declared, unseen, weights, method.threads), parents, bins)
         found = data.states
-    skeleton = skeleton_of(names, found, parents)
-    local = not lazy and method.client is None
-    rows = (
-        rows_of(data, skeleton)
-        if local
-        else partitions.SpreadRows(frame if lazy else data, skeleton, method, unseen, weights)
-    )
 
-    settings = _Settings(method, prior, restarts, max_iter, tol)
-    best = _best(_runs(rows, skeleton, structure if isinstance(structure, BayesNet) else None, settings, rng), tol)
-    best = replace(best, model=with_notes_of(structure, best.model)) if isinstance(structure, BayesNet) else best
-    return cast("Fit[M]", best)
+    def rows_for(skeleton: BayesNet) -> Any:
+        if not lazy and method.client is None:
+            return rows_of(data, skeleton)
+        return partitions.SpreadRows(frame if lazy else data, skeleton, method, unseen, weights)
+
+    if not isinstance(structure, BayesNet):
+        skeleton = skeleton_of(names, found, parents)
+        return cast("Fit[M]", _told(best_fit(rows_for(skeleton), skeleton, Expert(skeleton, None), settings), tol))
+    complete = set() if lazy else set(np.flatnonzero(data.codes.min(axis=1, initial=0) >= 0).tolist())
+    best = _fit_given(structure.data, found, complete, rows_for, settings, weight, fixed)
+    if best.log_likelihood == -math.inf:
+        raise _impossible_row(best.model.data, None if lazy else (data, frame), method)
+    return cast("Fit[M]", _told(best, tol))
 
 
-def _best(runs: Iterator[Fit], tol: float) -> Fit:
-    best = max(runs, key=lambda result: result.objectives[-1])
+def _told(best: Fit[Any], tol: float) -> Fit[Any]:
+    """Warns of what the user should know about a fit."""
     if not best.converged and tol:
         warn_unconverged(f"EM had not converged after {counted(best.iterations, 'round')}; raise max_iter")
     if best._remarks:
@@ -338,24 +263,68 @@ def _best(runs: Iterator[Fit], tol: float) -> Fit:
     return best
 
 
+def _fit_given(
+    given: NetworkData,
+    states: Sequence[Labels],
+    complete: set[int],
+    rows_for: Callable[[BayesNet], Any],
+    settings: Settings,
+    sample_size: float | None,
+    names: list[Any],
+) -> Fit:
+    """From a network that has numbers of its own. A node whose family has other states now loses its form."""
+    n, fixed = len(states), given.positions(names, "fixed")
+    changed = {v for v in range(n) if states[v].labels != given.states[v].labels}
+    same = {v for v in range(n) if changed.isdisjoint(given.packed.graph.scope(v))} if changed else range(n)
+    for v in (v for v in (range(n) if sample_size else fixed) if v not in same):
+        raise InputError(
+            f"the node of {given.variables[v]!r} is for other states than `states` or `bins` give its family, so it can"
+            " be neither fixed nor the prior"
+        )
+    deterministic = [v for v in given.deterministic if v in same]
+    unfolded = Unfolded(given, states, {v for v in given.compact if v in same}, complete)
+    skeleton, expert = unfolded.networks({*fixed, *deterministic})
+    if sample_size:
+        expert.weigh(sample_size, given, unfolded.place, settings.method)
+    best = best_fit(rows_for(skeleton), skeleton, expert, settings)
+    net = unfolded.folded(best.model.data, deterministic)
+    net = wrapped(BayesNet, edits.refitted(given, net.data, set(range(n)).difference(fixed, deterministic)))
+    return replace(best, model=net, _counts=unfolded.counts(best._counts, skeleton.data), _nodes=skeleton)
+
+
+def _impossible_row(net: NetworkData, table: tuple[Data, Any] | None, method: Method) -> SepsetError:
+    if table is None:
+        return InputError("a fixed or deterministic node rules out some row; score_samples finds it")
+    (data, frame), discrete = table, np.array([v for v in range(len(net.names)) if v not in net.gaussians], np.int64)
+    cases = Cases(discrete, data.codes[discrete], np.array(data.gaussians, np.int64), data.numbers)
+    method = method.for_gaussians(net) if net.gaussians else method
+    row = int(((method.score_cases(net, cases, []).log_z == -math.inf) & (data.weights > 0)).argmax())
+    return Inference(net, cases.evidence(row), method).impossible(as_frame(frame).row_name(row))
+
+
 def _fit_dynamic(
-    model: DynamicNet, table: tuple[Any, Any, Names], hidden: Names, settings: _Settings, rng: np.random.Generator
+    model: DynamicNet, table: SequenceTable, settings: Settings, sample_size: float | None, names: list[Any]
 ) -> Fit[Any]:
     from sepset.learning.sequences import SequenceRows, node_names
-    from sepset.tables.sequences import SequenceTable
 
-    frame, sequences, ignore = table
-    template, unseen = template_of(model.data), model.data.positions(one_or_many(hidden), "hidden")
+    template, variables = template_of(model.data), model.data.positions(names, "fixed")
     given = template.network
+    fixed = [node for node in template.nodes if template.meanings[node][0] in variables or node in given.deterministic]
     skeleton = skeleton_of(node_names(template), given.states, [*map(given.parents, range(len(given.states)))])
-    rows = SequenceRows(SequenceTable(model.data, frame, sequences, ignore, hidden=unseen), skeleton)
-    best: Fit[Any] = _best(_runs(rows, skeleton, wrapped(BayesNet, given), settings, rng, rows.informed), settings.tol)
-    counts = best._counts.copy()
+    expert, rows = Expert(skeleton, wrapped(BayesNet, given), fixed), SequenceRows(table, skeleton)
+    if sample_size:  # Each node has that many steps, like the one at which it takes over.
+        source, places = unrolled(template, template.phases[-1] + 1)
+        like = {node: places[template.since[node]][template.meanings[node][0]] for node in template.nodes}
+        expert.weigh(sample_size, source, like.get, settings.method)
+    best: Fit[Any] = best_fit(rows, skeleton, expert, settings, rows.informed)
+    net, counts = rows.network(best.model, fixed), best._counts.copy()
+    if best.log_likelihood == -math.inf:
+        raise rows.impossible(net, settings.method)
     counts[: skeleton.data.packed.at[template.n_inputs]] = 1  # The inputs are no nodes, and so lack no data.
-    return replace(best, model=rows.network(best.model), _counts=counts, _nodes=skeleton)
+    return replace(best, model=net, _counts=counts, _nodes=skeleton)
 
 
-def _fit_field(graph: FactorGraph, data: Data, settings: Settings, rng: np.random.Generator) -> Fit[FactorGraph]:
+def _fit_field(graph: FactorGraph, data: Data, settings: fields.Settings, rng: np.random.Generator) -> Fit[FactorGraph]:
     from sepset.learning.fields import fit_field
 
     model, history, objectives, converged = fit_field(graph, data, settings, rng)
@@ -364,86 +333,3 @@ def _fit_field(graph: FactorGraph, data: Data, settings: Settings, rng: np.rando
     if not converged and settings.tol:
         warn_unconverged(f"the fit had not converged after {counted(len(history), 'round')}; raise max_iter, or l2")
     return Fit(model, history[-1], tuple(history), tuple(objectives), len(history), converged, np.empty(0))
-
-
-class _Settings(NamedTuple):
-    method: Exact
-    prior: float
-    restarts: int
-    max_iter: int
-    tol: float
-
-
-def _runs(
-    rows: Any,
-    skeleton: BayesNet,
-    given: BayesNet | None,
-    settings: _Settings,
-    rng: np.random.Generator,
-    informed: Sequence[int] | None = None,
-) -> Iterator[Fit]:
-    """A fit from each start. Complete rows need only one, and no round of EM."""
-    method, prior, restarts, max_iter, tol = settings
-    shown, with_gaps, statistics = rows.shown(skeleton, method)
-    none = np.zeros(len(shown), np.bool_)
-    start, own, remarks = Start(shown + prior, none, np.full(len(shown), prior), none), dict[int, Floats](), list[str]()
-    if gaussian := bool(skeleton.data.gaussians):
-        from sepset.learning import regressions
-
-        own = regressions.given_rows(skeleton, given)
-    if with_gaps or (gaussian and not statistics.any()):
-        seen = rows.observed(skeleton, method)
-        start = (
-            start_for(skeleton, given, shown, np.flatnonzero(seen.entries == 0).tolist(), prior, own, informed)
-            if with_gaps
-            else start
-        )
-    for run in range(count := restarts if start.random.any() else 1):
-        counts = np.where(start.random, rng.gamma(2, size=len(shown)), start.counts) if with_gaps else start.counts
-        parameters = Parameters(normalised(skeleton, counts))
-        if gaussian and (with_gaps or not statistics.any()):
-            first = regressions.first_regressions(skeleton, own, seen.statistics, start.unsettled, rng)
-            parameters = parameters._replace(regressions=first)
-            remarks = regressions.complete_row_remarks(skeleton, statistics, seen.total - with_gaps)
-        elif gaussian:
-            best, remarks = regressions.best_regressions(skeleton, statistics, None)
-            parameters = parameters._replace(regressions=best)
-        with part_of(run, count):
-            found = _climb(rows, skeleton, method, parameters, start.prior, max_iter * bool(with_gaps), tol * with_gaps)
-        yield replace(found, _counts=found._counts * ~start.barren, _remarks=found._remarks or remarks)
-
-
-def _maximised(skeleton: BayesNet, counts: Counts, prior: Floats, before: Parameters) -> tuple[Parameters, list[str]]:
-    """The M-step, and any remarks on the Gaussian nodes."""
-    tables = normalised(skeleton, counts.entries + prior)
-    if not skeleton.data.gaussians:
-        return Parameters(tables), []
-    from sepset.learning.regressions import best_regressions
-
-    values, remarks = best_regressions(skeleton, counts.statistics, before.regressions)
-    return Parameters(tables, values), remarks
-
-
-def _climb(
-    rows: Any, skeleton: BayesNet, method: Exact, parameters: Parameters, prior: Floats, max_iter: int, tol: float
-) -> Fit:
-    history, objectives, remarks = list[float](), list[float](), list[str]()
-    for done in range(max_iter + 1):
-        counting = done < max_iter or not done  # After the last round, only the likelihood is wanted.
-        expected = rows.expected(skeleton, method, parameters, counting)
-        if counting:
-            counts = expected.entries
-        history.append(float(expected.total))
-        objectives.append(history[-1] + log_prior(parameters.tables, prior))
-        if converged := not max_iter or (done > 0 and 0 < tol >= objectives[-1] - objectives[-2]):
-            break
-        if done < max_iter:
-            parameters, remarks = _maximised(skeleton, expected, prior, parameters)
-        report("fitting", done / max_iter)
-    net = with_values(skeleton.data, parameters.tables)
-    if net.data.gaussians:
-        from sepset.learning.mixed_rows import with_parameters
-
-        net = with_parameters(skeleton, parameters)
-    history, objectives = history[1:] or history, objectives[1:] or objectives
-    return Fit(net, history[-1], tuple(history), tuple(objectives), max(done, 1), converged, counts, remarks)

@@ -46,11 +46,9 @@ def _values(partition: Any, columns: list[int]) -> list[Coded]:
 
 def _rows(part: Any, broadcast: Broadcast, hidden: Sequence[int], weights: str | None) -> Rows:
     skeleton, _ = broadcast.open()
-    data = (
-        part
-        if isinstance(part, Data)
-        else read_data(part, skeleton.data.names, skeleton.data.states, hidden, weights, threads=1)
-    )
+    n = len(skeleton.variables) - len(skeleton.data.copies)
+    names, states = Labels(skeleton.variables[:n], skeleton.data.names.titles), skeleton.data.states[:n]
+    data = part if isinstance(part, Data) else read_data(part, names, states, hidden, weights, threads=1)
     rows: Rows = rows_of(data, skeleton)
     return rows
 

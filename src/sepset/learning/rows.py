@@ -14,6 +14,7 @@ from sepset.methods.exact import Exact, engine_options
 from sepset.model.arrays import Floats, log_of
 from sepset.model.bayesnet import BayesNet
 from sepset.model.evidence import Cases
+from sepset.model.labels import MISSING
 from sepset.runtime.progress import report
 from sepset.tables.training import Data
 
@@ -37,6 +38,9 @@ class Parameters(NamedTuple):
 
 def rows_of(data: Data, skeleton: BayesNet) -> Any:
     """Rows, or what does their work where some nodes are Gaussian."""
+    if copies := list(skeleton.data.copies):
+        codes = np.vstack((data.codes, np.full((1, len(data.weights)), MISSING, np.int32)))
+        data = data._replace(states=list(skeleton.data.states), codes=codes[[*range(len(data.codes)), *copies]])
     if not skeleton.data.gaussians:
         return Rows(data, skeleton)
     from sepset.learning.mixed_rows import MixedRows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from sepset.errors import InputError
 from sepset.learning.mixed_rows import column_moments, statistics_of
 from sepset.learning.rows import Counts, Parameters
 from sepset.methods.exact import Exact, engine_options
+from sepset.methods.tracking import tracking_for
 from sepset.model.arrays import Floats, log_of
 from sepset.model.base import wrapped
 from sepset.model.bayesnet import BayesNet
 from sepset.model.dynamic import DynamicNet, over_time, template_of
+from sepset.model.evidence import decode
 from sepset.model.labels import MISSING, Labels
 from sepset.model.nodes import edits
 from sepset.model.template import Template
-from sepset.tables.sequences import SequenceTable, naming_hidden
+from sepset.tables.sequences import ImpossibleStep, SequenceTable, naming_hidden
 
 
 def node_names(template: Template) -> Labels:
@@ -71,8 +73,6 @@ class SequenceRows:
         at = statistics_of(skeleton.data).at if skeleton.data.gaussians else np.zeros(1, np.int64)
         with naming_hidden(self._table.named):
             found = self._tracker.expect(self._series, *parameters, at, engine_options(method).limits)
-        if found.log_likelihood == -math.inf:
-            raise InputError("the sequences are impossible under the given nodes whose sd is 0, so EM cannot start")
         counts = found.counts if len(found.counts) else np.zeros(len(parameters.tables))
         for node, blocks in self._blocks(skeleton, found.blocks):
             counts[skeleton.data.packed.at[node] :][: len(blocks)] = blocks[:, 0]
@@ -87,14 +87,23 @@ class SequenceRows:
             at = statistics_of(skeleton.data).at
             yield node, blocks[at[node] : at[node + 1]].reshape(len(skeleton.data.gaussians[node].rows), -1)
 
-    def network(self, fitted: BayesNet) -> DynamicNet:
-        """With the fitted numbers. A node on which nothing bears stays as it was given."""
-        given, model, informed = self._given, self._table.model, set(self.informed)
+    def network(self, fitted: BayesNet, fixed: Collection[int]) -> DynamicNet:
+        """With the fitted numbers. A node that is fixed, or on which nothing bears, stays as it was given."""
+        given, model, informed = self._given, self._table.model, set(self.informed).difference(fixed)
         kept = {node: given.network.distribution(node) for node in given.nodes if node not in informed}
         own, scopes = given.nodes[: given.n], [model.packed.graph.scope(v) for v in range(given.n)]
         first = given.with_network(fitted.data).network_of(model.names, model.states, own, scopes, kept)
+        first.deterministic = model.deterministic
         later = [
             old if node in kept else old._replace(distribution=fitted.data.distribution(node), deterministic=False)
             for node, old in zip(given.nodes[given.n :], given.definitions())
         ]
-        return wrapped(DynamicNet, over_time(edits.refitted(model, first), later, given.static))
+        changed = [v for v, node in enumerate(own) if node in informed]
+        return wrapped(DynamicNet, over_time(edits.refitted(model, first, changed), later, given.static))
+
+    def impossible(self, model: DynamicNet, method: Exact) -> ImpossibleStep:
+        """The error for the first step that this model rules out."""
+        logs = tracking_for(model.data, method).filter(self._series, ()).logs
+        row = 0 if logs is None else int((logs == -math.inf).argmax())
+        name, where = self._table.named(row)
+        return ImpossibleStep(decode(model.data, self._series.evidence(row)), name, self._series.steps.item(row), where)

@@ -15,7 +15,6 @@ from sepset.model.data import NetworkData
 from sepset.model.directed import DirectedModel
 from sepset.model.factorgraph import FactorGraph, graph_of
 from sepset.model.labels import Labels
-from sepset.model.nodes import edits
 from sepset.model.nodes.assembly import assemble, assembled
 from sepset.model.nodes.base import Bound, Node
 from sepset.model.nodes.cpt import describe_bad_row, normalise_rows
@@ -109,11 +108,6 @@ def network_of(
         key = next(islice(product(*(states[parent].labels for parent in scopes[child][:-1])), row, None))
         raise BadNode(describe_bad_row(names.labels[child], key, data.rows(child)[row]), [child], row)
     return wrapped(BayesNet, data)
-
-
-def with_notes_of(source: BayesNet, net: BayesNet) -> BayesNet:
-    """A network with new tables for the source's variables, given the source's notes."""
-    return wrapped(BayesNet, edits.refitted(source.data, net.data))
 
 
 def with_values(net: NetworkData, values: Floats) -> BayesNet:

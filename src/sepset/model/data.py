@@ -141,6 +141,7 @@ class NetworkData(ModelData):
 
     directed = True
     deterministic: frozenset[int] = frozenset()  # the variables that were defined as functions
+    copies: Sequence[int] = ()  # In learning, for each last variable that has no column: whose it has, or -1.
 
     def __init__(self, names: Labels, states: Sequence[Labels], packed: Packed, compact: Mapping[int, Compact]) -> None:
         super().__init__(names, states, packed)

@@ -6,9 +6,12 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from sepset.model.base import Model
     from sepset.query.plans import Plan
     from sepset.query.posterior import Posterior
+    from sepset.typing import Structure
 
 
 class Drawing(str):
@@ -19,18 +22,25 @@ class Drawing(str):
 
 
 def draw(
-    subject: Model | Posterior | Plan, path: str | os.PathLike[str] | None = None, view: str | None = None
+    subject: Model | Posterior | Plan | Structure | pd.DataFrame,
+    path: str | os.PathLike[str] | None = None,
+    view: str | None = None,
+    *,
+    strengths: pd.DataFrame | None = None,
 ) -> Drawing:
-    """Draw a model, a posterior or a plan as an SVG picture.
+    """Draw a model, a posterior, a plan or a graph as an SVG picture.
 
     Parameters
     ----------
-    subject : Model, Posterior or Plan
+    subject : Model, Posterior, Plan, graph or pandas.DataFrame
         A posterior shows each variable's probabilities, a plan its junction tree, and a dynamic network two steps.
+        A graph is from networkx, or a list of pairs. The frame of `arc_strength` shows the arcs that most resamples had.
     path : str or path, optional
         Where to save it. Its name must end in ".svg".
     view : {"directed", "moral", "factor", "junction"}, optional
         By default "directed" for a network, and otherwise "moral".
+    strengths : pandas.DataFrame, optional
+        From `arc_strength`, to set the width of each line. A graph's arcs may instead have the attribute "strength".
 
     Returns
     -------
@@ -53,6 +63,11 @@ def draw(
     from sepset.viz.scenes import scene_of
     from sepset.viz.svg import render, save
 
-    picture = Drawing(render(scene_of(subject, view)))
+    scene = scene_of(subject, view)
+    if strengths is not None:
+        from sepset.viz.graphs import with_strengths
+
+        scene = with_strengths(scene, strengths)
+    picture = Drawing(render(scene))
     save(picture, path, (".svg",))
     return picture

@@ -8,6 +8,7 @@ from typing import Any
 
 from sepset.engines.estimate import Accuracy
 from sepset.errors import SepsetError
+from sepset.learning.report import Validation
 from sepset.model.base import Model
 from sepset.query.density import Density, moments_text
 from sepset.query.plans import Plan
@@ -43,6 +44,8 @@ def html_of(subject: object) -> str | None:
         case Assignment():
             return _assignment(subject)
         case Trace():
+            return framed(subject.to_html())
+        case Validation():
             return framed(subject.to_html())
     return None
 

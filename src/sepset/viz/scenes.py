@@ -58,6 +58,8 @@ class Scene:
     caption: str = ""
     extras: list[Edge] = field(default_factory=list)
     centres: list[tuple[float, float]] | None = None  # where the nodes were saved, which then stands for a layout
+    heads: dict[int, str] = field(default_factory=dict)  # of edges whose arrow is at the "start", or is "" and absent
+    strengths: list[float] = field(default_factory=list)  # of the edges, from 0 to 1, if they have any
 
     def positions(self) -> dict[Any, int]:
         return {node.key: i for i, node in enumerate(self.nodes)}
@@ -157,7 +159,12 @@ def scene_of(subject: Any, view: str | None) -> Scene:
         check_size(2 * len(subject._junction.parent), 0)
         return junction_scene(subject.junction_tree(), {v: i for i, v in enumerate(subject._variables)}.__getitem__)
     if not isinstance(subject, Model | Posterior):
-        raise InputError(f"draw takes a model, a posterior or a plan, not {subject!r:.80}")
+        if isinstance(subject, str) or not isinstance(subject, Iterable):
+            raise InputError(f"draw takes a model, a posterior, a plan or a graph, not {subject!r:.80}")
+        from sepset.viz.graphs import graph_scene
+
+        check_choice(view or "directed", "a bare graph's view", ["directed"])
+        return graph_scene(subject)
     model, evidence = (subject.model, subject.evidence) if isinstance(subject, Posterior) else (subject, {})
     if isinstance(model, DynamicNet):
         from sepset.viz.steps import two_steps

@@ -1,0 +1,181 @@
+"""What the commands that learn a network share: their options, and their remarks on a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce, wraps
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from sepset.cli import arguments as args
+from sepset.cli.case_files import report_skipped
+from sepset.errors import InputError
+from sepset.formats import read_cases
+from sepset.learning.measurements import kind_of
+from sepset.model.base import Model
+from sepset.model.labels import MISSING, Labels, is_missing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_DOUBTS, _MOST_NAMES = 5, 20
+_OPTIONS = (
+    click.option("--structure", metavar="MODEL", help="Keep its arcs and states."),
+    click.option("--sample-size", type=float, metavar="N", help="Its tables are the prior, worth this many rows."),
+    args.repeated("--fixed", metavar="NAME", help="A node of it that stays as it is."),
+    click.option(
+        "--prior", type=float, metavar="X", help="A count for every entry; by default 1, or with a sample size 0."
+    ),
+    args.repeated("--hidden", metavar="NAME", help="A variable with no column."),
+    args.repeated("--ignore", metavar="COLUMN", help="Leave it out."),
+    click.option("--weights", metavar="COLUMN", help="It holds each row's count."),
+    args.repeated("--states", metavar="NAME=A,B,...", help="A variable's states."),
+    args.repeated("--gaussian", metavar="NAME", help="A measurement that has few distinct values."),
+    click.option("--bins", type=click.IntRange(1), metavar="N", help="Cut each measurement into intervals."),
+    click.option("--score", metavar="auto|bic|bdeu", help="Of a structure; by default auto."),
+    click.option("--search", metavar="NAME", help="hill-climbing, the default; pc; or chow-liu."),
+    click.option("--alpha", type=float, metavar="X", help="The level of pc's tests; by default 0.01."),
+    click.option("--max-parents", type=int, metavar="N", help="Of any variable."),
+    args.repeated("--tier", metavar="A,B,...", help="Variables that no later tier may point to."),
+    args.repeated("--require", metavar="PARENT,CHILD", help="An arc that must be there."),
+    args.repeated("--forbid", metavar="PARENT,CHILD", help="An arc that must not."),
+    click.option("--max-iter", default=100, metavar="N", help="The most rounds of EM."),
+    click.option("--seed", default=0, metavar="N", help="For random choices."),
+)
+
+
+class Learning(NamedTuple):
+    """The options, as the keywords of the functions that take them."""
+
+    structure: str | None
+    seed: int
+    table: dict[str, Any]
+    searching: dict[str, Any]
+    fitting: dict[str, Any]
+
+    def read(self, cases: str, reading: dict[str, Any]) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+        """The cases, any structure, and the keywords that say how to take the columns."""
+        from sepset.tables.training import netica_columns
+
+        graph = None if self.structure is None else args.open_model(self.structure)
+        frame = read_cases(cases, graph, **reading)
+        report_skipped(frame.attrs["skipped_lines"], frame.attrs["blank_rows"], frame.attrs.get("sheet"))
+        unused = [*self.table["ignore"], *[""] * ("" in frame)]  # pandas and R save their rows' numbers with no name.
+        weights, unused = netica_columns(frame, self.table["weights"], unused, graph.data.names if graph else None)
+        return frame, graph, self.table | {"weights": weights, "ignore": unused}
+
+    def remarks(self, frame: pd.DataFrame, net: Model, table: dict[str, Any], named: list[str | None]) -> Iterator[str]:
+        """On how the columns were taken. Some were `named` for other uses."""
+        yield from _numeric_columns(net, given=self.structure is not None)
+        if table["weights"] == "NumCases":
+            yield "each row counts as many times as its NumCases says"
+        yield from _passed_over(frame, net, [*self.table["ignore"], *filter(None, [table["weights"], *named])])
+
+    def doubts(self, frame: pd.DataFrame, net: Model, table: dict[str, Any]) -> Iterator[str]:
+        kinds = dict(zip(net.variables, map(kind_of, net.data.states)))
+        return islice(
+            _doubts(frame[list(kinds)], kinds) if self.structure is None else (),
+            0 if table["weights"] else _MOST_DOUBTS,
+        )
+
+
+def with_learning(command: Callable[..., None]) -> Any:
+    """Adds the options, which the command gets as `learning`."""
+
+    @wraps(command)
+    def run(structure: str | None, seed: int, **arguments: Any) -> None:
+        def taken(*names: str) -> dict[str, Any]:
+            return {name: value for name in names if (value := arguments.pop(name)) not in (None, ())}
+
+        states = _states(arguments.pop("states"), arguments.pop("gaussian")) or None
+        table = {name: arguments.pop(name) for name in ("weights", "ignore", "bins")} | {"states": states}
+        fitting = taken("prior", "hidden", "fixed", "sample_size", "max_iter")
+        searching = taken("score", "search", "alpha", "max_parents", "tier", "require", "forbid")
+        for name in sorted(searching if structure else fitting.keys() & {"hidden", "fixed", "sample_size"}):
+            fault = "guides a search, and --structure needs none" if structure else "needs --structure"
+            raise InputError(f"--{name.replace('_', '-')} {fault}")
+        searching |= {name: _edges(searching[name]) for name in searching.keys() & {"require", "forbid"}}
+        if "tier" in searching:
+            searching["tiers"] = [[name.strip() for name in tier.split(",")] for tier in searching.pop("tier")]
+        return command(**arguments, learning=Learning(structure, seed, table, searching, fitting))
+
+    return reduce(lambda function, option: option(function), reversed(_OPTIONS), run)
+
+
+def check_format(net: Model, format: str) -> None:
+    if net.data.gaussians and format not in ("json", "net"):
+        raise InputError(
+            f"{_some([net.variables[v] for v in net.data.gaussians])} would be Gaussian, which {format} cannot hold;"
+            " save the model as .json or .net, cut the measurements into intervals with --bins 4,"
+            " or leave ids out with --ignore"
+        )
+
+
+def _states(texts: Sequence[str], gaussian: Sequence[str]) -> dict[str, list[str]]:
+    declared = {name: list[str]() for name in gaussian}
+    for text in texts:
+        name, equals, listed = text.partition("=")
+        if not equals or name in declared:
+            raise InputError(f"--states takes NAME=A,B,... once for each variable, not {text!r}")
+        declared[name] = [label.strip() for label in listed.split(",")]
+    return declared
+
+
+def _some(names: Sequence[Any]) -> str:
+    return ", ".join(map(str, names[:_MOST_NAMES])) + f" and {len(names) - _MOST_NAMES:,} more" * (
+        len(names) > _MOST_NAMES
+    )
+
+
+def _numeric_columns(model: Model, given: bool) -> Iterator[str]:
+    """How the columns of numbers were taken. The states of a `given` network are no news."""
+    net, taken = model.data, dict[str, list[Any]]()
+    for name, states in zip(net.variables, net.states):
+        kind = kind_of(states)
+        if kind != "discrete" or not (given or states.moments() is None):
+            taken.setdefault(kind, []).append(name if kind == "gaussian" else f"{name} ({len(states)})")
+    ways = {"gaussian": "as Gaussian", "intervals": "in intervals", "discrete": "with a state for each number"}
+    yield from (f"took {ways[kind]}: {_some(names)}" for kind, names in taken.items())
+
+
+def _passed_over(frame: pd.DataFrame, net: Model, named: list[str]) -> Iterator[str]:
+    """The columns that were not used though no option said so, and text that was taken for an empty cell."""
+    known = Labels(tuple(named))
+    if spare := [name for name in frame if not net.data.names.matches(name) and not known.matches(name)]:
+        yield f"passed over {', '.join(name or 'a column with no name' for name in spare)}"
+    marks = {
+        cell: name
+        for name, column in frame.items()
+        for v in net.data.names.matches(name)
+        for cell in column.dropna().unique().tolist()
+        if is_missing(cell) and net.data.states[v].cell(cell) == MISSING
+    }
+    for cell, name in marks.items():
+        advice = "; if it is a state, declare it with --states" * (
+            kind_of(net.data.states[net.data.names.variable(name)]) == "discrete"
+        )
+        yield f"{cell!r}, as in {name!r}, was taken for an empty cell{advice}"
+
+
+def _edges(texts: Sequence[str]) -> list[list[str]]:
+    for text in texts:
+        if text.count(",") != 1:
+            raise InputError(f"expected PARENT,CHILD, not {text!r}")
+    return [text.split(",") for text in texts]
+
+
+def _doubts(frame: pd.DataFrame, kinds: Mapping[Any, str]) -> Iterator[str]:
+    """Signs that a column is an id, or a state a slip of the finger."""
+    for name, column in frame.items():
+        counts = column.value_counts()
+        whole = kinds[name] == "discrete" or (
+            len(counts) == len(frame) and all(map(str.isdigit, map(str, counts.index)))
+        )
+        if not whole:
+            continue
+        if len(counts) == len(frame) >= 10:
+            yield f"every row has its own {name!r}; if that is an id, leave it out with --ignore"
+        elif (counts == 1).sum() in (1, 2) and (counts[counts > 1] >= 50).all() and counts.max() > 1:
+            yield f"{name!r} is {counts.idxmin()!r} in just one row; if that is a slip, mend it"

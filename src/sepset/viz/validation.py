@@ -1,0 +1,76 @@
+"""The result of cross-validation as one HTML page, with no script."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from sepset.errors import TooExpensive
+from sepset.learning.report import Validation
+from sepset.viz.graphs import graph_scene
+from sepset.viz.svg import render, save, templates
+
+# Okabe and Ito's colours, which most people can tell apart. Each has a dash of its own too.
+_PENS = list(
+    zip(("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07d00", "#17212b"), ("", "7 3", "2 3", "9 3 2 3", "4 4", "1 2"))
+)
+_SIDE, _MOST_STATES = 300, 40  # of a chart; and in the confusion matrix
+
+
+def _points(x: Any, y: Any) -> list[tuple[float, float]]:
+    """In a chart's own units, without those that fall on one spot."""
+    return list(
+        dict.fromkeys(zip((_SIDE * np.array(x)).round(1).tolist(), (_SIDE * (1 - np.array(y))).round(1).tolist()))
+    )
+
+
+def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> str:
+    confusion, roc, calibration, curves = report.confusion, report.roc, report.calibration, []
+    totals, aucs = dict(zip(confusion.index, confusion.sum(axis=1))), report.aucs
+    for state, (colour, dash) in zip(sorted(aucs, key=lambda label: -totals[label]), _PENS):
+        own, bins = roc[roc["state"] == state], calibration[calibration["state"] == state]
+        sizes = 2.5 + 7 * np.sqrt(bins["count"] / calibration["count"].max())
+        curves.append(
+            {
+                "state": state,
+                "auc": f"{aucs[state]:.3f}",
+                "colour": colour,
+                "dash": dash,
+                "roc": _points(own["false_positive_rate"], own["true_positive_rate"]),
+                "calibration": list(zip(_points(bins["predicted"], bins["observed"]), sizes.tolist())),
+            }
+        )
+    try:
+        picture = Markup(render(graph_scene(graph := report.graph)))
+    except TooExpensive:
+        picture = Markup()
+    by_fold, counts = report.by_fold, confusion.to_numpy()
+    figures = [
+        ("Accuracy", report.accuracy, report.baseline_accuracy, by_fold["accuracy"], ".1%"),
+        ("Log loss", report.log_loss, report.baseline_log_loss, by_fold["log_loss"], ".3f"),
+        ("AUC", report.auc, 0.5, None, ".3f"),
+    ]
+    page = (
+        templates()
+        .get_template("validation.html")
+        .render(
+            report=report,
+            figures=figures,
+            folds=len(by_fold),
+            unscored=len(report.folds) - report.n_rows,
+            labels=list(confusion.index) if len(confusion) <= _MOST_STATES else [],
+            counts=counts.tolist(),
+            shades=(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)).tolist(),
+            curves=curves,
+            undrawn=len(aucs) - len(curves),
+            side=_SIDE,
+            picture=picture,
+            learned=any(own is not None for *_, own in graph.edges(data="strength")),
+            shown=format,
+        )
+    )
+    save(page, path, (".html", ".htm"))
+    return page
