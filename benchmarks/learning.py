@@ -3,6 +3,7 @@
 import tempfile
 from itertools import combinations
 from pathlib import Path
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -84,14 +85,39 @@ def ours_structure(net, frame):
     return fastest(lambda: list(sepset.learn_structure(frame).edges), 3)
 
 
-def pyagrum_structure(net, frame):
+def ours_without_orders(net, frame):
+    """Tabu search alone, which no option gives."""
+    from sepset.learning import climbing
+
+    with patch.object(climbing, "recombined", lambda scores, arcs, *_: arcs):
+        return ours_structure(net, frame)
+
+
+def ours_pc(net, frame):
+    sepset.learn_structure(frame[:100], search="pc")
+    return fastest(lambda: list(sepset.learn_structure(frame, search="pc").edges), 3)
+
+
+def pyagrum_pc(net, frame):
+    return pyagrum_structure(net, frame, lambda learner: learner.usePC().useG2Test().setPCAlpha(0.01))
+
+
+def pyagrum_miic(net, frame):
+    return pyagrum_structure(net, frame, lambda learner: learner.useMIIC())
+
+
+def _climbing(learner):
+    learner.useScoreBIC().useNoPrior().useGreedyHillClimbing()
+
+
+def pyagrum_structure(net, frame, choose=_climbing):
     """Its fastest route: from a file that is already written, with the states known or not, on one or two threads."""
     import pyagrum
 
     def learn(path, known, threads):
         learner = pyagrum.BNLearner(str(path), *known)
         learner.setNumberOfThreads(threads)
-        learner.useScoreBIC().useNoPrior().useGreedyHillClimbing()
+        choose(learner)
         return [(learner.nameFromId(a), learner.nameFromId(b)) for a, b in learner.learnDAG().arcs()]
 
     with tempfile.TemporaryDirectory() as folder:
@@ -151,4 +177,41 @@ def structure(chosen):
             cells = [text for r in (ours, peer) for text in (cell(r), f"{r['score']:,.0f}", str(r["distance"]))]
             gain = peer["time"] / ours["time"] if ours["score"] >= peer["score"] - 1e-6 else None
             table.row(f"{name}, {n_rows:,}", gain, *cells, times(gain) or "a lower score")
+    return table.close()
+
+
+def orders(chosen):
+    """What the search over orders adds to hill climbing with tabu moves. Scores are less the true graph's."""
+    figures = "score", "distance"
+    table = Table("Searching over orders", "network, rows", "with", *figures, "without", *figures)
+    for name in chosen or NETWORKS:
+        results = (isolated(learned, name, 20_000, each) for each in (ours_structure, ours_without_orders))
+        cells = [text for r in results for text in (cell(r), f"{r['score']:,.0f}", str(r["distance"]))]
+        table.row(f"{name}, 20,000", None, *cells)
+    return table.close()
+
+
+def pc(chosen):
+    """PC on 20,000 rows, beside pyAgrum's PC and its MIIC, which also goes by tests."""
+    table = Table("PC", "network", "sepset", "distance", "pyAgrum's PC", "distance", "MIIC", "distance", "ratio")
+    for name in chosen or NETWORKS:
+        ours, *peers = (isolated(learned, name, 20_000, each, limit=60) for each in (ours_pc, pyagrum_pc, pyagrum_miic))
+        cells = [text for r in (ours, *peers) for text in (cell(r), str(r.get("distance", "")))]
+        gain = min(peer["time"] for peer in peers if "time" in peer) / ours["time"]
+        table.row(name, gain, *cells, times(gain))
+    return table.close()
+
+
+def ours_bootstrap(name):
+    frame = sampled(name, 20_000)[1]
+    sepset.arc_strength(frame, 2)
+    return {"time": timed(lambda: sepset.arc_strength(frame, 200))[1] / 200}
+
+
+def bootstrap(chosen):
+    """Each of 200 bootstrap searches on 20,000 rows, beside one search by pyAgrum, which is spared the resampling."""
+    table = Table("Bootstrap", "network", "sepset", "pyAgrum", "ratio")
+    for name in chosen or NETWORKS:
+        ours, peer = isolated(ours_bootstrap, name, limit=300), isolated(learned, name, 20_000, pyagrum_structure)
+        table.row(name, gain := peer["time"] / ours["time"], cell(ours), cell(peer), times(gain))
     return table.close()

@@ -15,6 +15,7 @@ import sepset
 from sepset import Exact, InputError, infer
 from sepset.runtime.progress import watching
 from tests.harness import people, random_grid
+from tests.test_priors import clinic, sample
 
 distributed, dd = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
@@ -189,3 +190,19 @@ def test_gaussians_are_scored_and_fitted_on_a_cluster(client):
     assert sepset.fit(lazy, graph, states=sepset.discretize(frame)).columns["height"] == "intervals"
     with pytest.raises(InputError, match="discretize"):
         sepset.fit(lazy, graph, bins=3)
+
+
+def test_folds_and_resamples_on_a_cluster(client, cases):
+    here, there = (sepset.cross_validate(cases[:300], "bronc", folds=2, client=own) for own in (None, client))
+    pd.testing.assert_frame_equal(here.predictions, there.predictions)
+    before, rows = tasks_run(client), cases.dropna()
+    pd.testing.assert_frame_equal(sepset.arc_strength(rows, 6, client=client), sepset.arc_strength(rows, 6))
+    assert tasks_run(client) != before
+
+
+def test_a_prior_and_noisy_nodes_on_a_cluster(client):
+    rows = sample(clinic(), 600, missing=0.1)
+    start, options = clinic((0.5, 0.5)), {"sample_size": 10, "fixed": "flu", "max_iter": 3, "tol": 0}
+    here, there = (sepset.fit(frame, start, **options) for frame in (rows, dd.from_pandas(rows, 3)))
+    assert there.history == pytest.approx(here.history)
+    assert there.model.node("fever").leak == pytest.approx(here.model.node("fever").leak)

@@ -67,7 +67,7 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     structure : {"naive", "tree-augmented", "learned"} or graph, default "naive"
         In "tree-augmented" the features also form a tree, and "learned" finds a graph by hill climbing. A graph of your
-        own, as `fit` takes one, is over the features and the class, which goes by the name of `y`. Its arcs alone are used.
+        own, as `fit` takes one, is over the features and the class, which goes by the name of `y`. Only its arcs count.
     prior : float, default 1
         A count added to every entry of every table.
     bins : int, optional

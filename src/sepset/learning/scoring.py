@@ -77,7 +77,7 @@ def score_structure(
     if isinstance(graph, BayesNet):
         own = {name: labels for name, labels in graph.states.items() if labels or bins is None}
         graph, states = graph.to_networkx(), own if states is None else states
-    found = fit(frame, graph, 0, states, max_iter=1000, bins=bins, weights=weights, ignore=ignore)  # type: ignore[var-annotated]
+    found = fit(frame, graph, 0, states, max_iter=1000, bins=bins, weights=weights, ignore=ignore)
     net = found.model.data
     weights = netica_columns(frame, weights, ignore, net.names)[0]
     if not (total := row_weights(as_frame(frame), weights).sum()):

@@ -76,12 +76,12 @@ def arc_strength(
     ours, both = (np.array([votes[a, b] + i * votes[b, a] for a, b in pairs_both_ways], np.float64) for i in (0, 1))
     names = search.data.names.labels
     columns = {end: [names[pair[i]] for pair in pairs_both_ways] for i, end in enumerate(("from", "to"))}
-    found = pd.DataFrame(columns | {"strength": both / (2 * count), "direction": ours / both})  # type: ignore[operator]
+    found = pd.DataFrame(columns | {"strength": both / (2 * count), "direction": ours / both})
     return found.sort_values(["strength", "direction"], ascending=False, kind="stable", ignore_index=True)
 
 
 def _essential_arcs(search: Search, seed: int) -> set[tuple[int, int]]:
-    """Of a graph from one resample. An edge whose direction neither the data nor the rules settle is there both ways."""
+    """Of a graph from one resample. An edge that neither the data nor the rules direct is there both ways."""
     rng, weights = np.random.default_rng(seed), search.data.weights
     drawn = rng.multinomial(round(weights.sum()), weights / weights.sum())
     data = search.data._replace(weights=drawn.astype(np.float64)).taken(drawn > 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -158,7 +157,7 @@ def _split(options: dict[str, Any], structure: Any) -> tuple[dict[str, Any], dic
     method = require_exact(fitting.get("method", EXACT), "cross_validate")
     if method.client is not None:
         raise InputError("give the client to cross_validate itself, which spreads the folds over it")
-    return searching, fitting | {"method": replace(for_worker(method), threads=1)}
+    return searching, fitting | {"method": for_worker(method)}
 
 
 def _read(frame: Any, structure: Any, groups: Any, options: dict[str, Any]) -> tuple[Data, list[int]]:

@@ -62,6 +62,7 @@ def _tables(rng: np.random.Generator) -> None:
         sepset.fit(gaps, net.to_networkx(), prior=rare, max_iter=1)
         sepset.fit(gaps, net.to_factor_graph(), max_iter=1)
     sepset.fit(rows, net.to_factor_graph(), likelihood="pseudo", max_iter=1)
+    sepset.learn_structure(rows.iloc[:, :2], search="pc")
     sepset.learn_structure(gaps.iloc[:4, :2], states=range(11))  # With so many states, the gaps are sampled.
 
 
@@ -126,6 +127,7 @@ def _gaussians(rng: np.random.Generator) -> None:
     net = sepset.BayesNet([switch, first, sepset.Gaussian(2, 0, 1, {1: 1})])
     rows = sepset.infer(net).sample(8, seed=0)
     sepset.learn_structure(rows, states=net.states)
+    sepset.learn_structure(rows, states=net.states, search="pc")
     sepset.fit(rows.mask(np.eye(8, 3, dtype=bool)), net, max_iter=1)
     statistics = statistics_of(net.data)
     statistics.pooled(np.array([statistics.empty()] * 2))  # as the parts of a Dask frame are

@@ -34,7 +34,7 @@ def draw(
     ----------
     subject : Model, Posterior, Plan, graph or pandas.DataFrame
         A posterior shows each variable's probabilities, a plan its junction tree, and a dynamic network two steps.
-        A graph is from networkx, or a list of pairs. The frame of `arc_strength` shows the arcs that most resamples had.
+        A graph is from networkx, or a list of pairs. The frame of `arc_strength` shows the arcs of most resamples.
     path : str or path, optional
         Where to save it. Its name must end in ".svg".
     view : {"directed", "moral", "factor", "junction"}, optional

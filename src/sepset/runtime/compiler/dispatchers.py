@@ -5,8 +5,9 @@ from __future__ import annotations
 import gc
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import llvmlite
@@ -29,6 +30,7 @@ from sepset.runtime.sources import Source, Translation
 from sepset.runtime.threads import stop_if_abandoned, watched
 
 Signature = tuple[Any, ...]
+_ANNOUNCED = threading.Lock()
 _NUMBERS = {"int": int, "float": float, "bool": bool}
 
 
@@ -117,9 +119,9 @@ class MachineCode:
         return self.built(signature) if signature in self.dispatcher.overloads else None
 
 
-@cache
 def _announce() -> None:
-    logging.getLogger("sepset").warning("sepset: compiling for this processor; later runs skip this")
+    if _ANNOUNCED.acquire(blocking=False):  # Threads may get here together.
+        logging.getLogger("sepset").warning("sepset: compiling for this processor; later runs skip this")
 
 
 def _is_ours(function: Any) -> bool:
