@@ -129,7 +129,7 @@ def trials(world, n, samples):
     return pd.DataFrame(found, columns=["error", "covers", "width", "time", "method"])
 
 
-def coverage(chosen, sizes=((300, 400), (3000, 200), (100_000, 40))):
+def coverage(chosen, sizes=((300, 200), (3000, 100), (100_000, 20))):
     """How often 95% intervals hold the true effect, in made-up worlds."""
     columns = "world", "rows", "samples", "refused", "method", "covers", "bias", "RMSE", "width", "time"
     table = Table("Coverage of average effects", *columns)
@@ -190,7 +190,7 @@ def contestant(estimate, name, n, samples):
     return {"time": float(np.median(seconds)), "error": float(np.sqrt(np.mean(np.square(errors))))}
 
 
-def beside_peers(chosen, sizes=((2000, 10), (100_000, 3))):
+def beside_peers(chosen, sizes=((2000, 5), (100_000, 1))):
     """Time and RMSE of an effect with its interval. The ratio is to the faster of EconML's doubly robust learners."""
     table = Table("Average effects", "world", "sepset", "EconML", "EconML, boosted", "DoWhy, linear", "ratio")
     for name in chosen or ["linear", "curved"]:

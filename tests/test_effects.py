@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -153,6 +153,13 @@ def test_a_model_of_the_users():
     forest = ExtraTreesRegressor(3)
     assert estimand.effect(frame, model=forest, folds=2) == estimand.effect(frame, model=forest, folds=2)
     assert estimand.effect(frame, model=LogisticRegression()).method == "doubly robust"
+
+
+def test_neither_an_overconfident_model_nor_a_wild_number_spoils_it():
+    estimand, frame, truth = sample("linear", 500)
+    assert covers(estimand.effect(frame, model=ExtraTreesClassifier(5), folds=2), truth)
+    wild = estimand.effect(frame.assign(z1=frame.z1.mask(frame.index == 0, 1e15)), folds=2)
+    assert covers(wild, truth) and np.diff(wild.interval) < 1
 
 
 def test_several_treatments_and_several_states():

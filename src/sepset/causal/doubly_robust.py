@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,8 +124,8 @@ class DoublyRobust:
     def __init__(self, study: Study, adjusted: list[int], options: Options) -> None:
         self._study, self._adjusted, self._options = _one_row_each(study), adjusted, options
         self.assumptions = tuple[str, ...]()
-        self._skews = [0.0, 0.0]
-        self._fewest = 0
+        self._skews = [0.0, 0.0]  # for each arm: how far its rate is below a half, over its effective rows
+        self._fewest = self._terms = 0  # rows in an arm, and linear terms in a model
 
     def estimate(self) -> tuple[float, float, float]:
         """The effect, and the ends of its interval."""
@@ -144,6 +144,8 @@ class DoublyRobust:
             scores = self._across_gaps(self._adjusted, with_treatment, study, study.data.weights) * scale
 
         value, error = float(scores.mean()), float(scores.std(ddof=1)) / math.sqrt(len(scores))
+        # The product of the two models' errors adds a variance that the scores do not show, unless rows are many.
+        error *= math.sqrt(1 + self._terms / (2 * self._fewest))
         t = float(stdtrit(self._fewest - 1, (1 + self._options.level) / 2))
         # As in Wilson's interval, few events leave more room on the side away from none.
         treated, control = (t * t / 2 * skew for skew in self._skews)
@@ -170,7 +172,7 @@ class DoublyRobust:
         rows, folds = design(data, causes), _Folds(whole.astype(np.int64), weights, self._options)
         (chances,) = folds.predict(_Task(None, rows, whole.astype(float), np.ones_like(whole), True))
         chances = _calibrated(chances, whole, weights)
-        self.assumptions += (study.at_random(gappy, causes), *check_chances(data, causes, whole, chances, kind))
+        self.assumptions += (self._study.at_random(gappy, causes), *check_chances(data, causes, whole, chances, kind))
         chances, scores = _bounded(chances, whole), np.zeros(len(whole))
         scores[whole] = inner(_taken(study, whole), (weights / chances)[whole])
         scale = scores.std() or 1.0
@@ -186,24 +188,10 @@ class DoublyRobust:
             self.assumptions += check_strata(data, columns, members, kind)
             _check_enough(members, kind)
         if not seen.all():
-            self.assumptions += (study.at_random([0], range(1, len(study.axes))),)
+            self.assumptions += (self._study.at_random([0], range(1, len(study.axes))),)
 
-        models, either, outcome = self._options.models or Models(), arms[0] | arms[1], np.nan_to_num(study.outcome)
-        of_outcome = models.treatment if models.shared and study.binary else models.outcome
-        rows = {own: design(data, columns, not own) for own in {of_outcome is not None, models.treatment is not None}}
-        if of_outcome is None:
-            # One model for both arms learns what they share from all the rows.
-            tasks = [
-                _Task(
-                    None, rows[False].beside(np.where(arms[0], 0.5, -0.5)), outcome, either, study.binary, (0.5, -0.5)
-                )
-            ]
-        else:
-            tasks = [_Task(of_outcome, rows[True], outcome, members, study.binary) for members in arms]
-        for members in arms[: 1 if either.all() else 2]:
-            tasks.append(
-                _Task(models.treatment, rows[models.treatment is not None], members.astype(float), seen | True, True)
-            )
+        outcome = np.nan_to_num(study.outcome)
+        tasks = list(self._tasks(study, outcome, arms))
         found = _Folds(arms[0] + 2 * arms[1], weights, self._options).predict(*tasks)
         if not np.isfinite(found).all():
             raise InputError("the model predicted numbers that are not finite")
@@ -217,5 +205,19 @@ class DoublyRobust:
             if study.binary:
                 rate, shares = np.average(outcome, weights=inverse * weights), inverse * weights
                 self._skews[which] = (1 - 2 * rate) * np.sum(shares**2) / shares.sum() ** 2
-        self._fewest = min(int(members.sum()) for members in arms)
+        self._fewest, self._terms = min(int(members.sum()) for members in arms), len(tasks[-1].rows.linear)
         return np.asarray(scores[0] - scores[1])
+
+    def _tasks(self, study: Study, outcome: Floats, arms: list[Flags]) -> Iterator[_Task]:
+        """For the outcome in each arm, and then the chance of each arm; of the first alone if they hold every row."""
+        models, either = self._options.models or Models(), arms[0] | arms[1]
+        rows = cache(partial(design, study.data, self._adjusted))
+        if (own := models.treatment if models.shared and study.binary else models.outcome) is None:
+            # One model for both arms learns what they share from all the rows.
+            both = rows(True).beside(np.where(arms[0], 0.5, -0.5))
+            yield _Task(None, both, outcome, either, study.binary, (0.5, -0.5))
+        else:
+            yield from (_Task(own, rows(False), outcome, members, study.binary) for members in arms)
+        for members in arms[: 1 if either.all() else 2]:
+            everyone = np.ones_like(members)
+            yield _Task(models.treatment, rows(models.treatment is None), members.astype(float), everyone, True)

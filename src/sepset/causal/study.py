@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
@@ -52,9 +53,9 @@ class Study(NamedTuple):
 
     def at_random(self, gappy: list[int], causes: Iterable[int]) -> str:
         """The assumption under which the rows without these gaps can stand in for those with them."""
-        count = np.count_nonzero((self.data.codes[gappy] < 0).any(axis=0))
+        count = self.data.weights[(self.data.codes[gappy] < 0).any(axis=0)].sum()
         how = f"at random given {shown}" if (shown := self.listed(causes)) else "completely at random"
-        return f"the gaps in {self.listed(gappy)} ({counted(int(count), 'row')}) are missing {how}"
+        return f"the gaps in {self.listed(gappy)} ({counted(math.ceil(count), 'row')}) are missing {how}"
 
 
 def numbers_of(data: Data, column: int) -> Floats | None:
