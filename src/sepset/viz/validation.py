@@ -18,6 +18,7 @@ _PENS = list(
     zip(("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07d00", "#17212b"), ("", "7 3", "2 3", "9 3 2 3", "4 4", "1 2"))
 )
 _SIDE, _MOST_STATES = 300, 40  # of a chart; and in the confusion matrix
+_FULL_BIN = 10  # rows. A line through thinner bins would show only their noise.
 
 
 def _points(x: Any, y: Any) -> list[tuple[float, float]]:
@@ -32,6 +33,7 @@ def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> 
     totals, aucs = dict(zip(confusion.index, confusion.sum(axis=1))), report.aucs
     for state, (colour, dash) in zip(sorted(aucs, key=lambda label: -totals[label]), _PENS):
         own, bins = roc[roc["state"] == state], calibration[calibration["state"] == state]
+        full = bins[bins["count"] >= _FULL_BIN]
         sizes = 2.5 + 7 * np.sqrt(bins["count"] / calibration["count"].max())
         curves.append(
             {
@@ -40,7 +42,8 @@ def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> 
                 "colour": colour,
                 "dash": dash,
                 "roc": _points(own["false_positive_rate"], own["true_positive_rate"]),
-                "calibration": list(zip(_points(bins["predicted"], bins["observed"]), sizes.tolist())),
+                "calibration": _points(full["predicted"], full["observed"]),
+                "dots": list(zip(_SIDE * bins["predicted"], _SIDE * (1 - bins["observed"]), sizes)),
             }
         )
     try:
