@@ -15,7 +15,7 @@ validate = pytest.importorskip("numpydoc.validate")
 OPTIONAL = {"ES01", "SA01", "GL01"}
 # Results are made by sepset, so their docstrings list attributes and not the constructor's parameters.
 RESULTS = "Assignment Conflict Decoded Density Distribution Effect Estimand Fit Info Marginals Notes Plan Posterior"
-RESULTS += " FactorMarginals SearchInfo Step Strategy Trace Track Validation"
+RESULTS += " AverageEffect FactorMarginals SearchInfo Step Strategy Trace Track Validation"
 NEEDS = {"nn.": "torch", "_pgmpy": "pgmpy", "_pyagrum": "pyagrum"}
 
 

@@ -4,6 +4,7 @@ from . import nn as nn
 from .applications.label_propagation import propagate_labels as propagate_labels
 from .applications.ldpc import Decoded as Decoded
 from .applications.ldpc import decode_ldpc as decode_ldpc
+from .causal.average import AverageEffect as AverageEffect
 from .causal.estimand import Effect as Effect
 from .causal.estimand import Estimand as Estimand
 from .causal.estimand import identify as identify

@@ -76,14 +76,20 @@ def _ordered(layers: list[list[int]], above: list[list[int]], below: list[list[i
     return best
 
 
-def spread_out(centres: Floats, sizes: Floats) -> Floats:
-    """Saved positions, with room for nodes that are larger than they were. Neighbours stay on their sides."""
+def scale_for(centres: Floats, sizes: Floats) -> float:
+    """By how much saved positions must grow, to make room for nodes that are larger than they were."""
     apart, needed = np.abs(centres[:, None] - centres), (sizes[:, None] + sizes) / 2 + _GAP / 2
     with np.errstate(divide="ignore"):
         scales = (needed / apart).min(axis=2)
     np.fill_diagonal(scales, 0)
     # One close pair should not blow up the whole picture, so the closest few are pushed apart instead.
-    spread: Floats = centres * np.quantile(scales.max(axis=1).clip(1, _MOST_SCALE), 0.85)
+    return float(np.quantile(scales.max(axis=1).clip(1, _MOST_SCALE), 0.85))
+
+
+def spread_out(centres: Floats, sizes: Floats, scale: float | None = None) -> Floats:
+    """Saved positions, with room for every node. Neighbours stay on their sides."""
+    spread: Floats = centres * (scale or scale_for(centres, sizes))
+    needed = (sizes[:, None] + sizes) / 2 + _GAP / 2
     order = np.argsort(spread[:, 1], kind="stable")
     for done, v in enumerate(order):
         column = order[:done][np.abs(spread[order[:done], 0] - spread[v, 0]) < needed[v, order[:done], 0] - 1e-6]

@@ -58,6 +58,8 @@ class Scene:
     caption: str = ""
     extras: list[Edge] = field(default_factory=list)
     centres: list[tuple[float, float]] | None = None  # where the nodes were saved, which then stands for a layout
+    scale: float | None = None  # of those; by default, as much as the nodes need
+    live: bool = False  # True if a script will set the bars, and take clicks on them
     heads: dict[int, str] = field(default_factory=dict)  # of edges whose arrow is at the "start", or is "" and absent
     strengths: list[float] = field(default_factory=list)  # of the edges, from 0 to 1, if they have any
 

@@ -23,6 +23,7 @@ from sepset.viz.text import printable
 _FONT = {"variable": 15, "decision": 15, "utility": 15, "factor": 12, "clique": 14, "separator": 12}
 _BAR_FONT, _ROW, _BAR, _FIGURE, _MARGIN = 12, 16, 46, 46, 16
 _CURVE, _END_FONT = 36, 11
+_TREND = 12  # beside a live figure, for the arrow that shows which way it moved
 
 
 @cache
@@ -54,7 +55,11 @@ def _text_width(text: str, size: float) -> float:
     return size * sum(map(ems, printable(text)))
 
 
-def _size(node: Node) -> tuple[float, float]:
+def sizes_of(scene: Scene) -> Floats:
+    return np.array([_size(node, scene.live) for node in scene.nodes]).reshape(-1, 2)
+
+
+def _size(node: Node, live: bool) -> tuple[float, float]:
     font = _FONT[node.kind]
     width = max(_text_width(line, font) for line in node.lines) + font * 1.3
     height = (len(node.lines) * 1.25 + 0.9) * font
@@ -66,9 +71,8 @@ def _size(node: Node) -> tuple[float, float]:
         return max(width, max(texts) + 16, 116 * drawn), height + _ROW + (_CURVE + _END_FONT) * drawn
     if node.bars:
         labels = max(_text_width(label, _BAR_FONT) for label, _ in node.bars)
-        return max(width, labels + _BAR + _FIGURE + 22), 28.0 + _ROW * len(node.bars) + 1.25 * font * (
-            len(node.lines) - 1
-        )
+        titles = 28 + 1.25 * font * (len(node.lines) - 1)
+        return max(width, labels + _BAR + _FIGURE + _TREND * live + 22), titles + _ROW * len(node.bars)
     return max(width, height), height
 
 
@@ -139,11 +143,11 @@ def _paths(scene: Scene, centres: Floats, sizes: Floats, routes: list[Floats], d
 
 def render(scene: Scene, name: str = "graph") -> str:
     """Nodes and edges carry their positions in the scene, for a page to light them up by."""
-    sizes = np.array([_size(node) for node in scene.nodes]).reshape(-1, 2)
+    sizes = sizes_of(scene)
     axes = slice(None, None, -1 if scene.sideways else 1)
     centres, routes = sizes, list[Floats]()
     if scene.centres:
-        centres, routes = spread_out(np.array(scene.centres), sizes), [np.empty((0, 2))] * len(scene.edges)
+        centres, routes = spread_out(np.array(scene.centres), sizes, scene.scale), [np.empty((0, 2))] * len(scene.edges)
     elif scene.nodes:
         small = any(node.kind in ("factor", "separator") for node in scene.nodes)
         centres, routes = lay_out(sizes[:, axes], scene.ranks, scene.edges, 26.0 if small else 42.0)
@@ -171,6 +175,6 @@ def render(scene: Scene, name: str = "graph") -> str:
         percent=_percent,
         row=_ROW,
         bar=_BAR,
-        figure=_FIGURE,
+        figure=_FIGURE + _TREND * scene.live,
         curve=_CURVE,
     )
