@@ -11,6 +11,8 @@ from sepset.cli import main
 from sepset.runtime.jit import calling_through
 from tests import tiers
 
+pytest_plugins = ["tests.browsers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
