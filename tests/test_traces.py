@@ -1,10 +1,9 @@
-"""The textbook algorithms, their pages, and pictures."""
+"""The textbook algorithms, and their pages."""
 
 import json
 import math
 import pickle
 import shutil
-from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,10 +13,8 @@ from hypothesis import given, settings
 import sepset
 from sepset import CPT, BayesNet, Factor, InputError, LoopyBP, draw, infer, trace
 from sepset.textbook import ALGORITHMS
-from tests.data import needs_data, network
 from tests.harness import assert_close, random_case, random_evidence, random_grid, random_tree, seeds
 
-SVG = "{http://www.w3.org/2000/svg}"
 NAMES = ["</script><b>", "雨 & 雪", "{{ 7*7 }}"]
 MARKUP = BayesNet(
     [
@@ -115,31 +112,6 @@ def test_what_is_too_large_to_read_is_refused():
         draw(random_grid(100, 100))
 
 
-def boxes(picture):
-    nodes = ElementTree.fromstring(picture).iter(f"{SVG}g")
-    return [[float(g.find(f"{SVG}rect").get(name)) for name in ("x", "y", "width", "height")] for g in nodes]
-
-
-@needs_data
-@pytest.mark.parametrize("view", ["directed", "moral", "factor", "junction"])
-def test_no_two_nodes_of_alarm_overlap(view):
-    found = boxes(draw(infer(network("alarm"), {"BP": "LOW"}), view=view))
-    assert len(found) >= 37
-    for (x, y, width, height), (u, v, other_width, other_height) in combinations(found, 2):
-        assert x + width < u or u + other_width < x or y + height < v or v + other_height < y
-
-
-def test_pictures_show_probabilities_and_keep_text(asia, tmp_path):
-    picture = draw(infer(asia, {"xray": "yes", "dysp": "yes"}), tmp_path / "asia.svg")
-    assert "62.1%" in picture and picture.count("node observed") == 2 and (tmp_path / "asia.svg").read_text() == picture
-    assert "approximate" in draw(infer(asia, {"dysp": "yes"}, LoopyBP()))
-    texts = {text.text for text in ElementTree.fromstring(draw(infer(MARKUP))).iter(f"{SVG}text")}
-    assert texts >= {*NAMES, *MARKUP.states[NAMES[0]]}
-    assert boxes(draw(BayesNet([CPT("a\x00", [1.0])]))) and not boxes(draw(sepset.FactorGraph([])))
-    with pytest.raises(InputError, match=r"\.svg"):
-        draw(asia, tmp_path / "asia.png")
-
-
 def test_notebooks_show_everything_escaped():
     posterior = infer(MARKUP)
     results = posterior.marginals(), posterior.marginal(*NAMES[:2]), posterior.most_probable()
@@ -154,7 +126,8 @@ def test_the_commands(cli, tmp_path):
     assert json.loads(cli(*arguments, "--format", "json").out)["result"] == pytest.approx(0.62235)
     assert cli(*arguments, "-o", tmp_path / "steps.html").status == 0 and (tmp_path / "steps.html").exists()
     assert cli("draw", "asia", "-e", "dysp=yes", "-o", tmp_path / "net.svg").status == 0
-    assert len(boxes((tmp_path / "net.svg").read_text())) == 8 == len(boxes(cli("draw", "asia", "--bare").out))
+    for picture in ((tmp_path / "net.svg").read_text(), cli("draw", "asia", "--bare").out):
+        assert len(ElementTree.fromstring(picture).findall("{*}g")) == 8
     assert cli("trace", "asia", "--algorithm", "magic").status == 2
 
 

@@ -13,8 +13,9 @@ from sepset.model.arrays import Floats, Ints, starts
 
 type Edge = tuple[int, int]
 
-_GAP, _EDGE_GAP = 22.0, 12.0
+_GAP, _EDGE_GAP, _TRACK = 22.0, 12.0, 9.0
 _MOST_SCALE = 3.0
+_SCREEN = np.array([1600.0, 1000.0])
 
 
 def ranks_along_arcs(n: int, arcs: Sequence[Edge]) -> list[int]:
@@ -78,9 +79,9 @@ def _ordered(layers: list[list[int]], above: list[list[int]], below: list[list[i
 
 def scale_for(centres: Floats, sizes: Floats) -> float:
     """By how much saved positions must grow, to make room for nodes that are larger than they were."""
-    apart, needed = np.abs(centres[:, None] - centres), (sizes[:, None] + sizes) / 2 + _GAP / 2
     with np.errstate(divide="ignore"):
-        scales = (needed / apart).min(axis=2)
+        across, down = ((np.add.outer(s, s) + _GAP) / 2 / np.abs(x[:, None] - x) for x, s in zip(centres.T, sizes.T))
+    scales = np.minimum(across, down)
     np.fill_diagonal(scales, 0)
     # One close pair should not blow up the whole picture, so the closest few are pushed apart instead.
     return float(np.quantile(scales.max(axis=1).clip(1, _MOST_SCALE), 0.85))
@@ -89,15 +90,27 @@ def scale_for(centres: Floats, sizes: Floats) -> float:
 def spread_out(centres: Floats, sizes: Floats, scale: float | None = None) -> Floats:
     """Saved positions, with room for every node. Neighbours stay on their sides."""
     spread: Floats = centres * (scale or scale_for(centres, sizes))
-    needed = (sizes[:, None] + sizes) / 2 + _GAP / 2
     order = np.argsort(spread[:, 1], kind="stable")
-    for done, v in enumerate(order):
-        column = order[:done][np.abs(spread[order[:done], 0] - spread[v, 0]) < needed[v, order[:done], 0] - 1e-6]
-        spread[v, 1] = (spread[column, 1] + needed[v, column, 1]).max(initial=spread[v, 1])
+    (x, y), (across, down) = spread[order].T.copy(), (sizes[order].T + _GAP / 2) / 2
+    for v in range(len(order)):
+        column = np.abs(x[:v] - x[v]) < across[:v] + (across[v] - 1e-6)
+        y[v] = ((y[:v] + down[:v])[column] + down[v]).max(initial=y[v])
+    spread[order, 1] = y
     return spread
 
 
-def _isotonic(values: Floats, weights: Ints) -> Floats:
+def fits_better_sideways(sizes: Floats, ranks: list[int], spacing: float) -> bool:
+    """Names are wider than tall, so long layers make better columns than rows, and their edges slope less."""
+    layers = np.unique(ranks, return_inverse=True)[1]
+    breadths = np.array([np.bincount(layers, own + _GAP).max() for own in sizes.T])
+    deepest = np.zeros((layers.max() + 1, 2))
+    np.maximum.at(deepest, layers, sizes + 2 * spacing)
+    width, height = deepest.sum(axis=0)
+    upright, sideways = ([breadths[0], height] / _SCREEN).max(), ([width, breadths[1]] / _SCREEN).max()
+    return bool(breadths[0] > _SCREEN[0] and sideways < 1.25 * upright)
+
+
+def isotonic(values: Floats, weights: Ints) -> Floats:
     """The nearest values that never fall, by pooling neighbours. Importing SciPy's would be half of `sepset draw`."""
     pools: list[tuple[float, int, int]] = []  # each one's mean, weight and size
     for mean, weight in zip(values.tolist(), weights.tolist()):
@@ -107,6 +120,14 @@ def _isotonic(values: Floats, weights: Ints) -> Floats:
             mean, weight, size = (before * more + mean * weight) / (more + weight), weight + more, size + count
         pools.append((mean, weight, size))
     return np.repeat([pool[0] for pool in pools], [pool[2] for pool in pools])
+
+
+def _gap_for(spans: Floats, spacing: float) -> float:
+    """The depth between two layers: more for an edge that goes far sideways, and for many that do so abreast."""
+    low, high = np.sort(spans, axis=1).T
+    abreast = np.arange(len(low)) - np.sort(high).searchsorted(np.sort(low))
+    needed = max(spacing + 0.1 * (high - low).max(initial=0), _TRACK * abreast.max(initial=0))
+    return float(min(needed, 9 * spacing))
 
 
 def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: float) -> tuple[Floats, list[Floats]]:
@@ -121,6 +142,8 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
         chains.append([top, *range(len(ranks), len(ranks) + len(between)), bottom] * (ranks[top] < ranks[bottom]))
         ranks += between
         breadths += [0.0] * len(between)
+    for v in {v for edge, chain in zip(edges, chains) if not chain for v in edge}:
+        breadths[v] += _GAP  # so that an edge to its neighbour is long enough to see
     above, below = ([list[int]() for _ in ranks] for _ in range(2))
     for a, b in (pair for chain in chains for pair in pairwise(chain)):
         below[a].append(b)
@@ -149,14 +172,13 @@ def lay_out(sizes: Floats, ranks: list[int], edges: Sequence[Edge], spacing: flo
             # As near its neighbours' mean as the order and the gaps allow.
             shifts = np.add.reduceat(x[near], at) / counts - packed
             fits = (shifts[:-1] <= shifts[1:]).all()
-            x[nodes] = packed + (shifts if fits else _isotonic(shifts, counts))
+            x[nodes] = packed + (shifts if fits else isotonic(shifts, counts))
 
     y, half, level = np.zeros(len(ranks)), np.zeros(len(ranks)), 0.0
     for layer in layers:
         depth = max((sizes[v, 1] for v in layer if real[v]), default=0.0)
         y[layer], half[layer] = level + depth / 2, depth / 2
-        reach = max((abs(x[v] - x[u]) for v in layer for u in below[v]), default=0.0)
-        level += depth + spacing + min(0.08 * reach, 2 * spacing)
+        level += depth + _gap_for(x[[(v, u) for v in layer for u in below[v]]].reshape(-1, 2), spacing)
     routes = []
     for (first, _), chain in zip(edges, chains):
         points = [(x[v], y[v] + side * half[v]) for v in chain for side in (-1, 1)][1:-1]

@@ -48,7 +48,7 @@ class Node(NamedTuple):
 
 @dataclass
 class Scene:
-    """`edges` shape the layout. `extras` are drawn around it, as moral and fill edges are."""
+    """`edges` agree with the ranks. `extras` need not, and are dashed, as moral and fill edges are."""
 
     nodes: list[Node]
     edges: list[Edge]
@@ -62,6 +62,7 @@ class Scene:
     live: bool = False  # True if a script will set the bars, and take clicks on them
     heads: dict[int, str] = field(default_factory=dict)  # of edges whose arrow is at the "start", or is "" and absent
     strengths: list[float] = field(default_factory=list)  # of the edges, from 0 to 1, if they have any
+    spacing: float | None = None  # between layers, if more is needed than the edges take
 
     def positions(self) -> dict[Any, int]:
         return {node.key: i for i, node in enumerate(self.nodes)}
@@ -120,6 +121,8 @@ def model_scene(
         lines = (textwrap.wrap(own.title, TITLE_WIDTH, max_lines=6, placeholder="...") if own.title else []) or [str(v)]
         if not marginals and isinstance(found, str | int | float):
             lines[-1] += f" = {own.state_titles.get(found, found)}"  # type: ignore[arg-type]
+        elif not marginals and v in evidence:
+            lines.append("(likelihood)")
         curve = curve_of(marginals[v], own.unit) if marginals and i in model.data.gaussians else None
         bars = _bars(marginals[v], own.state_titles) if marginals and not curve else ()
         nodes.append(

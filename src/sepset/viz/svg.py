@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import unicodedata
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import jinja2
@@ -16,7 +15,9 @@ from sepset.errors import InputError
 from sepset.formats.source import path_text
 from sepset.model.arrays import Floats
 from sepset.runtime.files import write_text
-from sepset.viz.layout import lay_out, spread_out
+from sepset.viz.curves import paths_through
+from sepset.viz.layout import fits_better_sideways, lay_out, spread_out
+from sepset.viz.routing import Boxes, paths_round
 from sepset.viz.scenes import Node, Scene
 from sepset.viz.text import printable
 
@@ -24,6 +25,7 @@ _FONT = {"variable": 15, "decision": 15, "utility": 15, "factor": 12, "clique": 
 _BAR_FONT, _ROW, _BAR, _FIGURE, _MARGIN = 12, 16, 46, 46, 16
 _CURVE, _END_FONT = 36, 11
 _TREND = 12  # beside a live figure, for the arrow that shows which way it moved
+_TAIL, _HEAD, _MOST_GROWTH = 6, 12, 150  # The room at a node's side for an edge, for an arrowhead, and for them all.
 
 
 @cache
@@ -31,7 +33,7 @@ def templates() -> jinja2.Environment:
     """Every value is escaped, and its control characters spelt out."""
 
     def finalize(value: Any) -> Any:
-        return value if isinstance(value, Markup) else f"{value:.1f}" if isinstance(value, float) else printable(value)
+        return f"{value:.1f}" if isinstance(value, float) else value if isinstance(value, Markup) else printable(value)
 
     loader = jinja2.PackageLoader("sepset.viz")
     return jinja2.Environment(loader=loader, autoescape=True, finalize=finalize, trim_blocks=True, lstrip_blocks=True)
@@ -44,15 +46,16 @@ def save(text: str, path: str | os.PathLike[str] | None, endings: tuple[str, ...
         write_text(name, iter([text]))
 
 
+@cache
+def _ems(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%":
+        return 1.02
+    return 0.38 if letter in "ijlftr.,:;|!'() " else 0.76 if letter.isupper() or letter in "=<>+" else 0.65
+
+
 def _text_width(text: str, size: float) -> float:
     """A little over what common sans-serif fonts take, since the reader's font is unknown."""
-
-    def ems(letter: str) -> float:
-        if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%":
-            return 1.02
-        return 0.38 if letter in "ijlftr.,:;|!'() " else 0.76 if letter.isupper() or letter in "=<>+" else 0.65
-
-    return size * sum(map(ems, printable(text)))
+    return size * sum(map(_ems, printable(text)))
 
 
 def sizes_of(scene: Scene) -> Floats:
@@ -81,95 +84,64 @@ def _percent(p: float) -> str:
     return f"{p:.0%}" if p in (0, 1) else "<0.1%" if p < 0.0005 else ">99.9%" if p >= 0.9995 else f"{p:.1%}"
 
 
-def _border(centre: Floats, size: Floats, towards: Floats, diamond: bool) -> Floats:
-    """Where the line from a node's centre leaves it."""
-    reach = 2 * np.abs(towards - centre) / size
-    point: Floats = centre + (towards - centre) / max(reach.sum() if diamond else reach.max(), 1)
-    return point
+def _radius(node: Node) -> float:
+    if node.kind in ("decision", "utility"):
+        return 0
+    return 2 if node.kind in ("factor", "separator") else 7 if node.bars or node.curve else 15
 
 
-def _arc(a: int, b: int, centres: Floats, sizes: Floats, diamond: bool) -> tuple[str, Floats]:
-    """The gentlest curve between two nodes that meets the fewest others; and its middle."""
-    start, end, t = centres[a], centres[b], np.linspace(0, 1, 40)[:, None]
-    across = (end - start)[::-1] * [1, -1] / np.hypot(*(end - start))
-
-    # Only the nodes near the line can be met.
-    reach = 90 + np.hypot(*sizes.T) / 2
-    near = np.hypot(*(centres - (start + end) / 2).T) < np.hypot(*(end - start)) / 2 + reach
-    near &= np.abs((centres - start) @ across) < reach
-
-    def hits(bend: float) -> int:
-        points = start + t * (end - start) + 2 * t * (1 - t) * bend * across
-        inside = (2 * np.abs(points[:, None] - centres[near]) < sizes[near] + 10).all(axis=2).any(axis=0)
-        return int(inside.sum())
-
-    bend = 0 if hits(0) <= 2 else min((0, 40, -40, 70, -70, 110, -110, 160, -160), key=hits)
-    control = (start + end) / 2 + bend * across
-    first, last = _border(start, sizes[a], control, False), _border(end, sizes[b], control, diamond)
-    return f"M{_point(first)} Q{_point(control)} {_point(last)}", (first + last) / 4 + control / 2
+def _in_layers(scene: Scene, sizes: Floats) -> tuple[Floats, Floats, list[Floats], int]:
+    """The nodes' centres and sizes, the edges' routes, and the axis along which the layers follow each other."""
+    small = any(node.kind in ("factor", "separator") for node in scene.nodes)
+    spacing = scene.spacing or (26.0 if small else 42.0)
+    down = 0 if scene.sideways or fits_better_sideways(sizes, scene.ranks, spacing) else 1
+    # A bare name's box grows to give each of its edges a place.
+    plain = np.array([not (node.bars or node.curve or node.kind == "utility") for node in scene.nodes])
+    edges = scene.edges + scene.extras
+    leaving, arriving = (np.bincount(own, minlength=len(sizes)) for own in np.array(edges, int).reshape(-1, 2).T)
+    needed = np.maximum(_TAIL * leaving, (_HEAD if scene.arrows else _TAIL) * arriving).clip(max=_MOST_GROWTH)
+    sizes[:, 1 - down] = np.maximum(sizes[:, 1 - down], needed * plain)
+    axes = [1 - down, down]
+    centres, routes = lay_out(sizes[:, axes], scene.ranks, edges, spacing)
+    return centres[:, axes], sizes, [route[:, axes] for route in routes], down
 
 
-def _point(point: Floats) -> str:
-    return f"{point[0]:.1f},{point[1]:.1f}"
-
-
-def _paths(scene: Scene, centres: Floats, sizes: Floats, routes: list[Floats], down: int) -> list[str]:
-    """Edges leave and enter a node at points spread along its side. `down` is the axis along the layers' order."""
-    ends: dict[tuple[int, bool], list[tuple[float, int, int]]] = {}
-    for edge, (pair, route) in enumerate(zip(scene.edges, routes)):
-        for node, end, following in zip(pair, (0, -1), (1, -2)) if len(route) else ():
-            side = bool(route[following, down] > centres[node, down])
-            ends.setdefault((node, side), []).append((route[following, 1 - down], edge, end))
-    ports = [route[[0, -1]] if len(route) else route for route in routes]
-    for (node, side), members in ends.items():
-        step = min(0.6 * sizes[node, 1 - down] / len(members), 16)
-        for i, (_, edge, end) in enumerate(sorted(members)):
-            routes[edge][end, 1 - down] += (i - (len(members) - 1) / 2) * step
-            ports[edge][end] = routes[edge][end]
-            aside = abs(ports[edge][end, 1 - down] - centres[node, 1 - down]) / sizes[node, 1 - down]
-            depth = 1 - 2 * aside if scene.nodes[node].kind == "utility" else 1
-            ports[edge][end, down] = centres[node, down] + (side - 0.5) * sizes[node, down] * depth
-    paths = []
-    for route, port in zip(routes, ports):
-        if len(route):  # Short straight ends, along which arrows point.
-            route[[0, -1], down] += np.array([3, -7]) * np.sign(route[-1, down] - route[0, down])
-        path = f"M{_point(port[0])} L{_point(route[0])}" if len(route) else ""
-        for here, there in pairwise(route):
-            half = (there - here) * (np.arange(2) == down) * 0.45
-            path += f" C{_point(here + half)} {_point(there - half)} {_point(there)}"
-        paths.append(path and f"{path} L{_point(port[1])}")
-    return paths
+def _arranged(scene: Scene) -> tuple[Boxes, list[str], Floats]:
+    """The nodes' boxes, each edge's path, and points that hold them all."""
+    sizes, routes, down = sizes_of(scene), list[Floats](), 1
+    if scene.centres:
+        centres = spread_out(np.array(scene.centres, float), sizes, scene.scale)
+    elif scene.nodes:
+        centres, sizes, routes, down = _in_layers(scene, sizes)
+    else:
+        centres = sizes
+    diamonds = np.array([node.kind == "utility" for node in scene.nodes])
+    boxes, edges = (
+        Boxes(centres, sizes, np.array(list(map(_radius, scene.nodes))), diamonds),
+        scene.edges + scene.extras,
+    )
+    layered = {i: route for i, route in enumerate(routes) if len(route)}
+    through = iter(paths_through(boxes, [edges[i] for i in layered], list(layered.values()), down))
+    others, bends = paths_round(boxes, [edge for i, edge in enumerate(edges) if i not in layered])
+    around = iter(others)
+    paths = [next(through if i in layered else around) for i in range(len(edges))]
+    return boxes, paths, np.vstack([centres - sizes / 2, centres + sizes / 2, bends, *routes])
 
 
 def render(scene: Scene, name: str = "graph") -> str:
-    """Nodes and edges carry their positions in the scene, for a page to light them up by."""
-    sizes = sizes_of(scene)
-    axes = slice(None, None, -1 if scene.sideways else 1)
-    centres, routes = sizes, list[Floats]()
-    if scene.centres:
-        centres, routes = spread_out(np.array(scene.centres), sizes, scene.scale), [np.empty((0, 2))] * len(scene.edges)
-    elif scene.nodes:
-        small = any(node.kind in ("factor", "separator") for node in scene.nodes)
-        centres, routes = lay_out(sizes[:, axes], scene.ranks, scene.edges, 26.0 if small else 42.0)
-        centres, routes = centres[:, axes], [route[:, axes] for route in routes]
-    paths = _paths(scene, centres, sizes, routes, 0 if scene.sideways else 1) + [""] * len(scene.extras)
-    corners = [centres - sizes / 2, centres + sizes / 2, *routes] if scene.nodes else [np.zeros((1, 2))]
-    for i, (a, b) in enumerate(scene.edges + scene.extras):
-        if not paths[i]:
-            paths[i], middle = _arc(a, b, centres, sizes, scene.nodes[b].kind == "utility")
-            corners.append(middle[None])
-    low, high = np.vstack(corners).min(axis=0) - _MARGIN, np.vstack(corners).max(axis=0) + _MARGIN
+    """Nodes and edges come in the scene's order, for a page to light them up by."""
+    boxes, paths, points = _arranged(scene)
+    points = points if len(points) else np.zeros((1, 2))
+    low, high = points.min(axis=0) - _MARGIN, points.max(axis=0) + _MARGIN
     if scene.caption:
         high = np.maximum(high + np.array([0, _ROW]), low + _text_width(scene.caption, _BAR_FONT) * np.array([1.15, 0]))
-    boxes = [
-        (node, _FONT[node.kind], *(centre - size / 2), *size) for node, centre, size in zip(scene.nodes, centres, sizes)
-    ]
+    places = np.hstack((boxes.centres - boxes.sizes / 2, boxes.sizes)).tolist()
     template = templates().get_template("graph.svg")
     return template.render(
         scene=scene,
         name=name,
-        boxes=boxes,
-        paths=paths,
+        boxes=[(node, _FONT[node.kind], _radius(node), *place) for node, place in zip(scene.nodes, places)],
+        edges=zip(scene.edges + scene.extras, paths),
         low=low,
         high=high,
         percent=_percent,
