@@ -20,7 +20,7 @@ from sepset.errors import ConvergenceWarning, ImpossibleEvidence, SepsetError, S
 
 # Each has a module of its name, which is imported only if it is asked for.
 _COMMANDS = ["query", "info", "solve", "predict", "convert", "explain", "diagnose", "decide"]
-_COMMANDS += ["track", "fit", "validate", "trace", "draw", "compile"]
+_COMMANDS += ["track", "fit", "validate", "trace", "draw", "serve", "compile"]
 _INTERRUPTED = 130
 
 

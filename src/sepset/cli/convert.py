@@ -9,8 +9,8 @@ import click
 from sepset.cli import arguments as args
 from sepset.cli.output import say
 from sepset.errors import InputError
-from sepset.formats import NAMELESS, format_of, read, write
-from sepset.formats.losses import left_behind
+from sepset.formats import format_of, read, write
+from sepset.formats.losses import losses
 from sepset.formats.source import load
 from sepset.model.dynamic import DynamicNet
 
@@ -34,9 +34,6 @@ def command(source: str, target: str, read_as: str | None, write_as: str | None,
             raise InputError(f"--unroll is for a dynamic network, and {source} is none")
         model = model.unroll(unroll)
     write(model, target, format)
-    if os.path.isfile(source) and (notes := left_behind(load(source), format_of(source, read_as), model.data, format)):
-        say(f"{target} lacks these parts of {source}: {', '.join(notes)}")
-    if format not in ("xdsl", "json") and (noisy := sum(node.full_size > 0 for node in model.data.compact.values())):
-        say(f"{format} has no noisy nodes, so {noisy} of them became full tables")
-    if format in NAMELESS:
-        say(f"{format} holds no names, so variables and states are numbered from 0 in the model's order")
+    original = (load(source), format_of(source, read_as)) if os.path.isfile(source) else None
+    for remark in losses(model.data, target, format, original):
+        say(remark)

@@ -12,13 +12,14 @@ from sepset.cli.methods import with_method
 from sepset.cli.output import bar, print_csv, print_json, print_table, probability_text, say
 from sepset.decisions.solving import decide, value_of_information
 from sepset.decisions.strategy import Strategy
-from sepset.errors import InputError, TooExpensive
+from sepset.errors import InputError
 from sepset.formats import write
 from sepset.formats.diagrams import as_read
 from sepset.methods.base import Method
 from sepset.model.diagram import InfluenceDiagram
 from sepset.runtime.progress import progress
 from sepset.typing import Label
+from sepset.viz.strategies import policy_records
 from sepset.viz.text import printable
 
 _MOST_ROWS = 50  # of a policy, as a table for reading
@@ -61,7 +62,7 @@ def command(
     evidence = args.gather_evidence(diagram, findings, evidence_file)
     with progress():
         strategy = decide(diagram, evidence, method)
-        policies = dict(_policies(strategy))
+        policies = dict(policy_records(strategy))
         profile = strategy.risk_profile().to_dict("records") if risk else []
         values: dict[Label, float] = {
             name: value_of_information(diagram, name, before, evidence, method)
@@ -80,19 +81,6 @@ def command(
         print_csv(_long_rows(totals, policies, profile, values))
     else:
         _print_text(strategy, policies, profile, values)
-
-
-def _policies(strategy: Strategy) -> Iterator[tuple[Label, list[dict[str, Any]]]]:
-    """For each decision, a record for each situation."""
-    for name in strategy.diagram.decisions:
-        try:
-            frame = strategy.policy(name)
-        except TooExpensive:
-            say(f"the policy of {name!r} is too large to list; save the strategy with -o, or raise --max-memory")
-            continue
-        known = frame.index.to_frame(False).to_dict("records") if frame.index.names != [None] else [{}]
-        rows = zip(known, frame.iloc[:, 0], frame.iloc[:, 1:].to_dict("records"))
-        yield name, [dict(zip(("situation", "choice", "utilities"), row)) for row in rows]
 
 
 def _long_rows(

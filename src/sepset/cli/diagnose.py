@@ -8,15 +8,16 @@ from typing import Any
 import click
 
 from sepset.cli import arguments as args
-from sepset.cli.explain import best_tests, costs_in, print_sections, print_tests
+from sepset.cli.explain import costs_in, print_sections, print_tests
 from sepset.cli.methods import with_method
 from sepset.cli.output import bar, print_json, print_table, probability_text, say
-from sepset.cli.verdicts import describe_approximation
 from sepset.errors import TooExpensive
 from sepset.methods.base import Method
 from sepset.model.base import Model
 from sepset.query.posterior import infer
 from sepset.runtime.progress import progress
+from sepset.viz.diagnoses import best_tests
+from sepset.viz.records import describe_approximation
 
 
 @args.model_command("diagnose")

@@ -4,25 +4,15 @@ from __future__ import annotations
 
 import csv
 import io
-import json
-import math
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sepset.viz.records import as_json as as_json
+from sepset.viz.spreadsheets import spreadsheet_safe
 from sepset.viz.text import aligned, printable
 
-# What a spreadsheet would run: text that starts like a formula, and is not just a signed number.
-FORMULA = r"^\s*[=+\-@\t\r]"
-SIGNED_NUMBER = r"^\s*[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?\s*$|^\s*[+-]\s*$"
 _BAR_WIDTH = 24
-
-
-def spreadsheet_safe(value: Any) -> Any:
-    """A leading apostrophe tells a spreadsheet that a cell is text."""
-    runs = isinstance(value, str) and re.match(FORMULA, value) and not re.match(SIGNED_NUMBER, value)
-    return f"'{value}" if runs else value
 
 
 def say(message: str) -> None:
@@ -51,19 +41,6 @@ def print_csv(rows: Iterable[Sequence[Any]], separator: str = ",") -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # It is a file, whatever the locale.
     writer = csv.writer(sys.stdout, delimiter=separator, lineterminator="\n")
     writer.writerows([shown(spreadsheet_safe(v)) for v in row] for row in rows)
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(_finite(value), default=str)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so they become null."""
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_json(value: Any) -> None:

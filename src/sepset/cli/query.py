@@ -12,13 +12,14 @@ from sepset.causal.intervention import do
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import bar, print_csv, print_json, print_table, probability_text, say
-from sepset.cli.verdicts import describe_approximation, explaining
+from sepset.cli.verdicts import explaining
 from sepset.errors import InputError
 from sepset.methods.base import Method
 from sepset.query.density import moments_text
 from sepset.query.posterior import infer, inference_of
 from sepset.query.results import Assignment, Distribution
 from sepset.runtime.progress import progress
+from sepset.viz.records import assignment_record, describe_approximation, marginals_record, nested
 
 
 @args.model_command("query")
@@ -70,14 +71,9 @@ def command(
     if not info.exact:
         say(describe_approximation(info))
     if format == args.Format.json:
-        facts = {"marginals": _nested(marginals), "log_z": log_z, "exact": info.exact}
-        if not info.exact:
-            facts |= info._figures()
-        if errors := info.standard_errors:
-            facts["standard_errors"] = _nested({name: errors[name] for name in marginals})
-        print_json(facts)
+        print_json(marginals_record(posterior, marginals))
     elif format == args.Format.csv:
-        cells = [(name, state, p) for name, each in _nested(marginals).items() for state, p in each.items()]
+        cells = [(name, state, p) for name, each in nested(marginals).items() for state, p in each.items()]
         print_csv([("variable", "state", "value" if model.data.gaussians else "probability"), *cells])
     else:
         _print_marginals(marginals, evidence, info.exact)
@@ -110,17 +106,9 @@ def _print_marginals(marginals: Mapping[Any, Any], evidence: Mapping[Any, Any], 
         print_table(numbers)
 
 
-def _nested(marginals: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {
-        name: dict(each) if isinstance(each, Distribution) else {"mean": each.mean, "sd": each.sd}
-        for name, each in marginals.items()
-    }
-
-
 def _print_assignment(best: Assignment, evidence: dict[Any, Any], format: args.Format) -> None:
     if format == args.Format.json:
-        facts = {"log_score": best.log_score, "upper_bound": best.upper_bound, "optimal": best.optimal}
-        print_json({"assignment": dict(best), **facts, "score_is_exact": best.info.score_is_exact})
+        print_json(assignment_record(best))
     elif format == args.Format.csv:
         print_csv([("variable", "state"), *best.items()])
     else:

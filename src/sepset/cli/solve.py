@@ -11,7 +11,7 @@ import click
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
-from sepset.cli.verdicts import describe_approximation, explaining
+from sepset.cli.verdicts import explaining
 from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
@@ -19,6 +19,7 @@ from sepset.methods.base import Method
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
 from sepset.runtime.progress import progress
+from sepset.viz.records import describe_approximation
 
 
 class Task(StrEnum):

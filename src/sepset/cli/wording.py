@@ -17,6 +17,8 @@ _REWORDINGS = {
     r'(search|score)="([\w-]+)"': r"--\1 \2",
     r"sample_size": "--sample-size",
     r"pass recall=False": "pass --no-recall to `sepset decide`",
+    r"name some candidates": "name some with --candidates",
+    r"save the strategy's network": "save the strategy with -o",
     r"name the faults": "name the faults with --fault",
     r"sheet=\.\.\.": "--sheet",
     r"reasons=True needs a table with named columns, and": "--reasons needs",

@@ -12,13 +12,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from sepset.cli.arguments import Format
-from sepset.cli.output import FORMULA, SIGNED_NUMBER, as_json, print_csv, probability_text, spreadsheet_safe
+from sepset.cli.output import print_csv, probability_text
 from sepset.cli.sheets import sheet_writer
 from sepset.errors import InputError
 from sepset.runtime.files import is_stream, replacing
+from sepset.viz.records import as_json
+from sepset.viz.spreadsheets import write_csv
 from sepset.viz.text import aligned
 
 _ENDINGS = {f".{kind}": kind for kind in ("csv", "tsv", "xlsx", "parquet", "json", "jsonl")} | {".ndjson": "jsonl"}
@@ -89,12 +90,7 @@ def table_writer(
                         widest[:] = [max(map(str, cells), key=len) for cells in zip(*rows)]
                         sys.stdout.writelines(f"{line}\n" for line in islice(aligned(rows), not first, None))
                 else:
-                    table = pa.table(list(map(_as_text, columns)), list(map(spreadsheet_safe, names)))
-                    pa.csv.write_csv(
-                        table,
-                        file,
-                        pa.csv.WriteOptions(include_header=first, delimiter="\t" if kind == "tsv" else style.mark()),
-                    )
+                    write_csv(file, names, columns, first, "\t" if kind == "tsv" else style.mark())
             except pa.ArrowException as error:
                 raise InputError(f"a column that is carried along cannot be written as {kind}: {error}") from None
             first = False
@@ -119,15 +115,3 @@ def _readable(cell: Any) -> Any:
 
 def _records(names: list[str], columns: list[Any]) -> Iterator[str]:
     return (as_json(dict(zip(names, row))) for row in _rows(columns))
-
-
-def _as_text(column: Any) -> Any:
-    """Applies `spreadsheet_safe` to a whole column."""
-    if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
-        return column
-    column = column.cast(pa.string())
-    runs = pc.match_substring_regex(column, FORMULA)
-    if not pc.any(runs).as_py():
-        return column
-    runs = pc.and_not(runs, pc.match_substring_regex(column, SIGNED_NUMBER))
-    return pc.if_else(runs, pc.binary_join_element_wise("'", column, ""), column)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -89,14 +89,19 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
     >>> sepset.read("asia.json.gz").states["lung"]
     ('yes', 'no')
     """
-    format = format_of(name := path_text(path), format)
+    write_text(name := path_text(path), text_of(model, format_of(name, format)))
+
+
+def text_of(model: Model, format: str) -> Iterator[str]:
+    """The pieces of a model's file."""
     if check_model(model, diagrams=True, dynamic=True).template and format not in ("json", "xdsl"):
         raise InputError(f"{format} cannot hold a dynamic network; json and xdsl can, or you can save it unrolled")
     if model.data.recall is not None:
         from sepset.formats.diagrams import for_format
 
         model = for_format(model, format)
-    write_text(name, _module(format).write(model))
+    pieces: Iterator[str] = _module(format).write(model)
+    return pieces
 
 
 def read_evidence(path: str | os.PathLike[str]) -> dict[Any, Any]:

@@ -22,7 +22,7 @@ from sepset.errors import InputError
 from sepset.formats.header import Layout, find_layout, refuse_fault
 from sepset.formats.recoding import Recoding
 from sepset.formats.records import MOST_CHARACTERS, Record, records, shape_of, swallows_rows
-from sepset.formats.source import decoded, excerpt, load, reading
+from sepset.formats.source import Upload, decoded, excerpt, load, reading
 from sepset.model.arrays import Flags
 from sepset.model.data import ModelData
 from sepset.model.numerals import readings
@@ -78,7 +78,7 @@ class CaseFile:
     def _find_kind(self) -> str:
         with reading(self.path) as file:
             start = file.read(400)
-        if not os.path.isfile(self.path):
+        if not (isinstance(self.path, Upload) or os.path.isfile(self.path)):
             raise InputError(f"{self.path} must be a file, since it is read more than once")
         return _kind_of(self.path, start, self.separator)
 
@@ -119,7 +119,7 @@ class CaseFile:
         with ExitStack() as stack:
             file = stack.enter_context(reading(self.path))
             if isinstance(file, io.BufferedReader):
-                file = stack.enter_context(pa.OSFile(self.path))
+                file = stack.enter_context(_opened(self.path))
             else:  # Parquet is read from its end, which gzip cannot do.
                 unzipped = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(file, unzipped)
@@ -163,7 +163,7 @@ class CaseFile:
         layout = find_layout(self.path, read, self._recoding.header_names(), self._options.header, self.separator)
         self.separator, self.decimal = layout.separator, self.decimal or _decimal_mark(layout)
         # Arrow reads ahead on a thread of its own, which must not need Python.
-        with pa.OSFile(self.path) as raw:
+        with _opened(self.path) as raw:
             file = pa.CompressedInputStream(raw, "gzip") if raw.read_at(2, 0) == b"\x1f\x8b" else raw
             raw.seek(0)
             tables = self._parse(file, encoding, layout, read(layout.separator), text)
@@ -258,6 +258,10 @@ class CaseFile:
                 raise InputError(f"{where} {counts}: {excerpt(record.lines[0])}")
             if len(record.lines[0]) > MOST_CHARACTERS:
                 raise InputError(f"{where} has over {MOST_CHARACTERS:,} characters, which is the limit")
+
+
+def _opened(path: str) -> pa.NativeFile:
+    return pa.BufferReader(path.data) if isinstance(path, Upload) else pa.OSFile(path)
 
 
 def _decimal_mark(layout: Layout) -> str | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
+from sepset.formats import NAMELESS
 from sepset.formats.properties import KEYS
 from sepset.formats.source import Source
 from sepset.formats.spelling import unspoken_intervals
@@ -92,3 +94,13 @@ def left_behind(source: Source, format: str, model: ModelData, target: str) -> l
         return kinds + ["notes"] * (not set(kinds) & set(_NOTES) and any(map(known, model.notes.values())))
     whole = target in ("json", model.unparsed.format if model.unparsed else format)
     return [kind for kind in kinds if kind in ("comments", _SUMS) or not (whole or kind in _NOTES)]
+
+
+def losses(model: ModelData, name: str, format: str, original: tuple[Source, str] | None) -> Iterator[str]:
+    """Remarks on saving a model under this name. `original` is any file that it came from, with its format."""
+    if original and (kinds := left_behind(*original, model, format)):
+        yield f"{name} lacks these parts of {original[0].name}: {', '.join(kinds)}"
+    if format not in ("xdsl", "json") and (noisy := sum(node.full_size > 0 for node in model.compact.values())):
+        yield f"{format} has no noisy nodes, so {noisy} of them became full tables"
+    if format in NAMELESS:
+        yield f"{format} holds no names, so variables and states are numbered from 0 in the model's order"

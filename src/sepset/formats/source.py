@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gzip
+import io
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from sepset.errors import InputError
 
@@ -20,6 +21,17 @@ _CHUNK = 1 << 24
 # XML's own word for its encoding. Editors leave "UTF-8" and "US-ASCII" in place whatever they save in.
 _DECLARATION = re.compile(rb"""(?i)\s*+<\?xml[^>]{0,100}?encoding\s*=\s*["'](?!utf|(?:us-)?ascii)([\w.-]{1,40})["']""")
 _MODELS = {"temporal": "dynamic networks in this format"}
+
+
+class Upload(str):
+    """The name of a file that is held in memory, with its bytes. Every reader takes one in place of a path."""
+
+    data: bytes
+
+    def __new__(cls, name: str, data: bytes) -> Self:
+        upload = super().__new__(cls, name)
+        upload.data = data
+        return upload
 
 
 class Source:
@@ -77,7 +89,7 @@ def path_text(path: Any) -> str:
 def reading(name: str) -> Iterator[IO[bytes] | gzip.GzipFile]:
     """A file's bytes, gzipped or not."""
     try:
-        with open(name, "rb") as file:
+        with io.BufferedReader(io.BytesIO(name.data)) if isinstance(name, Upload) else open(name, "rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None

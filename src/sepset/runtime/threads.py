@@ -63,7 +63,8 @@ def stop_if_abandoned() -> None:
         raise Abandoned
 
 
-def _on_behalf[T](gone: threading.Event, work: Callable[[], T]) -> T:
+def on_behalf[T](gone: threading.Event, work: Callable[[], T]) -> T:
+    """Does work that ends with `Abandoned` soon after `gone` is set."""
     try:
         _owner.gone = gone
         return work()
@@ -81,7 +82,7 @@ def watched[T](work: Callable[[], T], tick: Callable[[], None] = lambda: None, *
 
     def run() -> None:
         try:
-            results.append(_on_behalf(gone, work))
+            results.append(on_behalf(gone, work))
         except BaseException as error:
             errors.append(error)
         done.set()
@@ -129,7 +130,7 @@ def each[T](
 
     def assist() -> None:
         try:
-            _on_behalf(stop, drain)
+            on_behalf(stop, drain)
         except BaseException as error:
             fail(error)
 

@@ -21,14 +21,24 @@ class Drawing(str):
         return str(self)
 
 
+class Page(str):
+    """The text of an HTML page, which a notebook shows in a frame."""
+
+    def _repr_html_(self) -> str:
+        from sepset.viz.page import framed
+
+        return framed(str(self))
+
+
 def draw(
     subject: Model | Posterior | Plan | Structure | pd.DataFrame,
     path: str | os.PathLike[str] | None = None,
     view: str | None = None,
     *,
     strengths: pd.DataFrame | None = None,
-) -> Drawing:
-    """Draw a model, a posterior, a plan or a graph as an SVG picture.
+    interactive: bool = False,
+) -> Drawing | Page:
+    """Draw a model, a posterior, a plan or a graph as an SVG picture, or as a page to click.
 
     Parameters
     ----------
@@ -36,23 +46,25 @@ def draw(
         A posterior shows each variable's probabilities, a plan its junction tree, and a dynamic network two steps.
         A graph is from networkx, or a list of pairs. The frame of `arc_strength` shows the arcs of most resamples.
     path : str or path, optional
-        Where to save it. Its name must end in ".svg".
+        Where to save it. Its name must end in ".svg", or in ".html" for an interactive page.
     view : {"directed", "moral", "factor", "junction"}, optional
         By default "directed" for a network, and otherwise "moral".
     strengths : pandas.DataFrame, optional
         From `arc_strength`, to set the width of each line. A graph's arcs may instead have the attribute "strength".
+    interactive : bool, default False
+        Give one offline page, in which findings can be clicked. It takes a discrete model, or a posterior of one.
 
     Returns
     -------
     str
-        The text of the picture, which a notebook shows as the picture.
+        The text of the picture or the page, which a notebook shows.
 
     Raises
     ------
     InputError
         If the subject has no such view, or the path has another ending.
     TooExpensive
-        If the graph is too large to read.
+        If the graph is too large to read, or the model too large for a page to compute.
 
     Examples
     --------
@@ -60,9 +72,20 @@ def draw(
     >>> "<svg" in sepset.draw(sepset.example("asia"))
     True
     """
+    from sepset.errors import InputError
+    from sepset.formats.source import path_text
     from sepset.viz.scenes import scene_of
     from sepset.viz.svg import render, save
 
+    stem, ending = os.path.splitext(os.path.basename("" if path is None else path_text(path)))
+    if interactive or ending.lower() in (".html", ".htm"):
+        from sepset.viz.offline import offline_page
+
+        if view is not None or strengths is not None:
+            raise InputError("an interactive page has one view, and no strengths; draw those as SVG")
+        page = Page(offline_page(subject, stem or "sepset"))
+        save(page, path, (".html", ".htm"))
+        return page
     scene = scene_of(subject, view)
     if strengths is not None:
         from sepset.viz.graphs import with_strengths

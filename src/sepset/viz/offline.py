@@ -1,0 +1,50 @@
+"""A model as one page in which findings can be clicked, and which computes their effect by itself."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sepset.errors import InputError
+from sepset.model.base import Model
+from sepset.model.evidence import NO_EVIDENCE, Evidence
+from sepset.query.posterior import Posterior, inference_of
+from sepset.viz.exported import exported
+from sepset.viz.live import drawing, folded_at_first, outline
+from sepset.viz.records import Record
+from sepset.viz.scripts import scripts_in
+from sepset.viz.svg import templates
+
+_MOST_OPENED = 400  # variables, past which a picture with every bar would only make the file larger
+
+
+def _findings(evidence: Evidence) -> Iterator[Record]:
+    yield from ({"variable": v, "states": [state]} for v, state in evidence.hard.items())
+    for v, weights in evidence.soft.items():
+        own = {"states": weights.nonzero()[0].tolist()} if v in evidence.sets else {"weights": weights.tolist()}
+        yield {"variable": v, **own}
+
+
+def offline_page(subject: Any, title: str) -> str:
+    if not isinstance(subject, Model | Posterior):
+        raise InputError(f"an interactive page is of a model or a posterior, not {subject!r:.80}; draw that as SVG")
+    model = subject.model if isinstance(subject, Posterior) else subject
+    evidence = inference_of(subject).evidence if isinstance(subject, Posterior) else NO_EVIDENCE
+    program, n, first = exported(model), len(model.variables), folded_at_first(model.data)
+    others = [list(range(n))] if len(first) < n else [[]] if n <= _MOST_OPENED else []
+    content = {
+        "model": outline(model),
+        "drawings": [drawing(model, set(folded)) for folded in (first, *others)],
+        "program": program,
+        "findings": list(_findings(evidence)),
+    }
+    modules = {
+        f"sepset/{name}": f"data:text/javascript;base64,{base64.b64encode(text.encode()).decode()}"
+        for name, text in scripts_in("sepset.viz").items()
+    }
+    # With no "<" in it, no text of the model can end the element that holds it.
+    data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
+    page = templates().get_template("offline.html")
+    return page.render(title=title, imports=json.dumps({"imports": modules}), data=data)
