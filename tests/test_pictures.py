@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 import sepset
 from sepset import InputError, LoopyBP, draw, infer
+from sepset.viz.marks import TraceMarks
 from sepset.viz.scenes import Node, Scene, scene_of
 from sepset.viz.svg import render
 from tests.data import DATA, needs_data, network
@@ -87,6 +88,12 @@ def test_edges_avoid_nodes_at_saved_positions(name, view):
     assert_edges_avoid_nodes(scene)
 
 
+def test_fill_edges_are_clear_of_nodes_and_of_other_edges(asia):
+    scene = TraceMarks(sepset.trace(asia, {"dysp": "yes"}, "hugin", "lung")).scenes["model"]
+    assert len(scene.extras) == 3 and longest_fused(render(scene)) < 10
+    assert_edges_avoid_nodes(scene)
+
+
 @settings(max_examples=30)
 @given(seeds)
 def test_edges_avoid_nodes_however_they_are_heaped(seed):
@@ -142,3 +149,43 @@ def test_pictures_show_probabilities_and_keep_text(asia, tmp_path):
     assert not ElementTree.fromstring(draw(sepset.FactorGraph([]))).findall("{*}g")
     with pytest.raises(InputError, match=r"\.svg"):
         draw(asia, tmp_path / "asia.png")
+
+
+@needs_data
+def test_a_picture_by_itself_fits_the_window_and_lights_arrows_on_hover(chromium, tmp_path):
+    net, page = network("hepar2"), chromium.new_page(viewport={"width": 1280, "height": 720})
+    draw(infer(net), tmp_path / "net.svg")
+    page.goto((tmp_path / "net.svg").as_uri())
+    tops = page.evaluate("[...document.querySelectorAll('.node')].map((node) => node.getBoundingClientRect().top)")
+    assert page.evaluate("document.documentElement.getBoundingClientRect().width") <= 1280
+    assert sum(top < 720 for top in tops) > len(tops) / 2
+
+    def thick():
+        widths = "[...document.querySelectorAll('.edge')].map((edge) => parseFloat(getComputedStyle(edge).strokeWidth))"
+        return [edge for edge, width in zip(scene_of(net, None).edges, page.evaluate(widths)) if width > 2]
+
+    assert not thick()
+    page.hover(f"[data-node='{(v := net.variables.index('PBC'))}']")
+    assert len(thick()) == net.to_networkx().degree["PBC"] and all(v in edge for edge in thick())
+    beside_the_first = """(edge) => {
+      const {x, y} = edge.getPointAtLength(edge.getTotalLength() - 12).matrixTransform(edge.getScreenCTM());
+      return [x, y + 1.5];
+    }"""
+    page.mouse.move(*page.eval_on_selector(".edge", beside_the_first))
+    assert thick() == scene_of(net, None).edges[:1]
+    page.close()
+
+
+def test_pages_and_notebook_views_take_their_colours_from_the_look(chromium, asia):
+    report = sepset.cross_validate(infer(asia).sample(200, seed=0), "dysp", structure=asia, folds=2)
+    page = chromium.new_page()
+    for html in (sepset.trace(asia).to_html(), report.to_html(), f"<button></button>{infer(asia)._repr_html_()}"):
+        page.set_content(html)
+        shades = []
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            fills = [page.eval_on_selector(part, "(own) => getComputedStyle(own).fill") for part in (".box", ".title")]
+            shades += [sum(map(int, re.findall(r"\d+", fill))) > 384 for fill in fills]
+        assert shades == [True, False, False, True]
+    assert page.eval_on_selector("button", "(outside) => getComputedStyle(outside).cursor") == "default"
+    page.close()

@@ -12,6 +12,7 @@ from sepset.cli import arguments as args
 from sepset.cli.output import as_json, print_csv, print_json, say
 from sepset.errors import InputError
 from sepset.methods.exact import parse_order
+from sepset.viz.text import quantity_of
 
 
 @args.model_command("trace")
@@ -65,10 +66,12 @@ def command(
         result = found.result if isinstance(found.result, float) else dict(found.result)
         if format == args.Format.csv:
             rows = [[as_json(cell) if isinstance(cell, list) else cell for cell in step.values()] for step in steps]
-            last = ["Result" if found.exact else "Approximate result", as_json(result), None, None, None, None]
+            title = "Result" if found.exact else "Approximate result" if found.converged else "Unsettled result"
+            last = [title, as_json(result), None, None, None, None]
             return print_csv([[*fields, "inputs", "outputs"], *rows, last])
         counts = {"multiplications": found.multiplications, "additions": found.additions}
-        print_json({"steps": steps, **counts, "result": result, "exact": found.exact})
+        answer = {"quantity": quantity_of(found), "result": result, "exact": found.exact, "converged": found.converged}
+        print_json({"steps": steps, **counts, **answer})
 
 
 def _table(name: str, factor: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sepset.options import check_choice
 from sepset.query.posterior import infer
 from sepset.textbook.elimination import elimination, enumeration, enumeration_counts
 from sepset.textbook.junction import hugin, shafer_shenoy
-from sepset.textbook.messages import FactorMessages
+from sepset.textbook.messages import TOLERANCE, FactorMessages
 from sepset.textbook.recorder import Recorder
 from sepset.textbook.steps import Trace
 from sepset.typing import Findings, Label
@@ -71,7 +71,7 @@ def trace(
         raise InputError(f"{algorithm} takes no order; elimination, hugin and shafer-shenoy do")
     if (damping, max_iter) != (0, 50) and not algorithm.endswith("product"):
         raise InputError(f"{algorithm} takes neither damping nor max_iter; sum-product and max-product do")
-    rounds = LoopyBP(damping=damping, max_iter=max_iter, tol=1e-6)
+    rounds = LoopyBP(damping=damping, max_iter=max_iter, tol=TOLERANCE)
     posterior = infer(model, evidence)
     model.data.require_discrete("a trace", "infer() (sepset query) gives the answer without the steps")
     recorder = Recorder(posterior, target)

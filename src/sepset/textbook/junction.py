@@ -36,7 +36,7 @@ class _Tree:
             if not arcs.has_edge(*pair)
         }
         note = (
-            "Link the parents of each variable, and drop the arrows."
+            "Link the parents of each variable. From the next step on, the arrows are dropped."
             if families
             else "Link the variables that share a factor."
         )
@@ -95,12 +95,14 @@ class _Tree:
         return potential
 
     def write_message(
-        self, a: Clique, b: Clique, phase: str, formula: str, inputs: list[Table], outputs: list[Table]
+        self, a: Clique, b: Clique, phase: str, formula: str, inputs: list[Table], outputs: list[Table], **more: Any
     ) -> None:
         title = f"{phase}: {{{self.shown(a)}}} to {{{self.shown(b)}}}"
-        self._recorder.write("message", title, formula, "junction", inputs, outputs, sender=a, receiver=b, focus=(a, b))
+        more |= {"sender": a, "receiver": b, "focus": (a, b)}
+        self._recorder.write("message", title, formula, "junction", inputs, outputs, **more)
 
-    def conclude(self, beliefs: dict[Clique, Table]) -> Any:
+    def conclude(self, beliefs: dict[Clique, Table], letter: str) -> Any:
+        self._compare_neighbours(beliefs, letter)
         recorder, kept = self._recorder, [v for v in self.root if v == self._recorder.target]
         total = Table(f"τ({listed(kept)})", recorder.marginal(beliefs[self.root].factor, kept))
         formula = f"{total.name} = Σ_{{{self.shown(self.root - set(kept))}}} {beliefs[self.root].name}"
@@ -121,8 +123,12 @@ class _Tree:
             beliefs=marginals,
             note=note,
         )
-        result = recorder.conclude(total, "junction")
+        note = (
+            f"{total.name} is the sum of {beliefs[self.root].name}{f', for each state of {listed(kept)}' * bool(kept)}."
+        )
+        return recorder.conclude(total, "junction", note)
 
+    def _compare_neighbours(self, beliefs: dict[Clique, Table], letter: str) -> None:
         sums, gap = list[Table](), 0.0
         for a, b in self.tree.edges:
             pair = [
@@ -134,18 +140,12 @@ class _Tree:
             first, second = (table.factor.log_table for table in pair)
             sums += pair
             gap = max(gap, float(np.abs(first[first != second] - second[first != second]).max(initial=0)))
-        note = f"Summed to the variables that they share, neighbours give one table, to a relative {gap:.1g}."
-        recorder.write(
-            "agree",
-            "Neighbouring cliques agree",
-            "Σ_{A − S} ψ(A) = Σ_{B − S} ψ(B)",
-            "junction",
-            (),
-            sums,
-            note=note,
-            focus=tuple(self.tree),
-        )
-        return result
+        note = "A and B are neighbouring cliques, and S is the variables that they share."
+        note += f" The tables of each pair {f'differ by at most a relative {gap:.1g}' if gap else 'are equal'}."
+        formula = f"Σ_{{A − S}} {letter}(A) = Σ_{{B − S}} {letter}(B)"
+        if sums:
+            title = "Neighbouring cliques agree"
+            self._recorder.write("agree", title, formula, "junction", (), sums, note=note, focus=tuple(self.tree))
 
 
 def _edges(edges: Any) -> str:
@@ -160,13 +160,15 @@ def hugin(recorder: Recorder, order: Any) -> Any:
         old = separators.get(frozenset((a, b)))
         new = Table(f"σ{'′' * bool(old)}({tree.shown(a & b)})", recorder.marginal(potentials[a].factor, a & b))
         change = Table("", recorder.quotient(new.factor, old.factor)) if old else new
-        updated = Table(f"new {potentials[b].name}", recorder.product([potentials[b], change]))
+        updated = Table(f"ψ′({tree.shown(b)})", recorder.product([potentials[b], change]))
         formula = f"{new.name} = Σ_{{{tree.shown(a - b)}}} {potentials[a].name}"
         formula += f"\n{updated.name} = {potentials[b].name} · {new.name}"
         formula += f" / {old.name}, where 0 / 0 = 0" if old else ""
-        tree.write_message(a, b, phase, formula, [potentials[a], potentials[b], *filter(None, [old])], [new, updated])
+        inputs = [potentials[a], potentials[b], *filter(None, [old])]
+        previous = {updated.name: potentials[b].factor} | ({new.name: old.factor} if old else {})
+        tree.write_message(a, b, phase, formula, inputs, [new, updated], previous=previous)
         separators[frozenset((a, b))], potentials[b] = new, potentials[b]._replace(factor=updated.factor)
-    return tree.conclude(potentials)
+    return tree.conclude(potentials, "ψ")
 
 
 def shafer_shenoy(recorder: Recorder, order: Any) -> Any:
@@ -188,4 +190,4 @@ def shafer_shenoy(recorder: Recorder, order: Any) -> Any:
         recorder.write(
             "belief", title, f"{belief.name} = {names_of(tables)}", "junction", tables, [belief], focus=(clique,)
         )
-    return tree.conclude(beliefs)
+    return tree.conclude(beliefs, "β")

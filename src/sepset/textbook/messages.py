@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from sepset.engines.estimate import Best
-from sepset.errors import TooExpensive, warn_unconverged
+from sepset.errors import TooExpensive, counted, warn_unconverged
 from sepset.methods.loopy_bp import LoopyBP
 from sepset.model.factor import Factor
 from sepset.query.results import Assignment, Distribution, SearchInfo
 from sepset.textbook.recorder import Recorder, factor_name, listed, names_of
 from sepset.textbook.steps import Table
 from sepset.typing import Label
+
+TOLERANCE = 1e-6  # A message that moves less has settled.
 
 
 class MaxMarginal(Distribution):
@@ -24,6 +26,14 @@ class MaxMarginal(Distribution):
 
     def _title(self) -> str:
         return f"max-marginal({listed(self.variables)})"
+
+
+def name_of(node: Any) -> Any:
+    return factor_name(node[1]) if isinstance(node, tuple) else node
+
+
+def moved_by(old: Factor, new: Factor) -> float:
+    return float(np.abs(new.table - old.table).max())
 
 
 def _best(factor: Factor) -> dict[Label, Label]:
@@ -41,6 +51,7 @@ class FactorMessages:
         self._graph = recorder.graph.to_networkx("factor")
         self._kind = MaxMarginal if maximising else Distribution
         self._messages: dict[tuple[Any, Any], Table] = {}
+        self._beliefs: dict[Label, Table] = {}  # the latest
         self._pointers: dict[Any, dict[Label, dict[Label, Label]]] = {}
         self._constants = [table for table in recorder.factors if not table.factor.variables]
 
@@ -51,11 +62,11 @@ class FactorMessages:
         tables = recorder.factors
         if recorder.model.data.directed:
             tables = [Table(f"{factor_name(i)} = {name}", factor) for i, (name, factor) in enumerate(tables)]
-        note = "Each square is a factor. A variable's evidence is a table of its own, e."
+        note = "Each factor is a node, and is joined to its variables."
         recorder.write(
             "start",
             "The factor graph",
-            names_of(recorder.factors),
+            names_of([*recorder.factors, *recorder.findings.values()]),
             "factor",
             (),
             [*tables, *recorder.findings.values()],
@@ -71,7 +82,7 @@ class FactorMessages:
 
     def _message(self, sender: Any, receiver: Any) -> tuple[Table, Factor]:
         """A message, and the product that it was summed from."""
-        a, b = (factor_name(node[1]) if isinstance(node, tuple) else node for node in (sender, receiver))
+        a, b = name_of(sender), name_of(receiver)
         variable = receiver if isinstance(sender, tuple) else sender
         product = self._recorder.product(self._incoming(sender, receiver), [variable])
         return Table(
@@ -79,7 +90,8 @@ class FactorMessages:
         ), product
 
     def _belief(self, v: Label) -> Table:
-        return Table(f"β({v})", self._recorder.product(self._incoming(v), [v]))
+        self._beliefs[v] = Table(f"β({v})", self._recorder.product(self._incoming(v), [v]))
+        return self._beliefs[v]
 
     def _two_passes(self) -> Any:
         import networkx as nx
@@ -116,6 +128,7 @@ class FactorMessages:
             (),
             beliefs.values(),
             beliefs=marginals,
+            note="x is a variable, and f runs over its factors.",
             focus=recorder.model.variables,
         )
         if not self._maximising:
@@ -145,7 +158,7 @@ class FactorMessages:
             pointers = {s: _best(product.restrict({receiver: s})) for s in product.states[receiver]}
             self._pointers[sender] = pointers
         over = f"{'max' if self._maximising else 'Σ'}_{{{listed(others)}}} " * bool(others)
-        a, b = (factor_name(node[1]) if isinstance(node, tuple) else node for node in (sender, receiver))
+        a, b = name_of(sender), name_of(receiver)
         self._messages[sender, receiver] = message
         self._recorder.write(
             "message",
@@ -163,45 +176,69 @@ class FactorMessages:
     def _rounds(self, settings: LoopyBP) -> Any:
         recorder = self._recorder
         links = [(f, v) for v in self._recorder.model.variables for f in self._graph[v]]
-        self._messages = {(f, v): Table("", recorder.factor([v]).normalize()) for f, v in links}
-        formula = "μ_{x→f} = e(x) · Π_{g ≠ f} μ_{g→x}\nμ_{f→x} = " + ("max" if self._maximising else "Σ")
-        formula += "_{y} f(x, y) · Π_{y} μ_{y→f}"
-        if settings.damping:
-            formula += f", mixed with {settings.damping:g} of the old message"
+        uniform = {v: Table("", recorder.factor([v]).normalize()) for v in recorder.model.variables}
+        self._messages = {link: uniform[v] for f, v in links for link in ((f, v), (v, f))}
+        # Before any message, a variable believes its own evidence.
+        marginals = {
+            v: recorder.distribution(recorder.findings.get(v, own).factor, self._kind) for v, own in uniform.items()
+        }
         for number in range(1, settings.max_iter + 1):
-            self._messages |= {(v, f): self._message(v, f)[0] for f, v in links}
-            change = 0.0
-            for f, v in links:
-                name, new = self._message(f, v)[0]
-                old = self._messages[f, v].factor.table
-                new = recorder.normalised(new)
-                if settings.damping:
-                    new = recorder.factor([v], (new.table + settings.damping * (old - new.table)) * (new.table > 0))
-                self._messages[f, v] = Table(name, new)
-                change = max(change, float(np.abs(new.table - old).max()))
-            marginals = {v: recorder.distribution(self._belief(v).factor, self._kind) for v in recorder.model.variables}
-            note = f"The graph has loops, so the beliefs are approximate. Messages moved by up to {change:.2g}."
-            recorder.write(
-                "round",
-                f"Round {number}",
-                formula,
-                "factor",
-                (),
-                [self._messages[link] for link in links],
-                beliefs=marginals,
-                note=note,
-                focus=tuple(self._graph),
-            )
+            self._half_round(number, [(v, f) for f, v in links], 0.0, marginals)
+            change = self._half_round(number, links, settings.damping)
+            marginals = recorder.steps[-1].beliefs
             if converged := change < settings.tol:
                 break
-        else:
-            warn_unconverged(f"the messages had not settled after {number} rounds; raise max_iter or damping")
+        after = f"after {counted(number, 'round')}"
+        title = f"The messages settled {after}" if converged else f"Stopped early, {after}"
+        formula = f"largest move = {change:.2g} {'<' if converged else '≥'} {settings.tol:g}"
+        note = "The graph has loops, so the beliefs are still approximate."
+        if not converged:
+            warn_unconverged(f"the messages had not settled {after}; raise max_iter or damping")
+            note = "The messages had not settled, so the beliefs may be far off. Raise max_iter or damping."
+        recorder.write("settled" if converged else "stopped", title, formula, "factor", beliefs=marginals, note=note)
         if self._maximising:
             states = {v: max(belief, key=belief.__getitem__) for v, belief in marginals.items()}
             return self._explanation(states, marginals, SearchInfo(False, converged, number, True))
         if recorder.target is not None:
-            return recorder.conclude(self._belief(recorder.target), "factor")
-        return recorder.conclude(Table("Z_{Bethe}", Factor([], log_table=self._bethe(links))), "factor")
+            return recorder.conclude(self._beliefs[recorder.target], "factor")
+        note = "Z_{Bethe} is the product of the totals of the nodes' beliefs, over that of the edges'."
+        return recorder.conclude(Table("Z_{Bethe}", Factor([], log_table=self._bethe(links))), "factor", note)
+
+    def _marginals(self) -> dict[Label, Distribution]:
+        recorder = self._recorder
+        return {v: recorder.distribution(self._belief(v).factor, self._kind) for v in recorder.model.variables}
+
+    def _half_round(self, number: int, links: list[tuple[Any, Any]], damping: float, standing: Any = None) -> float:
+        """Sends a message along each link, and returns the largest move. Only those from factors change the beliefs."""
+        recorder, previous, change = self._recorder, {}, 0.0
+        for link in links:
+            name, new = self._message(*link)[0]
+            new = recorder.normalised(new)
+            old = previous[name] = self._messages[link].factor
+            if damping:
+                new = recorder.factor(new.variables, (new.table + damping * (old.table - new.table)) * (new.table > 0))
+            self._messages[link] = Table(name, new)
+            change = max(change, moved_by(old, new))
+        way, formula = "variables to factors", "μ_{x→f} ∝ e(x) · Π_{g ≠ f} μ_{g→x}"
+        note = "x is a variable, and f and g are its factors."
+        if standing is None:
+            way, note = "factors to variables", "f is a factor of x, and of others y."
+            formula = f"μ_{{f→x}} ∝ {'max' if self._maximising else 'Σ'}_{{y}} f(x, y) · Π_{{y}} μ_{{y→f}}"
+            formula += f", mixed with {damping:g} of the old" * bool(damping)
+        recorder.write(
+            "round" if standing is None else "half-round",
+            f"Round {number}: {way}",
+            formula,
+            "factor",
+            (),
+            [self._messages[link] for link in links],
+            beliefs=standing or self._marginals(),
+            note=f"{note} Messages moved by up to {change:.2g}.",
+            focus=tuple(dict.fromkeys(sender for sender, _ in links)),
+            previous=previous,
+            links=tuple(links),
+        )
+        return change
 
     def _bethe(self, links: list[tuple[Any, Label]]) -> float:
         """The totals of every node's belief, over those of every link's."""
@@ -227,4 +264,10 @@ class FactorMessages:
         positions = np.array([model.states[v].index(states[v]) for v in model.variables], np.int64)
         bound = score if info.exact else math.inf
         best = Assignment(model.data, None, Best(score, positions, bound, info.exact, info.converged, info.iterations))
-        return best if recorder.target is None else marginals[recorder.target]
+        if (target := recorder.target) is None:
+            return best
+        belief, found = self._beliefs[target], {target: marginals[target]}
+        answer = Table(f"max-marginal({target})", belief.factor.normalize())
+        formula = f"{answer.name} {'=' if info.exact else '≈'} {belief.name} / Σ_{{{target}}} {belief.name}"
+        recorder.write("result", "Normalise", formula, "factor", [belief], [answer], focus=(target,), beliefs=found)
+        return marginals[target]

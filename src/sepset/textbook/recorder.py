@@ -138,7 +138,7 @@ class Recorder:
         states = [belief._states_at(0)]
         return kind(belief.variables, states, self.normalised(belief).table.ravel(), Accuracy.of(self.exact))
 
-    def conclude(self, total: Table, view: str) -> Distribution | float:
+    def conclude(self, total: Table, view: str, note: str = "") -> Distribution | float:
         """Writes the last step, from the weight of the evidence: for each state of the target, if there is one."""
         given, equals = " | e" * bool(self.evidence), "=" if self.exact else "≈"
         if self.target is not None:
@@ -152,18 +152,18 @@ class Recorder:
                 view,
                 [total],
                 [answer],
+                note=note,
                 focus=(self.target,),
                 beliefs={self.target: result},
             )
             return result
         log_p = float(total.factor.log_table)
         formula = f"P(e) {equals} {total.name}"
-        note = ""
         if not isinstance(self.model, BayesNet) and log_p > -math.inf:
             log_z = infer(self.model).log_z if self.evidence else log_p
             log_p -= log_z
             formula = f"{formula} / Z"
-            note = f"Z is the same sum with no evidence: log Z = {log_z:.6g}."
+            note = f"{note} Z is the same sum with no evidence: log Z = {log_z:.6g}.".lstrip()
         answer = Table("P(e)", Factor([], log_table=log_p))
         self.write("result", "The probability of the evidence", formula, view, [total], [answer], note=note)
         return math.exp(log_p) if log_p < 709 else math.inf

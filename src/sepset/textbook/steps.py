@@ -33,6 +33,8 @@ class Step:
         The graph that it happens on: "model", "moral", "factor" or "junction".
     inputs, outputs : tuple
         The tables that went in and came out, each with a `name` and a `factor`.
+    previous : mapping
+        From the name of an output to the `Factor` that it replaces.
     multiplications, additions : int
         Divisions count as multiplications, and comparisons as additions.
     focus : tuple
@@ -41,10 +43,12 @@ class Step:
         What it eliminated, the clique formed, and the edges that this added.
     sender, receiver : node
         The ends of a message.
+    links : tuple
+        In a round, the sender and the receiver of each output.
     pointers : mapping
         For each state of the receiver, the best states of the sender's other variables.
     beliefs : mapping
-        The marginals that it arrived at.
+        The marginals that it arrived at, or in max-product the max-marginals.
 
     Examples
     --------
@@ -72,6 +76,8 @@ class Step:
     pointers: dict[Label, dict[Label, Label]] = field(default_factory=dict)
     beliefs: dict[Label, Any] = field(default_factory=dict)
     tree: Any = None  # The junction tree, in the step that builds it.
+    previous: dict[str, Factor] = field(default_factory=dict)
+    links: tuple[tuple[Any, Any], ...] = ()
 
     def __repr__(self) -> str:
         return f"<Step: {self.title}>"
@@ -111,6 +117,11 @@ class Trace(Displayed):
     result: Any
     exact: bool
     enumeration_operations: int
+
+    @property
+    def converged(self) -> bool:
+        """False if rounds stopped at `max_iter`, before the messages had settled."""
+        return all(step.kind != "stopped" for step in self.steps)
 
     @property
     def multiplications(self) -> int:

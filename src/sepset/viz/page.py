@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import accumulate, islice
 from typing import Any
 
 from markupsafe import Markup
 
-from sepset.textbook.steps import Step, Trace
-from sepset.viz.scenes import Scene, junction_scene, model_scene
+from sepset.model.factor import Factor
+from sepset.textbook.messages import TOLERANCE, moved_by, name_of
+from sepset.textbook.steps import Step, Table, Trace
+from sepset.viz.marks import TraceMarks
 from sepset.viz.svg import render, save, templates
-from sepset.viz.text import count_text, factor_rows, operations_text, pointer_rows, printable
+from sepset.viz.text import (
+    caveat_of,
+    count_text,
+    factor_rows,
+    letters_in,
+    operations_text,
+    pointer_rows,
+    printable,
+    quantity_of,
+)
 
 _MOST_ROWS = 256
 _TITLES = {
@@ -32,49 +44,45 @@ def _formula(text: str) -> Markup:
     )
 
 
-def _scenes(trace: Trace) -> dict[str, Scene]:
-    scenes, model = {}, trace.model
+def _trend(old: str, new: str, rose: bool) -> str:
+    """A change too small to show in the figures is not marked."""
+    return "" if old == new else "up" if rose else "down"
+
+
+def _rows(factor: Factor, old: Factor | None) -> tuple[list[tuple[Any, ...]], int]:
+    """The first rows, each its labels, old weight, weight and trend; and how many more there are."""
+    rows, more = factor_rows(factor, _MOST_ROWS)
+    if old is None:
+        return [(row[:-1], None, row[-1], "") for row in rows], more
+    changes = zip(rows, factor_rows(old, _MOST_ROWS)[0], (factor.log_table > old.log_table).ravel().tolist())
+    return [(row[:-1], was[-1], row[-1], _trend(was[-1], row[-1], rose)) for row, was, rose in changes], more
+
+
+def _tables(step: Step) -> tuple[list[Table], list[Table]]:
+    """A step's results, the last change first so that it is in view; and the inputs that are not shown beside them."""
+    inputs = [table for table in step.inputs if not any(table.factor is old for old in step.previous.values())]
+    return list(step.outputs[:: -1 if step.previous else 1]), inputs
+
+
+def _beliefs(trace: Trace) -> Iterator[dict[Any, list[tuple[Any, ...]]]]:
+    """For each step and variable: each state with its last belief if there were rounds, its belief, and its trend."""
+    last: dict[Any, Any] = {}
     for step in trace.steps:
-        if step.tree is not None:
-            scenes[step.view] = junction_scene(step.tree, model.data.names.exact.__getitem__)
-        elif step.view not in scenes:
-            view = step.view if step.view != "model" else "directed" if model.data.directed else "moral"
-            scenes[step.view] = model_scene(model, view, trace.evidence)
-        scene = scenes[step.view]
-        known = set(map(frozenset, scene.edges + scene.extras))
-        position = scene.positions()
-        scene.extras += [edge for a, b in step.fill_edges if frozenset(edge := (position[a], position[b])) not in known]
-    return scenes
+        shown: dict[Any, list[tuple[Any, ...]]] = {v: [] for v in step.beliefs}
+        for v, belief in step.beliefs.items():
+            for state, p in islice(belief.items(), _MOST_ROWS):
+                was = last.get(v, belief)[state]
+                shown[v].append((state, was, p, _trend(f"{was:.6f}", f"{p:.6f}", p > was)))
+        last = step.beliefs if step.links else {}
+        yield shown
 
 
-def _marks(trace: Trace, scenes: dict[str, Scene]) -> list[dict[str, Any]]:
-    """For each step, the numbers of what to light up, to add, and to fade. A message is [edge, is it forward]."""
-    marks = []
-    places = {view: scene.positions() for view, scene in scenes.items()}
-    links = {view: {edge: i for i, edge in enumerate(scene.edges + scene.extras)} for view, scene in scenes.items()}
-
-    def edge(step: Step, a: Any, b: Any) -> list[int]:
-        pair, numbers = (places[step.view][a], places[step.view][b]), links[step.view]
-        return [numbers[pair], 1] if pair in numbers else [numbers[pair[::-1]], 0]
-
-    for step in trace.steps:
-        place, route = places[step.view], [step.sender, step.receiver] * (step.kind == "message")
-        if route and step.view == "junction":
-            route.insert(1, tuple(route) if tuple(route) in place else tuple(route[::-1]))
-        marks.append(
-            {
-                "view": step.view,
-                "lit": [place[node] for node in (*step.focus, *route) if node in place],
-                "gone": [place[step.variable]] if step.kind == "eliminate" else [],
-                "added": [edge(step, a, b)[0] for a, b in step.fill_edges],
-                "sent": [edge(step, a, b) for a, b in zip(route, route[1:])],  # noqa: RUF007
-            }
-        )
-    return marks
+def _shares(factor: Factor) -> str:
+    return " ".join([*(f"{p:.3f}" for p in factor.table[:12]), *"…" * (len(factor.table) > 12)])
 
 
 def trace_page(trace: Trace, path: str | os.PathLike[str] | None) -> str:
-    scenes = _scenes(trace)
+    marks = TraceMarks(trace)
     running = list(accumulate(step.multiplications + step.additions for step in trace.steps))
     page = (
         templates()
@@ -82,13 +90,21 @@ def trace_page(trace: Trace, path: str | os.PathLike[str] | None) -> str:
         .render(
             trace=trace,
             title=_TITLES.get(trace.algorithm, trace.algorithm.capitalize()),
-            pictures=[Markup(render(scene, view)) for view, scene in scenes.items()],
-            marks=_marks(trace, scenes),
-            ends={view: scene.edges + scene.extras for view, scene in scenes.items()},
+            pictures=[(Markup(render(scene, name)), marks.key(name)) for name, scene in marks.scenes.items()],
+            marks=marks.steps,
+            beliefs=list(_beliefs(trace)),
+            quantity=quantity_of(trace),
+            caveat=caveat_of(trace),
             running=running,
             most=max(running[-1], trace.enumeration_operations, 1),
-            rows=lambda factor: factor_rows(factor, _MOST_ROWS),
+            tables=_tables,
+            rows=_rows,
+            name_of=name_of,
+            shares=_shares,
+            moved_by=moved_by,
+            tolerance=TOLERANCE,
             formula=_formula,
+            letters=letters_in,
             count=count_text,
             operations=operations_text,
             pointers=pointer_rows,

@@ -197,9 +197,10 @@ def scene_of(subject: Any, view: str | None) -> Scene:
     saved = {notes.position for notes in model.data.notes.values() if notes.position}
     if view != "factor" and 2 * len(saved) > max(len(model.variables), 2):
         scene.centres = every_position(model.data)
-    scene.caption = (
-        "" if marginals is None or marginals.exact else f"The probabilities are approximate ({marginals._accuracy})."
-    )
+    remarks = ["Dashed lines join parents."] * bool(scene.extras)
+    if marginals is not None and not marginals.exact:
+        remarks.append(f"The probabilities are approximate ({marginals._accuracy}).")
+    scene.caption = " ".join(remarks)
     return scene
 
 

@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WIDTH, _MOST_ROWS = 100, 64
+_LETTERS = {
+    "ψ": "a potential, a product of tables",
+    "σ": "a separator's table",
+    "′": "the new value",
+    "β": "a belief, a node's own table times the messages into it",
+    "μ": "a message",
+    "τ": "a partial result",
+    "e": "the evidence",
+}
+_LETTER = re.compile(r"(?<!\w)([ψσβμτe])(?=[\d′]*\(|_\{)|(?<=[ψσ])(′)|(?:(?<=^P\()|(?<=\| ))(e)(?=\) [=≈])")
 
 
 def printable(value: Any) -> str:
@@ -52,6 +62,29 @@ def factor_rows(factor: Factor, most: int) -> tuple[list[tuple[Any, ...]], int]:
     return rows, len(logs) - len(rows)
 
 
+def letters_in(step: Step) -> dict[str, str]:
+    """The letters that a step uses, with their meanings."""
+    used = {letter for text in (step.formula, step.note) for found in _LETTER.findall(text) for letter in found}
+    return {letter: meaning for letter, meaning in _LETTERS.items() if letter in used}
+
+
+def quantity_of(trace: Trace) -> str:
+    """What the result is."""
+    if trace.algorithm == "max-product" and trace.target is None:
+        return "most probable explanation"
+    return trace.steps[-1].outputs[0].name
+
+
+def caveat_of(trace: Trace) -> str:
+    remarks = [
+        "A max-marginal weighs each state by the best explanation that has it. It is not the state's probability."
+        * (trace.algorithm == "max-product" and trace.target is not None),
+        "The graph has loops, so this is approximate." * (not trace.exact),
+        "The rounds stopped early, before the messages had settled." * (not trace.converged),
+    ]
+    return " ".join(filter(None, remarks))
+
+
 def pointer_rows(step: Step) -> list[tuple[Any, ...]]:
     """The back-pointers of a step as rows of text, under a heading."""
     best = [(state, *chosen.values()) for state, chosen in step.pointers.items()]
@@ -81,13 +114,15 @@ def _side_by_side(blocks: list[list[str]]) -> list[str]:
 
 
 def trace_text(trace: Trace) -> str:
-    lines = []
+    lines, defined = [], set[str]()
     for number, step in enumerate(trace.steps, 1):
         lines += [
             f"{number}. {printable(step.title)}",
             *(f"    {printable(line)}" for line in step.formula.split("\n")),
         ]
-        lines += [f"    {printable(text)}" for text in (step.note, operations_text(step)) if text]
+        letters = "; ".join(f"{letter}: {own}" for letter, own in letters_in(step).items() if letter not in defined)
+        defined.update(letters_in(step))
+        lines += [f"    {printable(text)}" for text in (letters, step.note, operations_text(step)) if text]
         blocks = []
         for name, factor in (*step.inputs, *step.outputs):
             rows, more = factor_rows(factor, _MOST_ROWS)
@@ -95,9 +130,9 @@ def trace_text(trace: Trace) -> str:
             blocks.append([printable(name), *aligned(heading + rows), *[f"... {more:,} more rows"] * bool(more)])
         if step.pointers:
             blocks.append(["back-pointers", *aligned(pointer_rows(step))])
-        lines += [*_side_by_side(blocks), *[""] * bool(step.beliefs and step.kind != "result")]
-        lines += [f"    {printable(belief)}" for belief in step.beliefs.values() if step.kind != "result"]
-        lines.append("")
+        beliefs = step.beliefs.values() if step.kind not in ("result", "half-round") else ()
+        lines += [*_side_by_side(blocks), *[""] * bool(beliefs), *(f"    {printable(own)}" for own in beliefs), ""]
+    lines += filter(None, [caveat_of(trace)])
     total = trace.multiplications + trace.additions
     summary = f"{operations_text(trace) or 'No arithmetic'}: {total:,} operations"
     return "\n".join([*lines, f"{summary}, against {count_text(trace.enumeration_operations)} by enumeration"])

@@ -13,10 +13,15 @@ from sepset.learning.report import Validation
 from sepset.viz.graphs import graph_scene
 from sepset.viz.svg import render, save, templates
 
-# Okabe and Ito's colours, which most people can tell apart. Each has a dash of its own too.
-_PENS = list(
-    zip(("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07d00", "#17212b"), ("", "7 3", "2 3", "9 3 2 3", "4 4", "1 2"))
-)
+# A colour of the look, with a dash and a shape of dot for those who cannot tell colours apart.
+_PENS = [
+    ("accent", "", "M-1,0 a1,1 0 0 0 2,0 a1,1 0 0 0 -2,0"),
+    ("lit", "7 3", "M-.9,-.9 H.9 V.9 H-.9 Z"),
+    ("choice", "2 3", "M0,-1.4 L1.3,.9 H-1.3 Z"),
+    ("forced", "9 3 2 3", "M0,-1.3 L1.3,0 0,1.3 -1.3,0 Z"),
+    ("found", "4 4", "M0,1.4 L1.3,-.9 H-1.3 Z"),
+    ("ink", "1 2", "M-.4,-1.2 h.8 v.8 h.8 v.8 h-.8 v.8 h-.8 v-.8 h-.8 v-.8 h.8 Z"),
+]
 _SIDE, _MOST_STATES = 300, 40  # of a chart; and in the confusion matrix
 _FULL_BIN = 10  # rows. A line through thinner bins would show only their noise.
 
@@ -31,7 +36,7 @@ def _points(x: Any, y: Any) -> list[tuple[float, float]]:
 def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> str:
     confusion, roc, calibration, curves = report.confusion, report.roc, report.calibration, []
     totals, aucs = dict(zip(confusion.index, confusion.sum(axis=1))), report.aucs
-    for state, (colour, dash) in zip(sorted(aucs, key=lambda label: -totals[label]), _PENS):
+    for state, (colour, dash, shape) in zip(sorted(aucs, key=lambda label: -totals[label]), _PENS):
         own, bins = roc[roc["state"] == state], calibration[calibration["state"] == state]
         full = bins[bins["count"] >= _FULL_BIN]
         sizes = 2.5 + 7 * np.sqrt(bins["count"] / calibration["count"].max())
@@ -41,6 +46,7 @@ def validation_page(report: Validation, path: str | os.PathLike[str] | None) -> 
                 "auc": f"{aucs[state]:.3f}",
                 "colour": colour,
                 "dash": dash,
+                "shape": shape,
                 "roc": _points(own["false_positive_rate"], own["true_positive_rate"]),
                 "calibration": _points(full["predicted"], full["observed"]),
                 "dots": list(zip(_SIDE * bins["predicted"], _SIDE * (1 - bins["observed"]), sizes)),
