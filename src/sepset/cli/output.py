@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sepset.viz.records import as_json as as_json
+from sepset.viz.records import as_json
 from sepset.viz.spreadsheets import spreadsheet_safe
 from sepset.viz.text import aligned, printable
 

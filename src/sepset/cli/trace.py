@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from sepset.cli import arguments as args
-from sepset.cli.output import as_json, print_csv, print_json, say
+from sepset.cli.output import print_csv, print_json, say
 from sepset.errors import InputError
 from sepset.methods.exact import parse_order
+from sepset.viz.records import as_json
 from sepset.viz.text import quantity_of
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.formats.positions import every_position
+from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.data import ModelData, NetworkData
 from sepset.model.intervals import Bins
@@ -23,6 +24,7 @@ from sepset.viz.svg import render, sizes_of
 
 _MOST_OPEN, _MOST_STATES, _MOST_LETTERS = 120, 24, 22  # nodes that start unfolded; bars in one; letters in a label
 _MOST_BARS = 200  # even in a node that is unfolded by hand
+_ARC_ROOM = 45
 _WIDEST = "-000000.00"  # Room is kept for a figure that is still to come.
 
 
@@ -61,8 +63,8 @@ def outline(model: Model) -> Record:
     return {"kind": kind_of_model(data), "variables": variables}
 
 
-def folded_at_first(model: ModelData) -> list[int]:
-    return [v for v, own in enumerate(model.states) if len(model.states) > _MOST_OPEN or len(own) > _MOST_STATES]
+def folded_at_first(model: ModelData, n_drawn: int) -> set[int]:
+    return {v for v, own in enumerate(model.states) if n_drawn > _MOST_OPEN or len(own) > _MOST_STATES}
 
 
 def _opened(node: Node, model: ModelData, v: int) -> Node:
@@ -108,12 +110,23 @@ def _around(whole: _Drawn, variable: int) -> _Drawn:
     return _Drawn(part, [whole.shown[i] for i in kept])
 
 
-def drawing(model: Model, folded: Collection[int], scale: float | None = None, around: int | None = None) -> Record:
+def _spaced(centres: Floats, sizes: Floats) -> list[tuple[float, float]]:
+    """The rows and columns of two steps, with room for bars and for the arcs between them."""
+    gaps = [np.diff(np.unique(axis)).min(initial=np.inf) for axis in centres.T]
+    return [(x, y) for x, y in (centres * np.maximum(1, (sizes.max(axis=0) + _ARC_ROOM) / gaps)).tolist()]
+
+
+def drawing(
+    model: Model, folded: Collection[int] | None = None, scale: float | None = None, around: int | None = None
+) -> Record:
     """A page passes back the `scale` of the saved positions, so that an edit moves nothing else."""
     data, whole = model.data, _whole(model)
     scene, shown = whole if around is None else _around(whole, around)
+    folded = folded_at_first(data, len(shown)) if folded is None else folded
     scene.nodes = [node if v in folded else _opened(node, data, v) for node, (v, _) in zip(scene.nodes, shown)]
     scene.live = True
+    if data.template and scene.centres:
+        scene.centres, scale = _spaced(np.array(scene.centres), sizes_of(scene)), 1
     scene.scale = (scale or scale_for(np.array(scene.centres), sizes_of(scene))) if scene.centres else None
     return {
         "svg": render(scene),

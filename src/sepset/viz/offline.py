@@ -12,7 +12,7 @@ from sepset.model.base import Model
 from sepset.model.evidence import NO_EVIDENCE, Evidence
 from sepset.query.posterior import Posterior, inference_of
 from sepset.viz.exported import exported
-from sepset.viz.live import drawing, folded_at_first, outline
+from sepset.viz.live import drawing, outline
 from sepset.viz.records import Record
 from sepset.viz.scripts import scripts_in
 from sepset.viz.svg import templates
@@ -32,14 +32,12 @@ def offline_page(subject: Any, title: str) -> str:
         raise InputError(f"an interactive page is of a model or a posterior, not {subject!r:.80}; draw that as SVG")
     model = subject.model if isinstance(subject, Posterior) else subject
     evidence = inference_of(subject).evidence if isinstance(subject, Posterior) else NO_EVIDENCE
-    program, n, first = exported(model), len(model.variables), folded_at_first(model.data)
-    others = [list(range(n))] if len(first) < n else [[]] if n <= _MOST_OPENED else []
-    content = {
-        "model": outline(model),
-        "drawings": [drawing(model, set(folded)) for folded in (first, *others)],
-        "program": program,
-        "findings": list(_findings(evidence)),
-    }
+    program, n, drawings = exported(model), len(model.variables), [drawing(model)]
+    if len(drawings[0]["folded"]) < n:
+        drawings.append(drawing(model, range(n)))
+    elif n <= _MOST_OPENED:
+        drawings.append(drawing(model, ()))
+    content = {"model": outline(model), "drawings": drawings, "program": program, "findings": list(_findings(evidence))}
     modules = {
         f"sepset/{name}": f"data:text/javascript;base64,{base64.b64encode(text.encode()).decode()}"
         for name, text in scripts_in("sepset.viz").items()

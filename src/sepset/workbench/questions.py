@@ -211,5 +211,5 @@ def drawing(
     data = (model := session.model(revision)).data
     if scale is not None and not 0.01 <= scale <= 100:
         raise InputError("scale must be from 0.01 to 100")
-    chosen = live.folded_at_first(data) if folded is None else data.positions(folded, "folded")
-    return live.drawing(model, set(chosen), scale, None if around is None else data.names.variable(around))
+    chosen = None if folded is None else set(data.positions(folded, "folded"))
+    return live.drawing(model, chosen, scale, None if around is None else data.names.variable(around))

@@ -24,16 +24,30 @@ export function connectControls(explorer) {
 /** @param {Explorer} explorer */
 function connectGraph(explorer) {
   const { frame } = explorer.viewport;
-  const stateAt = (/** @type {Event} */ { target }) =>
+  // A browser moves a tap to what it thinks was meant, which among such close rows is often another.
+  /** @type {Element | null} */
+  let touched = null;
+  frame.addEventListener("pointerdown", ({ pointerType, clientX, clientY }) => {
+    touched = pointerType === "touch" ? document.elementFromPoint(clientX, clientY) : null;
+  });
+  const stateAt = (/** @type {EventTarget | null} */ target) =>
     explorer.graph?.nodeAt(target)?.rows.findIndex((row) => row.element.contains(/** @type {Node} */ (target))) ?? -1;
   frame.addEventListener("click", (event) => {
-    const [node, state] = [explorer.graph?.nodeAt(event.target), stateAt(event)];
+    const target = touched ?? event.target;
+    const [node, state] = [explorer.graph?.nodeAt(target), stateAt(target)];
     if (node && state >= 0) explorer.choose(node.variable, state, event.shiftKey, node.lag);
     else explorer.select(node?.variable);
   });
+  /** @type {unknown} */
+  let hovered;
+  frame.addEventListener("pointerover", ({ target }) => {
+    const node = explorer.graph?.nodeAt(target);
+    if (node !== hovered) explorer.graph?.classifyEdges("hovered", (tail, head) => tail === node || head === node);
+    hovered = node;
+  });
   frame.addEventListener("dblclick", (event) => {
     const node = explorer.graph?.nodeAt(event.target);
-    if (node && stateAt(event) < 0 && explorer.engine.isServer) explorer.fold(node.variable);
+    if (node && stateAt(event.target) < 0 && explorer.engine.isServer) explorer.fold(node.variable);
   });
   frame.addEventListener("keydown", (event) => {
     const [graph, node, way] = [explorer.graph, explorer.graph?.nodeAt(event.target), ARROWS[event.key]];

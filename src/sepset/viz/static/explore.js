@@ -97,6 +97,9 @@ function findingsSection(explorer) {
     return [
       heading("Findings"),
       hint("None yet. Click a state to observe it, and again to withdraw it. Click a name for more."),
+      model.variables.length > MOST_LISTED &&
+        explorer.engine.isServer &&
+        hint("In a model this large, find a variable by its name, and then draw its neighbours."),
     ];
   }
   return [

@@ -141,7 +141,7 @@ export class Explorer extends EventTarget {
         const hadFocus = byId("picture").contains(document.activeElement);
         this.view = { ...view, folded: drawing.folded, scale: drawing.scale ?? view.scale };
         this.graph = new Graph(byId("picture"), drawing);
-        if (fits) this.viewport.fit(this.graph.box);
+        if (fits) this.viewport.fit(this.graph.box, READABLE);
         this.paint();
         this.#markSelected();
         if (hadFocus) (this.graph.nodeOf(this.selected)?.element ?? this.viewport.frame).focus({ preventScroll: true });
@@ -184,7 +184,8 @@ export class Explorer extends EventTarget {
 
   /** Draws only a variable's Markov blanket; or with none, everything. @param {number | undefined} around */
   drawAround(around) {
-    return this.draw({ around }, true);
+    const kept = this.view.around === undefined ? this.view.folded : this.view.foldedInWhole;
+    return this.draw({ around, folded: around === undefined ? kept : undefined, foldedInWhole: kept }, true);
   }
 
   /** Folds or unfolds one node, which stays where it is on the screen. @param {number} variable */

@@ -4,6 +4,7 @@
 import { percent, rounded } from "sepset/figures.js";
 
 const VISIBLE_CHANGE = 0.005;
+const SPIKE = Array.from({ length: 61 }, (_, i) => Number(i === 30)); // the density of a number that is known
 
 /** @param {Element} parent @param {string} name */
 const rectIn = (parent, name) => /** @type {SVGRectElement} */ (parent.querySelector(name));
@@ -68,7 +69,11 @@ export class GraphNode {
     write(this.value, belief?.utility === undefined ? "" : rounded(belief.utility));
     write(this.moments, belief?.caption ?? "");
     if (!this.density) return;
-    const [left, width, heights] = [this.box.x + 8, this.box.width - 16, belief?.heights ?? []];
+    const [left, width, heights] = [
+      this.box.x + 8,
+      this.box.width - 16,
+      belief?.heights?.length === 0 && !belief.caption?.includes("±") ? SPIKE : (belief?.heights ?? []),
+    ];
     const points = heights.map(
       (height, i) => `${left + (width * (i + 0.5)) / heights.length},${this.base - 36 * height}`,
     );

@@ -44,7 +44,7 @@
  * @property {number[][][]} [series] For each variable of a dynamic network: each state's, or its mean's and sd's.
  */
 
-/** @typedef {{folded?: number[], scale?: number | null, around?: number}} View */
+/** @typedef {{folded?: number[], scale?: number | null, around?: number, foldedInWhole?: number[]}} View */
 /** @typedef {{svg: string, nodes: number[][], edges: number[][], folded: number[], scale: number | null}} Drawing */
 
 /**

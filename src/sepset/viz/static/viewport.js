@@ -18,14 +18,14 @@ export class Viewport {
   #pointers = new Map();
   /** @type {{target: Element, start: Point, moved: boolean, drag?: Drag} | undefined} */
   #gesture;
-  /** What the frame is filled with, until the user pans or zooms. @type {DOMRect | undefined} */
+  /** What the frame is filled with, until the user pans or zooms. @type {[DOMRect, number] | undefined} */
   #fitted;
 
   /** @param {HTMLElement} frame @param {HTMLElement} content */
   constructor(frame, content) {
     this.frame = frame;
     this.content = content;
-    new ResizeObserver(() => this.#fitted && this.fit(this.#fitted)).observe(frame);
+    new ResizeObserver(() => this.#fitted && this.fit(...this.#fitted)).observe(frame);
     frame.addEventListener("pointerdown", (event) => this.#down(event));
     frame.addEventListener("pointermove", (event) => this.#move(event));
     frame.addEventListener("pointerup", (event) => this.#up(event, true));
@@ -50,13 +50,14 @@ export class Viewport {
     this.#set(this.frame.clientWidth / 2 - point.x * zoom, this.frame.clientHeight / 2 - point.y * zoom, zoom);
   }
 
-  /** @param {DOMRect} box */
-  fit(box) {
-    const room = Math.min((this.frame.clientWidth - 16) / box.width, (this.frame.clientHeight - 56) / box.height);
+  /** Shows it all; or if that is smaller than `wanted` and it is tall, its top. @param {DOMRect} box */
+  fit(box, wanted = 0) {
+    const [across, down] = [(this.frame.clientWidth - 16) / box.width, (this.frame.clientHeight - 56) / box.height];
     const largest = Number.parseFloat(getComputedStyle(this.frame).fontSize) / 11;
-    const zoom = Math.max(LEAST_ZOOM, Math.min(room, largest));
-    this.centreOn({ x: box.x + box.width / 2, y: box.y + box.height / 2 + 16 / zoom }, zoom);
-    this.#fitted = box;
+    const zoom = Math.max(LEAST_ZOOM, Math.min(across, down > wanted / 2 ? Math.max(down, wanted) : down, largest));
+    const middle = box.y + Math.min(box.height + 32 / zoom, this.frame.clientHeight / zoom) / 2;
+    this.centreOn({ x: box.x + box.width / 2, y: middle }, zoom);
+    this.#fitted = [box, wanted];
   }
 
   /** @param {DOMRect} box */

@@ -13,6 +13,8 @@ import { Tabs } from "sepset/tabs.js";
  *   unsaved: boolean, has_file: boolean, examples: string[], remarks?: string[]}} State
  */
 
+const OPTIONS = "An option's bar shows how often it is taken, and its figure what always taking it would be worth.";
+
 /** @param {{remarks?: string[]}} answer */
 export const remarksOf = ({ remarks = [] }) => remarks.map(sentence);
 
@@ -102,6 +104,7 @@ export class Bench extends EventTarget {
     const measure = seen.some((own) => variables[own.variable].kind === "gaussian") ? "density" : "probability";
     const summary = [
       kind === "network" && seen.length && found.log_z !== null ? `Their ${measure} is ${chance(found.log_z)}.` : "",
+      kind === "diagram" ? OPTIONS : "",
       kind === "diagram" ? `The best strategy is worth ${rounded(found.expected_utility, 6)}.` : "",
     ];
     this.#tell(found);

@@ -119,6 +119,11 @@ export class Canvas {
     explorer.view.around = undefined;
     if (!(await this.#send({ edit: "add_node", variable, kind }, ...place))) return;
     explorer.select(bench.positionOf(variable));
+    const show = () => {
+      const [{ graph, viewport }, node] = [explorer, explorer.graph?.nodeOf(explorer.selected)];
+      if (graph && node && !viewport.shows(node.box)) viewport.fit(graph.box);
+    };
+    explorer.addEventListener("draw", show, { once: true });
     /** @type {HTMLInputElement | null} */ (byId("panel").querySelector('[data-key="Name"]'))?.select();
   }
 

@@ -113,11 +113,12 @@ export class CasesPanel {
         const [belief, actual] = [answer?.at(v, step), this.#row?.findings.find((each) => each.variable === v)];
         const shares = Array.from(belief?.probabilities ?? []);
         const k = shares.indexOf(Math.max(...shares));
-        const cell = actual && html("small", {}, `sheet: ${actual.value ?? own.state_titles[actual.states?.[0] ?? 0]}`);
+        const cell =
+          actual && html("small", {}, `(the sheet has ${actual.value ?? own.state_titles[actual.states?.[0] ?? 0]})`);
         return [
           linkTo(this.bench.explorer, v),
-          cell,
           figure(k < 0 ? (belief?.caption ?? "") : `${own.state_titles[k]} ${percent(shares[k])}`),
+          cell,
         ];
       });
   }

@@ -97,7 +97,15 @@ export class StrategyPanel {
       );
       return html("tr", {}, ...keys, ...cells);
     });
-    const head = html("thead", {}, html("tr", {}, ...heads.map((text) => html("th", { scope: "col" }, text))));
+    const head = html(
+      "thead",
+      {},
+      html(
+        "tr",
+        {},
+        ...heads.map((text, i) => html("th", { scope: "col", class: i >= known.length && "number" }, text)),
+      ),
+    );
     const table = html("table", { class: "sheet" }, head, html("tbody", {}, ...rows));
     return [heading(`Policy: ${own.title}`), html("div", { class: "scroll" }, table), cutShort(rules, "situations")];
   }

@@ -12,7 +12,7 @@ const [LEFT, WIDTH, TOP, HEIGHT] = [40, 272, 8, 64];
 const [MOST_CHARTS, PENS] = [24, 6];
 
 export class TimePanel {
-  name = "Over time";
+  name = "Time";
 
   /** @param {Bench} bench */
   constructor(bench) {
@@ -89,7 +89,7 @@ export class TimePanel {
       html(
         "small",
         {},
-        svg("svg", { width: 24, height: 8 }, svg("path", { class: `curve pen${pen}`, d: "M0,4 h22" })),
+        svg("svg", { width: 24, height: 8 }, svg("path", { class: `curve pen${pen}`, d: "M0,4 h20" })),
         band.length ? "mean, ± 2 sd" : own.state_titles[k],
       ),
     );
