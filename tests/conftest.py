@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 from contextlib import redirect_stderr, redirect_stdout
@@ -12,6 +13,9 @@ from sepset.runtime.jit import calling_through
 from tests import tiers
 
 pytest_plugins = ["tests.browsers"]
+
+# The libraries that the tests import hold millions of objects, and by default searching them for cycles is frequent.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import contextmanager
 from fractions import Fraction
 from itertools import product
 
@@ -24,6 +25,7 @@ from sepset import (
     NoisyOr,
     Utility,
 )
+from sepset.planning.search import COST_PER_SECOND, Strategy
 
 seeds = st.integers(0, 2**32)
 
@@ -44,6 +46,15 @@ def random_grid(height, width, states=2, seed=0, strength=1.0):
     rng = np.random.default_rng(seed)
     unary, pairwise = rng.normal(size=(height, width, states)), rng.normal(size=(states, states))
     return FactorGraph.grid(strength * unary, strength * pairwise)
+
+
+@contextmanager
+def brief_search():
+    """For a model that no plan could save. Only `test_too_wide` need wait for the planner's longest search."""
+    budget = Strategy.budget
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Strategy, "budget", lambda self, cost: min(budget(self, cost), 0.1 * COST_PER_SECOND))
+        yield
 
 
 def _random_cards(rng, most_entries):

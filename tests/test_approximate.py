@@ -35,6 +35,7 @@ from sepset.methods.exact import engine_options
 from sepset.model.evidence import encode
 from tests.harness import (
     Enumeration,
+    brief_search,
     check_estimate,
     check_samples,
     check_sums,
@@ -186,7 +187,7 @@ def test_timed_sums_without_the_exact_engine(seed):
 @pytest.mark.filterwarnings("ignore::sepset.ConvergenceWarning")
 def test_anytime_answers_what_exact_refuses():
     model = random_grid(40, 40, strength=0.5)
-    with pytest.raises(sepset.TooExpensive, match="Anytime"):
+    with brief_search(), pytest.raises(sepset.TooExpensive, match="Anytime"):
         infer(model).marginals()
     posterior = infer(model, method=Anytime(2))
     # A busy machine gets less far, so this asks only what holds at any stage.

@@ -65,7 +65,8 @@ def test_counts_add_up_over_partitions(client, asia, cases):
 def test_slices_go_to_every_worker(client):
     model, before = random_grid(17, 17), tasks_run(client)
     here, there = infer(model, {3: 1}), infer(model, {3: 1}, Exact(client=client, max_memory="500kB"))
-    np.testing.assert_allclose(there.marginals().to_numpy(), here.marginals().to_numpy(), rtol=1e-10)
+    expected = here.marginals().to_numpy()  # First, or each worker would compile the same kernels.
+    np.testing.assert_allclose(there.marginals().to_numpy(), expected, rtol=1e-10)
     assert all(count > before[worker] for worker, count in tasks_run(client).items())
     assert there.log_z == pytest.approx(here.log_z) and there.top_k(2) == here.top_k(2)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 import sepset
 from sepset import Factor, FactorGraph, InputError, TooExpensive, fit, infer
-from tests.harness import Enumeration, random_field, random_grid, seeds
+from tests.harness import Enumeration, brief_search, random_field, random_grid, seeds
 
 
 def moderate_field(rng):
@@ -124,7 +124,7 @@ def test_a_hidden_variable_leaves_its_saddle():
 def test_a_wide_graph_needs_the_pseudo_likelihood():
     grid, rng = random_grid(40, 40), np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(2, size=(20, 1600)))
-    with pytest.raises(TooExpensive, match='pass likelihood="pseudo"'):
+    with brief_search(), pytest.raises(TooExpensive, match='pass likelihood="pseudo"'):
         fit(frame, grid)
     with pytest.warns(sepset.SepsetWarning, match=r"leaves out 4\.\d% of its terms"):
         assert fit(frame.mask(rng.random(frame.shape) < 0.01), grid, l2=1, likelihood="pseudo").converged

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 
 import sepset
 from sepset import Factor, FactorGraph, InputError
-from tests.harness import Enumeration, random_field, random_grid, scores_over, seeds
+from tests.harness import Enumeration, brief_search, random_field, random_grid, scores_over, seeds
 
 torch = pytest.importorskip("torch")
 pytestmark = [
@@ -181,7 +181,7 @@ def test_unfit_tables_are_named(device):
     ]:
         with pytest.raises(InputError, match=message):
             layer(given_)
-    with pytest.raises(sepset.TooExpensive):
+    with brief_search(), pytest.raises(sepset.TooExpensive):
         sepset.nn.LogZ(random_grid(40, 40))
 
 

@@ -242,20 +242,24 @@ except KeyboardInterrupt:
         assert process.stdout.read().endswith("0 P(lung) = {'yes': 0.055, 'no': 0.945}\n") and process.wait() == 0
 
 
-def compiling(names):
-    """The command, but for these kernels alone."""
+def compiling(names, touring=False):
+    """The command, but for these kernels alone. Unless it is to make its own tour, it is given this process's jobs."""
+    known = pickle.dumps([job for job in tiers.precompiled() if job.kernel.__name__ in names])
     return f"""
-import sepset.precompile
+import pickle, sepset.precompile
 from sepset.cli import main
-every_job = sepset.precompile.every_job
+every_job = sepset.precompile.every_job if {touring} else lambda: pickle.loads({known})
 sepset.precompile.every_job = lambda: [job for job in every_job() if job.kernel.__name__ in {names}]
 main(["compile"])
 """
 
 
 def test_the_compile_command(tmp_path):
-    for expected in (f"compiled 2 kernels into {tmp_path}", "all 2 kernels were compiled already"):
-        with start(compiling(["select", "tally"]), tmp_path) as process:
+    for touring, expected in (
+        (True, f"compiled 2 kernels into {tmp_path}"),
+        (False, "all 2 kernels were compiled already"),
+    ):
+        with start(compiling(["select", "tally"], touring), tmp_path) as process:
             assert expected in process.communicate()[1] and process.returncode == 0
     assert outcome(LARGE, tmp_path) == ("1", False)
     with start(compiling(["select"]), next(tmp_path.rglob("*.nbc"))) as process:
