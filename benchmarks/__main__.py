@@ -17,6 +17,7 @@ from benchmarks import (
     gradients,
     learning,
     maxima,
+    pages,
     reading,
     scale,
     sequences,
@@ -77,6 +78,7 @@ BENCHMARKS = {
     "trees": scale.trees,
     "growth": scale.growth,
     "memory": scale.memory,
+    "clicks": pages.clicks,
     "startup": startup.startup,
 }
 # The models on which the ratios are least, or an empty list for all that the benchmark has.

@@ -26,7 +26,7 @@ def joint(net, variables):
 @given(seeds)
 def test_what_is_added_changes_nothing_and_can_be_taken_away(seed):
     rng = np.random.default_rng(seed)
-    net = (random_noisy_network if seed % 2 else random_network)(rng, 100)
+    net = random_noisy_network(rng) if seed % 2 else random_network(rng, 100)
     v, before = net.variables[rng.integers(len(net.variables))], joint(net, net.variables)
     grown = edit(edit(net, "add_node", "new", states=["p", "q", "r"]), "add_arc", v, parent="new")
     np.testing.assert_allclose(joint(grown, net.variables), before, atol=1e-12)

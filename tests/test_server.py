@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import urllib.request
 
 import numpy as np
@@ -18,7 +17,7 @@ import pytest
 import sepset
 from sepset import example, infer
 from sepset.workbench import app
-from sepset.workbench.arguments import _fields
+from sepset.workbench.arguments import fields_of
 from sepset.workbench.document import Document, Version
 from sepset.workbench.edits import EDITS
 from sepset.workbench.session import Session
@@ -137,8 +136,8 @@ def test_no_value_of_any_field_is_a_fault_of_the_server(name):
     sound |= {"positions": [], "edges": [0, 1], "edits": [{"edit": "move", "positions": []}]}
     app._answer(session, "cases/load", f"{first},note\n{state},x\n".encode(), {"name": "cases.csv"})
     for request, function in (app.HANDLERS | EDITS).items():
-        needed = {key: sound.get(key) for key, (_, is_required) in _fields(function).items() if is_required}
-        for fields in (needed | {key: value} for key in _fields(function) for value in ODD if "file" not in needed):
+        needed = {key: sound.get(key) for key, (_, is_required) in fields_of(function).items() if is_required}
+        for fields in (needed | {key: value} for key in fields_of(function) for value in ODD if "file" not in needed):
             body = {"edits": [{"edit": request, **fields}]} if request in EDITS else fields
             session.document = Document(Version(example(name)))
             response = app._answer(session, "edit" if request in EDITS else request, json.dumps(body).encode(), {})
@@ -186,11 +185,13 @@ def test_the_page_holds_no_secret_and_only_its_own_files_are_served(clinic):
 
 
 def test_a_slow_query_holds_up_nothing_and_stops_when_it_is_left():
-    with serving(random_grid(28, 28), sepset.Exact(effort="quick", max_memory="50MB")) as client:
-        slow, before = client.begin("/api/query"), set(threading.enumerate())
-        while not (working := [each for each in set(threading.enumerate()) - before if each.daemon])[1:]:
-            time.sleep(0.01)
-        assert len(client.post("model")["variables"]) == 784
+    with serving(random_grid(26, 26), sepset.Exact(effort="quick", max_memory="50MB", max_seconds=1e6)) as client:
+        before, slow = set(threading.enumerate()), client.begin("/api/query")
+        slow.sock.settimeout(1)
+        with pytest.raises(TimeoutError):
+            slow.sock.recv(1)
+        working = [each for each in set(threading.enumerate()) - before if each.daemon]
+        assert working and len(client.post("model")["variables"]) == 676
         slow.close()
         for thread in working:
             thread.join(30)
@@ -236,7 +237,7 @@ def test_undo_redo_and_two_pages(asia):
 
 @pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet", "xlsx"])
 def test_uploads_are_read_from_memory(asia, kind, tmp_path, monkeypatch):
-    frame = infer(asia).sample(50, seed=0).astype(str).assign(note="=1+1")
+    frame = infer(asia).sample(50, seed=0).astype(str).assign(note="@SUM(1)")
     frame.loc[1, "xray"] = "blurred"
     getattr(frame, f"to_{kind.removesuffix('.gz').replace('xlsx', 'excel')}")(
         path := tmp_path / f"cases.{kind}", index=False
@@ -254,7 +255,7 @@ def test_uploads_are_read_from_memory(asia, kind, tmp_path, monkeypatch):
         assert not [name for name in opened if str(tmp_path) in name or "sheet." in name or "other." in name]
     expected = sepset.predict_proba(asia, frame.drop(index=1), "bronc")
     np.testing.assert_allclose(scores["bronc=yes"].drop(index=1), expected["bronc=yes"])
-    assert "blurred" in scores["reason"][1] and set(scores["note"]) == {"'=1+1"}
+    assert "blurred" in scores["reason"][1] and set(scores["note"]) == {"'@SUM(1)"}
 
 
 def test_learning_from_an_upload():

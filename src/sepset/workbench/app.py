@@ -168,6 +168,8 @@ async def _until_hung_up(request: Request, work: Callable[[], Response]) -> Resp
         threading.Thread(target=run, daemon=True).start()
         await asyncio.wait([answered, hung_up], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
         return answered.result() if answered.done() else Response(status_code=204)
+    except asyncio.CancelledError:
+        return _json({"error": "the server is stopping"}, 503)
     finally:
         gone.set()
         answered.cancel()

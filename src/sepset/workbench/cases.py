@@ -12,6 +12,7 @@ from sepset.errors import InputError, counted, warn
 from sepset.formats.source import Upload
 from sepset.viz.records import Record
 from sepset.workbench import files
+from sepset.workbench.arguments import Name, Names
 from sepset.workbench.session import Session
 
 if TYPE_CHECKING:
@@ -51,9 +52,7 @@ def columns(session: Session) -> Record:
     return {"name": frame.attrs["name"], "rows": len(frame), "columns": listed}
 
 
-def rows(
-    session: Session, first: int = 0, count: int = 1, ignore: list[Any] | None = None, revision: int | None = None
-) -> Record:
+def rows(session: Session, first: int = 0, count: int = 1, ignore: Names = None, revision: int | None = None) -> Record:
     """Each row's findings by position, its other cells, and what is wrong with it."""
     from sepset.tables.columns import encode_cells, match_columns
     from sepset.tables.frames import as_frame
@@ -75,9 +74,7 @@ def rows(
     return {"rows": found, "used": [sheet.columns[column] for column in used]}
 
 
-def scores(
-    session: Session, targets: list[Any], ignore: list[Any] | None = None, revision: int | None = None
-) -> Record:
+def scores(session: Session, targets: list[Name], ignore: Names = None, revision: int | None = None) -> Record:
     """The sheet as CSV, with the targets' probabilities. A row that has none says why."""
     import pyarrow as pa
 
@@ -102,7 +99,7 @@ def scores(
     return {"name": f"{PurePath(sheet.attrs['name']).stem}-scores.csv", "text": file.getvalue().decode()}
 
 
-def learn(session: Session, ignore: list[Any] | None = None, bins: int | None = None) -> Record:
+def learn(session: Session, ignore: Names = None, bins: int | None = None) -> Record:
     sheet = _sheet(session)
     graph = sepset.learn_structure(sheet, ignore=ignore or (), bins=bins)
     found = sepset.fit(sheet, graph, ignore=ignore or ())

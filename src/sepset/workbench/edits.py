@@ -23,11 +23,9 @@ from sepset.model.states import REAL, state_list
 from sepset.model.template import Lag
 from sepset.options import check_choice
 from sepset.typing import Label
-from sepset.workbench.arguments import called
+from sepset.workbench.arguments import Name, Names, called
 from sepset.workbench.drafts import Draft, blank, drafts_of, network_of, nodes_of, rebuilt, variable_of
 from sepset.workbench.grids import node_since, with_cells
-
-type Name = str | int
 
 
 class Cycle(InputError):
@@ -54,7 +52,7 @@ def _check_free(labels: Labels, name: Name, what: str, but: Label | None = None)
         raise InputError(f"there is already a {what} called {name!r}")
 
 
-def add_node(model: Model, variable: Name, kind: str = "table", states: list[Any] | None = None) -> Model:
+def add_node(model: Model, variable: Name, kind: str = "table", states: Names = None) -> Model:
     """A new decision comes after the last one."""
     check_choice(kind, "kind", ("table", "noisy", "gaussian", "decision", "utility"))
     _check_free(network_of(model).names, variable, "node")
@@ -151,7 +149,7 @@ def rename_state(model: Model, variable: Name, state: Name, to: Name) -> Model:
     return cast(BayesNet, model).rename(states={variable: {state: to}})
 
 
-def set_edges(model: Model, variable: Name, edges: list[Any]) -> Model:
+def set_edges(model: Model, variable: Name, edges: list[str | int | float]) -> Model:
     """As many intervals as before keep their numbers. Otherwise each takes after those that it overlaps."""
     if not isinstance(old := _states_of(model, variable), Bins):
         raise InputError(f"the states of {variable!r} are not intervals")

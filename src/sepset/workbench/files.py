@@ -15,6 +15,7 @@ from sepset.model.examples import EXAMPLES
 from sepset.viz import live
 from sepset.viz.records import Record
 from sepset.workbench import grids
+from sepset.workbench.arguments import Name
 from sepset.workbench.document import Version, lost_in
 from sepset.workbench.edits import edited
 from sepset.workbench.session import Session
@@ -63,9 +64,7 @@ def redo(session: Session, revision: int | None = None) -> Record:
     return model(session)
 
 
-def node(
-    session: Session, variable: str | int, since: int = 0, first_row: int = 0, revision: int | None = None
-) -> Record:
+def node(session: Session, variable: Name, since: int = 0, first_row: int = 0, revision: int | None = None) -> Record:
     return grids.described(session.model(revision), variable, since, first_row)
 
 

@@ -18,6 +18,7 @@ from sepset.query.results import Distribution
 from sepset.viz import live
 from sepset.viz.records import Record, assignment_record, describe_approximation, marginals_record
 from sepset.viz.scenes import curve_of
+from sepset.workbench.arguments import Name, Names
 from sepset.workbench.session import Session
 
 type Findings = dict[str, Any] | list[Any] | None
@@ -61,7 +62,7 @@ def _posterior(session: Session, model: Model, evidence: Findings, do: Findings)
 def query(
     session: Session,
     evidence: Findings = None,
-    variables: list[Any] | None = None,
+    variables: Names = None,
     do: Findings = None,
     most_probable: bool = False,
     revision: int | None = None,
@@ -124,9 +125,7 @@ def _worth(session: Session, diagram: InfluenceDiagram, evidence: dict[Any, Any]
         return math.nan
 
 
-def decide(
-    session: Session, evidence: Findings = None, worth: list[Any] | None = None, revision: int | None = None
-) -> Record:
+def decide(session: Session, evidence: Findings = None, worth: Names = None, revision: int | None = None) -> Record:
     from sepset.viz.strategies import policy_records
 
     diagram, findings = cast(InfluenceDiagram, session.model(revision)), _evidence(evidence)
@@ -143,8 +142,8 @@ def decide(
 
 def explain(
     session: Session,
-    target: str | int,
-    state: str | int | float,
+    target: Name,
+    state: Name | float,
     evidence: Findings = None,
     do: Findings = None,
     top: int = 5,
@@ -192,7 +191,7 @@ def trace(
     session: Session,
     evidence: Findings = None,
     do: Findings = None,
-    target: str | int | None = None,
+    target: Name | None = None,
     algorithm: str = "elimination",
     revision: int | None = None,
 ) -> Record:
@@ -203,9 +202,9 @@ def trace(
 
 def drawing(
     session: Session,
-    folded: list[Any] | None = None,
+    folded: Names = None,
     scale: int | float | None = None,
-    around: str | int | None = None,
+    around: Name | None = None,
     revision: int | None = None,
 ) -> Record:
     data = (model := session.model(revision)).data

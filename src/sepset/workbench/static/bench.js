@@ -144,12 +144,12 @@ export class Bench extends EventTarget {
 
   /**
    * Sends a request that answers with the model. They go one at a time, since each names the version before.
-   * @param {string} name @param {object} fields
+   * @param {string} name @param {() => object} fields
    */
-  change(name, fields = {}, redraws = true) {
+  change(name, fields = () => ({}), redraws = true) {
     const done = this.#changes.then(async () => {
       try {
-        const found = await request(name, name === "model" ? {} : { ...fields, revision: this.state.revision });
+        const found = await request(name, name === "model" ? {} : { ...fields(), revision: this.state.revision });
         this.follow(found, redraws);
         return found;
       } catch (error) {
@@ -161,9 +161,15 @@ export class Bench extends EventTarget {
     return done;
   }
 
-  /** @param {object[]} edits */
-  edit(...edits) {
-    return this.change("edit", { edits });
+  /** @param {Record<string, any>[]} edits */
+  edit(edits, redraws = true) {
+    const asked = this.state;
+    // An edit may wait behind one that renames its variable.
+    const renamed = (/** @type {Record<string, any>} */ own) => {
+      const v = translation(asked, this.state).variable(asked.variables.findIndex(({ name }) => name === own.variable));
+      return v < 0 ? own : { ...own, variable: this.nameOf(v) };
+    };
+    return this.change("edit", () => ({ edits: edits.map(renamed) }), redraws);
   }
 
   /** @param {State} state */

@@ -64,7 +64,7 @@ export class Canvas {
   /** @param {object[]} edits */
   async #send(...edits) {
     try {
-      await this.bench.edit(...edits);
+      await this.bench.edit(edits);
       return true;
     } catch (error) {
       await this.bench.explorer.draw();

@@ -60,7 +60,7 @@ export class EditPanel {
   async #edit(section, edit, fields = {}) {
     const { bench } = this;
     try {
-      await bench.edit({ edit, variable: bench.nameOf(bench.explorer.selected ?? -1), ...fields });
+      await bench.edit([{ edit, variable: bench.nameOf(bench.explorer.selected ?? -1), ...fields }]);
     } catch (error) {
       this.#fault = { section, text: reason(error) };
       if (error instanceof Refusal) this.canvas.markCycle(error.facts.cycle);

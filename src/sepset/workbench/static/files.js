@@ -136,7 +136,7 @@ export async function save(bench, acceptLosses = false) {
   closeDialog();
   const copy = () => offerFormats(bench);
   try {
-    const { saved, losses, name } = await bench.change("save", { accept_losses: acceptLosses });
+    const { saved, losses, name } = await bench.change("save", () => ({ accept_losses: acceptLosses }));
     if (saved) return notify(`Saved ${name}.`);
     dialog(
       "Saving would lose something",

@@ -82,7 +82,7 @@ export class Grid {
     this.#fault = "";
     own.faults = own.faults.filter(([row]) => !sent.has(row));
     try {
-      await this.bench.change("edit", { edits: [edit] }, this.facts.kind === "deterministic");
+      await this.bench.edit([edit], this.facts.kind === "deterministic");
       for (const [row, typed] of sent) if (own.typed[row] === typed) delete own.typed[row];
     } catch (error) {
       /** @type {[number, string][]} */

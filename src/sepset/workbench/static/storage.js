@@ -25,7 +25,7 @@ export function recall(key) {
  * @param {number} i @param {unknown[]} old @param {unknown[]} now
  */
 function placeOf(i, old, now) {
-  if (now[i] === old[i]) return i;
+  if (i < 0 || now[i] === old[i]) return i;
   const found = now.indexOf(old[i]);
   const isRenamed = old.length === now.length && old.every((label, j) => j === i || label === now[j]);
   return found < 0 && isRenamed ? i : found;
