@@ -7,9 +7,10 @@ cost, or is about to, nears the price of its machine code. Both tiers give the s
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property, update_wrapper
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -30,6 +31,7 @@ _COMPILING_LEAST, _COMPILING_A_BYTE, _COMPILING_MOST = 0.08, 2.9e-4, 3.0
 # The share of its price that a kernel may spend as Python. A process with heavy work may well be run again, so it is
 # quicker to compile.
 _FIRST_SHARE, _LATER_SHARE = 0.4, 0.1
+_PROMPT = 0.3  # A call that would take Python longer waits for its machine code.
 
 _as_python = Translation(plain.NAMES, lambda source, function: function)
 _warming = Stopwatch()
@@ -56,6 +58,7 @@ class Kernel:
         update_wrapper(self, source.function)
         self.source, self.__call__ = source, self._choose
         self._spent = 0.0  # as Python, since it was last compiled
+        self._preparing = threading.Lock()
         Kernel.every.append(self)
 
     def __reduce__(self) -> str:
@@ -102,6 +105,22 @@ class Kernel:
             if not self.machine_code.is_ready(self.machine_code.signature(arguments)):
                 with suppress(plain.GivenUp):
                     return self._attempt(arguments)
+        return self.run_compiled(arguments)
+
+    def run_promptly(self, arguments: tuple[Any, ...]) -> Any:
+        """For a process that lasts, and that someone waits on. Python answers while another thread readies the code."""
+
+        def prepare() -> None:
+            try:
+                self.machine_code.for_arguments(arguments)
+                self.__call__ = self.machine_code.dispatcher
+            finally:
+                self._preparing.release()
+
+        if self._preparing.acquire(blocking=False):
+            threading.Thread(target=prepare, daemon=True).start()
+        with _warming, suppress(plain.GivenUp):
+            return self.attempt_plain(arguments, lambda seconds: seconds < _PROMPT)
         return self.run_compiled(arguments)
 
     def _attempt(self, arguments: tuple[Any, ...]) -> Any:
@@ -156,6 +175,11 @@ def calling_through(caller: Caller) -> Iterator[None]:
         yield
     finally:
         _reset(outer)
+
+
+def answering_promptly() -> AbstractContextManager[None]:
+    """For a server, unless the tier has been chosen."""
+    return calling_through(Kernel.run_promptly) if Kernel.caller is Kernel.run_cheaper else nullcontext()
 
 
 def _reset(caller: Caller) -> None:

@@ -13,6 +13,7 @@ from types import FrameType
 import uvicorn
 
 from sepset.errors import InputError
+from sepset.runtime.jit import answering_promptly
 from sepset.workbench.app import application
 from sepset.workbench.session import Session
 
@@ -42,7 +43,8 @@ class Server(uvicorn.Server):
         super().__init__(uvicorn.Config(app, **quiet, **plain))  # type: ignore[arg-type]
 
     def serve_forever(self) -> None:
-        self.run([self.socket])
+        with answering_promptly():
+            self.run([self.socket])
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         document = self._session.document
