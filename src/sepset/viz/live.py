@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.formats.positions import every_position
 from sepset.model.arrays import Floats
 from sepset.model.base import Model
 from sepset.model.data import ModelData, NetworkData
@@ -18,8 +17,7 @@ from sepset.model.nodes.noisy import Influences
 from sepset.model.notes import NO_NOTES, known
 from sepset.viz.layout import ranks_along_arcs, ranks_by_distance, scale_for
 from sepset.viz.records import Record
-from sepset.viz.scenes import Curve, Node, Scene, check_size, model_scene
-from sepset.viz.steps import two_steps
+from sepset.viz.scenes import Curve, Node, Scene, scene_of
 from sepset.viz.svg import render, sizes_of
 
 _MOST_OPEN, _MOST_STATES, _MOST_LETTERS = 120, 24, 22  # nodes that start unfolded; bars in one; letters in a label
@@ -84,18 +82,8 @@ class _Drawn(NamedTuple):
 
 
 def _whole(model: Model) -> _Drawn:
-    data = model.data
-    if data.template and isinstance(data, NetworkData):
-        scene = two_steps(data)
-        return _Drawn(scene, [node.key for node in scene.nodes])
-    arities = np.diff(data.packed.graph.start)
-    check_size(len(data.names), int((arities - 1 if data.directed else arities * (arities - 1) // 2).sum()))
-    scene = model_scene(model, "directed" if data.directed else "moral", {}, None, data.notes)
-    # Some programs save every node at one place, which is no layout.
-    saved = {notes.position for notes in data.notes.values() if notes.position}
-    if 2 * len(saved) > len(data.names):
-        scene.centres = every_position(data)
-    return _Drawn(scene, [(v, 0) for v in range(len(data.names))])
+    scene = replace(scene_of(model, None), caption="")
+    return _Drawn(scene, [node.key if model.data.template else (v, 0) for v, node in enumerate(scene.nodes)])
 
 
 def _around(whole: _Drawn, variable: int) -> _Drawn:

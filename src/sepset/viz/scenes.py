@@ -195,7 +195,7 @@ def scene_of(subject: Any, view: str | None) -> Scene:
     scene = model_scene(model, view, evidence, marginals, model.data.notes)
     # Some programs save every node at one place, which is no layout.
     saved = {notes.position for notes in model.data.notes.values() if notes.position}
-    if view != "factor" and 2 * len(saved) > max(len(model.variables), 2):
+    if view != "factor" and 2 * len(saved) > len(model.variables):
         scene.centres = every_position(model.data)
     remarks = ["Dashed lines join parents."] * bool(scene.extras)
     if marginals is not None and not marginals.exact:

@@ -89,11 +89,7 @@ export class CasesPanel {
 
   #score() {
     const fields = { targets: [...this.#targets], ignore: [...this.#ignored] };
-    const done = (/** @type {{name: string, text: string, remarks?: string[]}} */ file) => {
-      download(file);
-      notify([`Downloaded ${file.name}.`, ...remarksOf(file)].join("\n"));
-    };
-    this.#scoring.run((signal) => this.bench.ask("cases/scores", fields, signal), done);
+    this.#scoring.run((signal) => this.bench.ask("cases/scores", fields, signal), download);
   }
 
   /** @template T @param {Set<T>} set @param {T} item @param {boolean} isIn */

@@ -2,6 +2,7 @@
 
 /** @import { Child } from "sepset/dom.js" */
 import { html, icon, line } from "sepset/dom.js";
+import { notify, sentence } from "sepset/notices.js";
 
 /** Shows one in place of any other. @param {string} title @param {Child[]} children */
 export function dialog(title, ...children) {
@@ -29,8 +30,9 @@ export function chooseFile(act) {
   input.click();
 }
 
-/** @param {{name: string, text: string}} file */
-export function download({ name, text }) {
+/** @param {{name: string, text: string, remarks?: string[]}} file */
+export function download({ name, text, remarks = [] }) {
+  notify([`Downloaded ${name}.`, ...remarks.map(sentence)].join("\n"));
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   html("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

@@ -119,12 +119,7 @@ function offerColumns(bench, sheet) {
 export function offerFormats(bench) {
   const get = (/** @type {string} */ format) => {
     closeDialog();
-    const done = (/** @type {{name: string, text: string, remarks?: string[]}} */ file) => {
-      download(file);
-      notify([`Downloaded ${file.name}.`, ...remarksOf(file)].join("\n"));
-      bench.change("model");
-    };
-    job.run((signal) => bench.ask("export", { format }, signal), done);
+    job.run((signal) => bench.ask("export", { format }, signal).finally(() => bench.change("model")), download);
   };
   const listed = Object.entries(FORMATS).map(([format, text]) => card(`.${format}`, text, () => get(format)));
   dialog("Download as", cards(listed));
