@@ -1,5 +1,6 @@
 """How soon a page shows the effect of a click, in Chromium."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,8 @@ _CLICK = """async (row) => {
 def served(net, folder):
     sepset.write(net, path := folder / "model.json")
     command = [sys.executable, "-m", "sepset", "serve", path, "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    options = {"env": os.environ | {"SEPSET_COMPILE": "auto"}}  # as users have it
+    with subprocess.Popen(command, **options, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
             yield process.stdout.readline().strip()
         finally:

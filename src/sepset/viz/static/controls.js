@@ -120,7 +120,7 @@ function connectSearch(explorer) {
     const names = explorer.model.variables.map(({ title, name }) => [title.toLowerCase(), `${name}`.toLowerCase()]);
     const exact = names.findIndex((own) => own.includes(text));
     const found = exact >= 0 ? exact : names.findIndex((own) => own.some((name) => name.includes(text)));
-    if (found < 0) return notify(`No variable has “${input.value}” in its name.`);
+    if (found < 0) return notify(`No variable has “${input.value}” in its name.`, { brief: true });
     await explorer.reveal(found);
     explorer.graph?.nodeOf(found)?.element.focus({ preventScroll: true });
   };

@@ -23,8 +23,12 @@ export function reason(error) {
 export const sentence = (text) =>
   text.replace(/^[a-z](?=[a-z]*[ :,])/, (first) => first.toUpperCase()) + (/[.?]$/.test(text) ? "" : ".");
 
-/** @param {string} text @param {{fault?: boolean, action?: [string, () => unknown]}} options */
-export function notify(text, { fault = false, action } = {}) {
+let fading = 0;
+
+/** One that is `brief` goes by itself. @param {string} text @param {{fault?: boolean, brief?: boolean, action?: [string, () => unknown]}} options */
+export function notify(text, { fault = false, brief = false, action } = {}) {
+  clearTimeout(fading);
+  if (brief) fading = setTimeout(() => notify(""), 6000);
   const notice = byId("notice");
   notice.hidden = !text;
   notice.className = fault ? "fault" : "";

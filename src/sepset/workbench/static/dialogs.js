@@ -32,7 +32,7 @@ export function chooseFile(act) {
 
 /** @param {{name: string, text: string, remarks?: string[]}} file */
 export function download({ name, text, remarks = [] }) {
-  notify([`Downloaded ${name}.`, ...remarks.map(sentence)].join("\n"));
+  notify([`Downloaded ${name}.`, ...remarks.map(sentence)].join("\n"), { brief: !remarks.length });
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   html("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

@@ -132,7 +132,7 @@ export async function save(bench, acceptLosses = false) {
   const copy = () => offerFormats(bench);
   try {
     const { saved, losses, name } = await bench.change("save", () => ({ accept_losses: acceptLosses }));
-    if (saved) return notify(`Saved ${name}.`);
+    if (saved) return notify(`Saved ${name}.`, { brief: true });
     dialog(
       "Saving would lose something",
       list(remarksOf({ remarks: losses }).map((text) => [html("span", {}, text)])),

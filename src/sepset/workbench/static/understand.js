@@ -142,7 +142,11 @@ export class UnderstandPanel {
     return [
       ...(tests.length ? [heading("Test next"), list(tests)] : []),
       ...(entries.length
-        ? [heading("Sensitivity"), list(entries), hint("How fast the answer moves with each number.")]
+        ? [
+            heading("Sensitivity"),
+            html("div", { class: "entries" }, list(entries)),
+            hint("How fast the answer moves with each number."),
+          ]
         : []),
     ];
   }
