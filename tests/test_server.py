@@ -268,6 +268,10 @@ def test_learning_from_an_upload():
         assert client.model.parents["weight"] and client.model.variables == people().variables
 
 
+def test_a_sheet_is_no_model_to_serve(cli, write):
+    assert "Learn from a table" in cli("serve", write("cases.csv", "a,b\n")).err
+
+
 def test_the_command(tmp_path, asia, cli):
     sepset.write(asia, path := tmp_path / "asia.json")
     command = [sys.executable, "-m", "sepset", "serve", path, "--no-browser", "--token", "secret"]

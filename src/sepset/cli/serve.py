@@ -10,6 +10,7 @@ import click
 from sepset.cli import arguments as args
 from sepset.cli.methods import with_method
 from sepset.cli.output import say
+from sepset.errors import InputError
 from sepset.methods.base import Method
 from sepset.model.examples import EXAMPLES
 
@@ -36,6 +37,8 @@ def command(model_name: str | None, port: int, no_browser: bool, token: str | No
     from sepset.workbench.session import Session
 
     if model_name is not None and os.path.isfile(model_name):
+        if model_name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".xlsx", ".parquet", ".cas")):
+            raise InputError(f"{model_name} holds cases; run sepset serve with no model, and choose Learn from a table")
         document = Document.of_file(model_name)
     else:
         document = Document(Version(None) if model_name is None else Version(args.open_model(model_name), model_name))

@@ -92,5 +92,5 @@ def draw(
 
         scene = with_strengths(scene, strengths)
     picture = Drawing(render(scene))
-    save(picture, path, (".svg",))
+    save(picture, path, (".svg", ".html"))
     return picture

@@ -42,12 +42,15 @@ def _discrete(model: Model) -> ModelData:
     data = check_model(model, diagrams=True, dynamic=True)
     if data.recall is not None:
         raise InputError(
-            "an offline page cannot make an influence diagram's decisions: use `sepset serve`, or decide and then"
-            " export the strategy's to_bayesnet()"
+            "an offline page cannot make an influence diagram's decisions: use `sepset serve`, or draw the network of"
+            " its best strategy, from `sepset decide -o` or to_bayesnet()"
         )
     if data.template is not None:
-        raise InputError("an offline page needs a fixed number of steps: unroll the dynamic network to a BayesNet")
-    data.require_discrete("an offline page", "use `sepset serve`")
+        raise InputError(
+            "an offline page needs a fixed number of steps: use `sepset serve`, or unroll the dynamic network, as"
+            " `sepset convert --unroll` does"
+        )
+    data.require_discrete("an offline page", "use `sepset serve`, or learn the model with bins")
     return data
 
 

@@ -42,7 +42,7 @@ def templates() -> jinja2.Environment:
 def save(text: str, path: str | os.PathLike[str] | None, endings: tuple[str, ...]) -> None:
     if path is not None:
         if os.path.splitext(name := path_text(path))[1].lower() not in ("", *endings):
-            raise InputError(f"the name of this file must end in {endings[0]}, unlike {name}")
+            raise InputError(f"the name of this file must end in {' or '.join(endings[:2])}, unlike {name}")
         write_text(name, iter([text]))
 
 

@@ -35,7 +35,10 @@ export class CasesPanel {
   /** @param {Bench} bench */
   constructor(bench) {
     this.bench = bench;
+    let { revision } = bench.state;
     bench.addEventListener("version", () => {
+      if (revision === bench.state.revision) return;
+      revision = bench.state.revision;
       this.#row = undefined;
       this.#targets = this.#targets.intersection(new Set(bench.state.variables.map((own) => own.name)));
     });

@@ -5,6 +5,7 @@ import { remarksOf } from "sepset/bench.js";
 import { chooseFile, closeDialog, dialog, download } from "sepset/dialogs.js";
 import { button, checkbox, choice, heading, hint, html, line, list } from "sepset/dom.js";
 import { counted } from "sepset/figures.js";
+import { Grid } from "sepset/grid.js";
 import { complain, Job, notify, Refusal, reason } from "sepset/notices.js";
 import { request, upload } from "sepset/server.js";
 import { loadSheet } from "sepset/sheets.js";
@@ -132,7 +133,9 @@ export async function save(bench, acceptLosses = false) {
   const copy = () => offerFormats(bench);
   try {
     const { saved, losses, name } = await bench.change("save", () => ({ accept_losses: acceptLosses }));
-    if (saved) return notify(`Saved ${name}.`, { brief: true });
+    const waiting = Grid.waiting(bench).map(({ title }) => title);
+    const but = waiting.length ? `, without the rows of ${waiting.join(", ")} that are not in the model yet` : "";
+    if (saved) return notify(`Saved ${name}${but}.`, { brief: !but });
     dialog(
       "Saving would lose something",
       list(remarksOf({ remarks: losses }).map((text) => [html("span", {}, text)])),

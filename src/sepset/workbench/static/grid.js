@@ -56,6 +56,13 @@ export class Grid {
   /** @type {any} */
   static #store;
 
+  /** The variables that have rows which were typed, but are not in the model. @param {Bench} bench */
+  static waiting({ state }) {
+    const { identity, grids } = Grid.#store ?? recall("grids") ?? {};
+    const keys = Object.keys(identity === state.identity ? grids : {}).filter((key) => grids[key].faults.length);
+    return state.variables.filter(({ name }) => keys.some((key) => JSON.parse(key)[0] === name));
+  }
+
   get #own() {
     this.#kept.grids[this.key] ??= { typed: {}, faults: [] };
     return this.#kept.grids[this.key];

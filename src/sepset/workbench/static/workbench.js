@@ -3,7 +3,7 @@
 import { Bench } from "sepset/bench.js";
 import { CasesPanel } from "sepset/cases.js";
 import { connectControls } from "sepset/controls.js";
-import { byId, html, isTyping, refill } from "sepset/dom.js";
+import { byId, hint, html, isTyping, refill } from "sepset/dom.js";
 import { EditPanel } from "sepset/editor.js";
 import { explorePanel } from "sepset/explore.js";
 import { offerFormats, offerModels, openFile, save } from "sepset/files.js";
@@ -24,14 +24,16 @@ function connectPanels(bench) {
     diagram: [explore, new StrategyPanel(bench)],
     "dynamic network": [new TimePanel(bench), explore],
   };
+  const empty = { name: "Explore", render: () => [hint("Press Open to choose a model.")] };
   let identity = 0;
   bench.addEventListener("version", () => {
     const { kind } = bench.state;
-    const panels = kind ? [...first[kind], edit, cases] : [{ name: "Explore", render: () => [] }];
+    const panels = kind ? [...first[kind], edit, cases] : [empty];
     if (identity === bench.state.identity && panels.every((panel, i) => panel === tabs.panels[i])) return;
     tabs.panels = panels;
     tabs.open(identity === bench.state.identity ? tabs.current?.name : undefined);
     identity = bench.state.identity;
+    if (!kind) offerModels(bench);
   });
 }
 
@@ -56,7 +58,6 @@ function connectHeader(bench) {
       byId(id).toggleAttribute("disabled", !deed);
       byId(id).title = deed ? `${byId(id).textContent}: ${deed}` : "";
     }
-    if (!kind) offerModels(bench);
   });
   document.addEventListener("keydown", (event) => {
     const key = event.ctrlKey || event.metaKey ? event.key.toLowerCase() : "";
