@@ -59,7 +59,9 @@ export class Grid {
   /** The variables that have rows which were typed, but are not in the model. @param {Bench} bench */
   static waiting({ state }) {
     const { identity, grids } = Grid.#store ?? recall("grids") ?? {};
-    const keys = Object.keys(identity === state.identity ? grids : {}).filter((key) => grids[key].faults.length);
+    const keys = Object.keys(identity === state.identity ? grids : {}).filter(
+      (key) => Object.keys(grids[key].typed).length,
+    );
     return state.variables.filter(({ name }) => keys.some((key) => JSON.parse(key)[0] === name));
   }
 
