@@ -4,6 +4,7 @@ import math
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -157,6 +158,15 @@ def test_a_long_lag_with_a_few_gaps_is_cheap():
     evidence = {f"v[{step}]": cell for step, cell in frame["v"].dropna().items()}
     expected = sepset.infer(model.unroll(100), evidence).marginal("v[31]").to_numpy()
     np.testing.assert_allclose(track(model, frame).smoothed().iloc[31], expected)
+
+
+def test_a_long_hidden_lag_is_planned_once(monkeypatch):
+    monkeypatch.setattr(discrete, "_MOST_PLANS", 8)
+    model = DynamicNet([CPT("x", [0.5, 0.5]), CPT("y", SENSOR, "x")], [CPT("x", STAY, Lag("x", 20))])
+    first = track(model, frame := sensors(model, 60)).smoothed()
+    monkeypatch.setattr(discrete, "Step", None)
+    monkeypatch.setattr(discrete, "StepProgram", None)
+    pd.testing.assert_frame_equal(track(model, frame).smoothed(), first)
 
 
 def test_too_wide_an_interface_is_refused_and_then_approximated():
@@ -353,3 +363,57 @@ def test_a_bad_cell_can_count_as_missing():
     with pytest.warns(sepset.SepsetWarning, match="1 of 5 rows"):
         run = track(umbrella, days.replace("no", "maybe"), errors="missing")
     assert run.log_likelihood == track(umbrella, days.replace("no", None)).log_likelihood
+
+
+def at_hours(*hours, **columns):
+    times = pd.Timestamp("2026-03-01") + pd.to_timedelta(hours, "h")
+    return pd.DataFrame({"time": times, "umbrella": "yes"} | columns)
+
+
+WITH_TIMES = [
+    lambda frame: frame,
+    lambda frame: frame.set_index("time"),
+    lambda frame: frame.assign(time=frame.time.dt.strftime("%Y-%m-%dT%H:%M:%S+02:00")),
+    lambda frame: pl.from_pandas(frame.assign(time=frame.time.dt.tz_localize("UTC"))),
+    lambda frame: pa.table(frame.astype({"time": str})),
+]
+
+
+@pytest.mark.parametrize("convert", WITH_TIMES)
+def test_timestamps_that_are_not_steps_bring_a_warning(convert):
+    for hours, message in [
+        ((0, 1, 2, 7), "moves on by 1:00:00 at row .* and by 5:00:00 at row"),
+        ((3, 2, 1), "goes back in time"),
+        ((0, 0, 1, 1), "repeats a time .* name the column of ids"),
+    ]:
+        with pytest.warns(sepset.SepsetWarning, match=message):
+            track(umbrella, convert(at_hours(*hours)))
+    machines = convert(at_hours(0, 5, 1, 6, 2.1, machine=list("ababa")))
+    assert track(umbrella, machines, "machine").log_likelihood < 0
+
+
+def test_dates_that_say_nothing_against_the_steps_bring_no_warning():
+    months = pd.date_range("2026-01-01", periods=5, freq="MS")
+    expected = track(umbrella, days).log_likelihood
+    for frame, ignore in [
+        (days.assign(month=months), ()),
+        (days.assign(serviced=months[[0, 0, 0, 3, 3]], month=months.date), ()),
+        (days.assign(built=months[0], note=["2026-01-01 was wet", None, "", "x", "y"], other=[1, "a", {}, 2, 3]), ()),
+        (days.assign(month=months[::-1]), "month"),
+    ]:
+        assert track(umbrella, frame, ignore=ignore).log_likelihood == expected
+
+
+def test_decide_points_to_track(cli):
+    assert "`sepset track`" in cli("decide", "umbrella").err
+
+
+def test_the_command_doubts_timestamps_across_blocks(cli, write, monkeypatch):
+    text = at_hours(0, 0, 1, 1, 2, 4, machine=list("ababab")).to_csv(index=False)
+    assert "with --sequences" in cli("track", "umbrella", path := write("readings.csv", text)).err
+    assert "one step" not in cli("track", "umbrella", path, "--ignore", "time").err
+    lines = iter(text.encode().splitlines(keepends=True))
+    pipe = SimpleNamespace(readline=lambda _: next(lines), read1=lambda _: next(lines, b""))
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=pipe))
+    said = cli("track", "umbrella", "-", "--sequences", "machine").err
+    assert said.count("moves on by 1:00:00 at row 3 and by 3:00:00 at row 6") == 1

@@ -17,6 +17,7 @@ from sepset.formats import write
 from sepset.formats.diagrams import as_read
 from sepset.methods.base import Method
 from sepset.model.diagram import InfluenceDiagram
+from sepset.model.dynamic import DynamicNet
 from sepset.runtime.progress import progress
 from sepset.typing import Label
 from sepset.viz.strategies import policy_records
@@ -56,7 +57,8 @@ def command(
     if before is not None and not worth:
         raise InputError("--before says when the variables of --worth would be learned, and there are none")
     if not isinstance(diagram := args.open_model(model_name, recall), InfluenceDiagram):
-        raise InputError(f"{model_name} has no decision or utility; for its probabilities, use `sepset query`")
+        other = "track" if isinstance(diagram, DynamicNet) else "query"
+        raise InputError(f"{model_name} has no decision or utility; for its probabilities, use `sepset {other}`")
     if recall not in (None, diagram.recall):  # It is one of the examples.
         diagram = cast(InfluenceDiagram, as_read(diagram, model_name, "json", recall))
     evidence = args.gather_evidence(diagram, findings, evidence_file)

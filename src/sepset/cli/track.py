@@ -26,6 +26,7 @@ from sepset.runtime.progress import progress, report, watching
 from sepset.tables.frames import Frame
 from sepset.tables.sequences import SequenceTable
 from sepset.temporal.answers import check_size, chosen
+from sepset.temporal.clock import Clocks
 from sepset.temporal.stream import Stream
 from sepset.temporal.tracking import Track
 
@@ -144,6 +145,7 @@ def command(
     # A file of many sequences is quicker to take at once than a sequence at a time.
     at_once = smooth or most_probable or (sequences is not None and not piped)
     streams, troubles, rows, empty = _Streams(data, method, targets), Troubles(), 0, 0
+    clocks, doubt = Clocks(ignore), None
 
     def blocks() -> Iterator[pa.Table]:
         tables: Iterable[pa.Table] = source
@@ -164,6 +166,9 @@ def command(
             others = [i for i in range(block.num_columns) if i not in table.columns or i == table.id_column]
             if not number:
                 describe_columns(block.column_names, table.columns, others)
+            clocks.read(table)
+            if not doubt and (doubt := clocks.doubt()):  # A stream may never end, so this cannot wait.
+                say(doubt.replace("as sequences", "with --sequences"))
             if at_once:
                 run = Track(table, method)
                 result: Any = (

@@ -22,6 +22,7 @@ from sepset.query.results import marked
 from sepset.query.scored import Troubles, probability_columns
 from sepset.tables.sequences import SequenceTable, naming_hidden
 from sepset.temporal.answers import check_size, chosen, impossible_step, state_columns
+from sepset.temporal.clock import Clocks
 from sepset.typing import Label, Names, Seed, TableLike
 
 
@@ -42,6 +43,7 @@ def track(
         The network.
     frame : pandas, Polars or Arrow table
         A row for each step, in order. Columns are matched to variables by name, and empty cells are unobserved.
+        Timestamps that go back, repeat or skip a step bring a warning, unless their column is in `ignore`.
     sequences : str or int, optional
         A column of ids. The rows of each id are a sequence of their own, whether or not they lie together.
     method : Method, default Exact()
@@ -77,6 +79,9 @@ def track(
     table = SequenceTable(check_dynamic(model), frame, sequences, ignore, errors)
     for remark in Troubles(0, "", table.bad_rows, table.fault).described(table.frame.n_rows):
         warn(remark)
+    (clocks := Clocks(ignore)).read(table)
+    if doubt := clocks.doubt():
+        warn(doubt)
     return Track(table, method)
 
 

@@ -35,7 +35,9 @@ class Plans:
     def __init__(self, template: Template, packed: Packed) -> None:
         self.template, self.packed = template, packed
         self.with_children = frozenset().union(*template.sources.values())
-        self._steps, self._programs = Recent[Step](_MOST_PLANS), Recent[StepProgram](_MOST_PLANS)
+        # Each step differs until the longest lag is reached. A cache too small for them all would never be hit.
+        most = _MOST_PLANS + 2 * template.phases[-1]
+        self._steps, self._programs = Recent[Step](most), Recent[StepProgram](2 * most)
         self._narrow = Recent[bool](_MOST_PLANS)
 
     def step(self, pattern: Pattern, before: Interface) -> Step:
