@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import sepset
@@ -109,6 +109,20 @@ def test_so_it_is_by_the_routes_for_larger_sums(seed, recall, large):
             check_strategy(strategy, truth)
 
 
+@settings(max_examples=settings().max_examples // 2)
+@given(seeds, st.booleans(), st.sampled_from([0, 4096]))
+def test_so_it_is_by_the_routes_for_long_diagrams(seed, recall, narrow):
+    diagram = random_diagram(rng := np.random.default_rng(seed), recall)
+    if (truth := Strategies(diagram, evidence := early_findings(rng, diagram))).weights.any():
+        strategy = decide(diagram, evidence)
+        with (
+            patch("sepset.decisions.strategy._MANY_DECISIONS", 1),
+            patch("sepset.engines.decisions.running._NARROW", narrow),
+            patch("sepset.engines.decisions.totals._needs_no_total", return_value=False),
+        ):
+            check_strategy(strategy, truth)
+
+
 def pigs(months, rng=None, recall=False):
     """Each month a test, and a choice to treat. With `rng` the tables are random, so that local search often fails."""
 
@@ -198,6 +212,9 @@ def test_an_observed_state_keeps_policies_small():
     assert strategy.expected_utility == pytest.approx(values[0])
     assert strategy.policy("d200").index.names == ["s200"]
     assert strategy.choose(f"d{n - 1}", {f"s{n - 1}": 1, "s3": 0}) == rewards[1].argmax()
+    assert strategy.risk_profile().prod(axis=1).sum() == pytest.approx(values[0])
+    with patch("sepset.decisions.strategy.options_in", side_effect=AssertionError("a pass for one policy")):
+        assert strategy.policy("d0").iloc[0, 1:].max() == pytest.approx(values[0])
     short = decide(InfluenceDiagram(nodes[:121]))
     assert short.risk_profile().prod(axis=1).sum() == pytest.approx(short.expected_utility)
 

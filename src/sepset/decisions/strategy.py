@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sepset.engines.decisions.expectations import Sums
+from sepset.engines.decisions.expectations import Expected, Sums
 from sepset.engines.decisions.network import Network, Policy
 from sepset.engines.decisions.search import following
-from sepset.engines.decisions.solve import Solution, options_in
+from sepset.engines.decisions.solve import Solution, all_options, options_in
 from sepset.errors import InputError, TooExpensive
 from sepset.methods.engines import plan_cache
 from sepset.methods.exact import GLANCE, Exact, engine_options
 from sepset.model.arrays import Floats, Ints
 from sepset.model.base import wrapped
 from sepset.model.bayesnet import BayesNet
-from sepset.model.data import NetworkData
+from sepset.model.data import NetworkData, per_model
 from sepset.model.diagram import InfluenceDiagram, decisions_of, recalled, utilities_of
 from sepset.model.evidence import Evidence, decode, encode
 from sepset.model.nodes.assembly import assemble
@@ -30,6 +30,8 @@ from sepset.typing import Findings, Label
 if TYPE_CHECKING:
     import pandas as pd
 
+_MANY_DECISIONS = 16  # With fewer, a pass through the diagram for each policy costs little.
+
 
 def network_for(data: NetworkData, evidence: Evidence) -> Network:
     decisions = {v: data.parents(v) for v in decisions_of(data)}
@@ -37,8 +39,14 @@ def network_for(data: NetworkData, evidence: Evidence) -> Network:
     return Network(plan_cache(data).builder.packed, decisions, utilities, evidence)
 
 
+@per_model
+def _decisions(data: NetworkData) -> dict[int, None]:
+    """Putting them in order goes through the whole diagram."""
+    return dict.fromkeys(decisions_of(data))
+
+
 def decision_in(data: NetworkData, name: Any) -> int:
-    if (v := data.names.variable(name)) not in (decisions := decisions_of(data)):
+    if (v := data.names.variable(name)) not in (decisions := _decisions(data)):
         raise InputError(f"{name!r} is not a decision; those are {[data.variables[v] for v in decisions]!r:.400}")
     return v
 
@@ -62,7 +70,7 @@ class Strategy:
         self._diagram, self._evidence, self._solution, self._method = diagram, evidence, solution, method
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_root"}
+        return {name: value for name, value in vars(self).items() if name not in ("_root", "_options")}
 
     def __repr__(self) -> str:
         doubt = "" if self.optimal else f", not proven the best; none has over {self.upper_bound:.10g}"
@@ -96,6 +104,13 @@ class Strategy:
     @cached_property
     def _root(self) -> Network:
         return network_for(self._diagram.data, self._evidence)
+
+    @cached_property
+    def _options(self) -> dict[int, Expected]:
+        if len(policies := self._solution.policies) >= _MANY_DECISIONS:
+            with suppress(TooExpensive):  # One policy alone may still fit.
+                return all_options(self._root, policies, self._sums())
+        return {}
 
     def _sums(self) -> Sums:
         return Sums(engine_options(self._method))
@@ -188,7 +203,7 @@ class Strategy:
         if v in self._evidence.hard:
             means, rows, shown = np.full((1, len(labels)), self.expected_utility), np.zeros(1, int), choices
         else:
-            means, rows = _utilities(root, self._solution.policies, v, sums)
+            means, rows = _utilities(root, self._solution.policies, v, sums, self._options.get(v))
             shown = np.flatnonzero(self._evidence.soft.get(v, np.ones(len(labels))))
         index = None
         if scope:
@@ -261,9 +276,11 @@ class Strategy:
         return wrapped(BayesNet, whole.with_notes(data.notes)).remove(self._diagram.utilities)
 
 
-def _utilities(root: Network, policies: dict[int, Policy], decision: int, sums: Sums) -> tuple[Floats, Ints]:
+def _utilities(
+    root: Network, policies: dict[int, Policy], decision: int, sums: Sums, found: Expected | None
+) -> tuple[Floats, Ints]:
     """Each option's expected total in each situation; and the situations that can arise."""
-    weights, means, _ = options_in(root, policies, decision, sums)
+    weights, means, _ = found or options_in(root, policies, decision, sums)
     if (reached := weights.min(axis=1) > 0).all() and not root.allowed:
         return means, np.arange(len(means))
     # The rest are impossible, or else so many slips away that their weights underflow. Free choices tell which.
@@ -276,5 +293,6 @@ def _utilities(root: Network, policies: dict[int, Policy], decision: int, sums: 
             free.tables[v] = root.allowed[v][1][0] * 1.0 if v in root.allowed and v != decision else root.tables[v]
     possible = sums.overall(free, policies[decision].scope, utilities=False).weights > 0
     if (far := possible & ~reached).any():
+        means = means.copy()
         means[far] = sums.overall(free, [*policies[decision].scope, decision]).means.reshape(means.shape)[far]
     return means, np.flatnonzero(possible)

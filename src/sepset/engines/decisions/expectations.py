@@ -39,6 +39,52 @@ class Expected(NamedTuple):
     sizes: Floats  # the mean gains plus the mean losses, which sets the scale of rounding
 
 
+class _Product(NamedTuple):
+    """Tables whose product, at each state of the `last` helper, sums to the probability or to one sign's utility."""
+
+    scopes: list[tuple[int, ...]]
+    tables: list[Floats]
+    last: tuple[int, ...]  # empty if every utility is 0
+    signs: Floats
+    scale: float
+
+    def numbered(self, net: Network, another: tuple[int, ...]) -> tuple[list[int], list[list[int]]]:
+        """With the variables numbered afresh: their sizes, and the scopes followed by that one."""
+        numbers: dict[int, int] = {}
+        scopes = [[numbers.setdefault(v, len(numbers)) for v in scope] for scope in (*self.scopes, another)]
+        return [net.cards[v] if v < len(net.cards) else 1 + len(self.signs) for v in numbers], scopes
+
+    def expected(self, sums: Floats) -> Expected:
+        """From a row of sums for each state of the last helper."""
+        weights, *parts = sums
+        means, sizes = np.zeros((2, len(weights)))
+        for sign, part in zip(self.signs, parts):
+            part = self.scale * np.divide(part, weights, out=part, where=weights > 0)
+            means += sign * part
+            sizes += part
+        return Expected(weights, means, sizes)
+
+
+def _product(net: Network, utilities: Collection[int], nodes: Sequence[int]) -> _Product:
+    """The nodes' own tables come first, in their order."""
+    scopes = [(*net.parents[v], v) for v in nodes] + [(v,) for v in nodes if v in net.likelihoods]
+    tables = [*map(net.table, nodes), *(net.likelihoods[v] for v in nodes if v in net.likelihoods)]
+    payoffs = [net.utilities[v] for v in utilities]
+    most, least = max((own.max() for own in payoffs), default=0), min((own.min() for own in payoffs), default=0)
+    signs, scale = np.array([1.0] * bool(most > 0) + [-1.0] * bool(least < 0)), max(most, -least)
+    n = 1 + len(signs)
+    # The helpers make a chain, along which the sum moves once from the bare probability to a gain or a loss.
+    last: tuple[int, ...] = ()
+    for helper, (v, own) in enumerate(zip(utilities, payoffs) if n > 1 else (), len(net.cards)):
+        table = np.zeros((n, n if last else 1, len(own)))
+        table[range(table.shape[1]), range(table.shape[1])] = 1
+        np.maximum(np.multiply.outer(signs, own / scale), 0, out=table[1:, 0])
+        scopes.append((helper, *last, *net.parents[v]))
+        tables.append(table.ravel())
+        last = (helper,)
+    return _Product(scopes, tables, last, signs, scale)
+
+
 def _is_moderate(tables: list[Floats]) -> bool:
     """Whether no product of their entries can leave the range of float64."""
     entries, limit = np.concatenate(tables), 1e250 ** (1 / len(tables))
@@ -88,31 +134,24 @@ class Sums:
 
     def expected(self, net: Network, utilities: Collection[int], kept: Sequence[int], nodes: Sequence[int]) -> Expected:
         """Of the sum of these utilities, given each joint state of `kept`, from the tables of these nodes."""
-        scopes = [(*net.parents[v], v) for v in nodes] + [(v,) for v in nodes if v in net.likelihoods]
-        tables = [*map(net.table, nodes), *(net.likelihoods[v] for v in nodes if v in net.likelihoods)]
-        payoffs = [net.utilities[v] for v in utilities]
-        most, least = max((own.max() for own in payoffs), default=0), min((own.min() for own in payoffs), default=0)
-        signs, scale = np.array([1.0] * bool(most > 0) + [-1.0] * bool(least < 0)), max(most, -least)
-        n = 1 + len(signs)
-        # The helpers make a chain, along which the sum moves once from the bare probability to a gain or a loss.
-        last: tuple[int, ...] = ()
-        for helper, (v, own) in enumerate(zip(utilities, payoffs) if n > 1 else (), len(net.cards)):
-            table = np.zeros((n, n if last else 1, len(own)))
-            table[range(table.shape[1]), range(table.shape[1])] = 1
-            np.maximum(np.multiply.outer(signs, own / scale), 0, out=table[1:, 0])
-            scopes.append((helper, *last, *net.parents[v]))
-            tables.append(table.ravel())
-            last = (helper,)
-        numbers: dict[int, int] = {}
-        *local, asked = ([numbers.setdefault(v, len(numbers)) for v in scope] for scope in (*scopes, (*last, *kept)))
-        cards = [net.cards[v] if v < len(net.cards) else n for v in numbers]
-        weights, *parts = self.joint(cards, local, tables, asked).reshape(n, -1)
-        means, sizes = np.zeros((2, len(weights)))
-        for sign, part in zip(signs, parts):
-            part = scale * np.divide(part, weights, out=part, where=weights > 0)
-            means += sign * part
-            sizes += part
-        return Expected(weights, means, sizes)
+        product = _product(net, utilities, nodes)
+        cards, (*local, asked) = product.numbered(net, (*product.last, *kept))
+        return product.expected(self.joint(cards, local, product.tables, asked).reshape(1 + len(product.signs), -1))
+
+    def by_family(self, net: Network, asked: Collection[int]) -> dict[int, Expected]:
+        """As `overall` gives for each of these nodes with its parents, but from one pass forth and back."""
+        nodes = net.ancestors([*net.utilities, *asked])
+        product = _product(net, sorted(net.utilities), nodes)
+        cards, scopes = product.numbered(net, product.last)
+        plan = AnyTables(pack(cards, scopes, []).graph, self.options._replace(effort="quick"))
+        logs = np.zeros((n := 1 + len(product.signs), plan.size))
+        logs[:, : plan.at[-2]] = log_of(np.concatenate(product.tables))
+        logs[:, plan.at[-2] : plan.at[-1]] = log_of(np.eye(n))  # Each row sums one part.
+        log_z, marginals = plan.run(logs, 1)
+        marginals *= np.exp(log_z - log_z[0])[:, None]
+        return {
+            v: product.expected(marginals[:, plan.at[i] : plan.at[i + 1]]) for i, v in enumerate(nodes) if v in asked
+        }
 
     def overall(self, net: Network, kept: Sequence[int] = (), *, utilities: bool = True) -> Expected:
         """Of all the utilities, in a network with no open decision."""

@@ -15,6 +15,7 @@ from sepset.runtime.progress import reporting
 
 # Too rare to change any digit. It gives a situation that the strategy avoids the beliefs of the fewest slips.
 TREMBLE = 1e-40
+_FAINT = 1e-220  # Weights below this are within two slips of underflow.
 _ROUNDS = 4  # One such choice can change the beliefs behind another.
 
 
@@ -76,6 +77,20 @@ def options_in(root: Network, policies: dict[int, Policy], decision: int, sums: 
     net.tremble = TREMBLE
     found = sums.overall(net, [*policies[decision].scope, decision])
     return Expected(*(own.reshape(-1, net.cards[decision]) for own in found))
+
+
+def all_options(root: Network, policies: dict[int, Policy], sums: Sums) -> dict[int, Expected]:
+    """What `options_in` gives, for many decisions at the cost of a few. It leaves out any that would lose digits.
+
+    Each option is taken now and then, by a slip, so one network serves them all.
+    """
+    net = following(root, policies)
+    net.tremble = TREMBLE
+    return {
+        v: Expected(*(own.reshape(-1, net.cards[v]) for own in found))
+        for v, found in sums.by_family(net, policies).items()
+        if found.weights.min(initial=1, where=found.weights > 0) > _FAINT
+    }
 
 
 def _sensible_elsewhere(root: Network, policies: dict[int, Policy], sums: Sums) -> dict[int, Policy]:
