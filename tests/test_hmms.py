@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import pickle
+import warnings
 from itertools import pairwise, product
 
 import numpy as np
@@ -268,7 +269,10 @@ def test_flat_or_scarce_data_gives_a_finite_model(kind):
     u = rng.normal(size=60) + np.repeat([0, 8], 30)
     collinear = np.column_stack((u, 2 * u + 1, np.full(60, 0.1)))
     for x in (collinear, np.zeros((20, 2)), collinear[:2], np.where(rng.random((60, 3)) < 0.1, np.nan, collinear)):
-        hmm = HMM(2, **options_of(kind), max_iter=40, tol=0, restarts=2).fit([x])
+        with warnings.catch_warnings(record=True, action="always", category=sepset.SepsetWarning) as caught:
+            hmm = HMM(2, **options_of(kind), max_iter=40, tol=0, restarts=2).fit([x])
+        spiked = len(x) == 2 and kind != "tied" and np.linalg.eigvalsh(hmm.covariances_)[..., -1].min() < 1e-8
+        assert ["too few points" in str(each.message) for each in caught] == [True] * int(spiked)
         assert np.isfinite(hmm.score([x])) and np.diff(hmm.history_).min() > -1e-2
         setattr(hmm, name := list(tables(hmm))[-1], getattr(hmm, name))
         hmm = clone(hmm).set_params(min_variance=0.01).fit([x])
@@ -436,3 +440,21 @@ def test_a_crf_keeps_to_any_allowed_transitions(allowed, tmp_path):
         fitted.fit(X, [list("acbc")])
     with pytest.raises(InputError, match="no state 'd'"):
         CRF(allowed_transitions=[*CYCLE, ("a", "d")]).fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "full"}, {"covariance": "spherical"}, {"mixtures": 2}])
+def test_a_state_that_shrinks_onto_an_outlier_brings_a_warning(options):
+    x = np.vstack((np.random.default_rng(0).normal(size=(60, 2)), [[300, -300]]))
+    with pytest.warns(sepset.SepsetWarning, match="shrank onto too few points"):
+        HMM(2, tol=1e-3, **options).fit([x])
+    assert HMM(2, min_variance=0.01, tol=1e-3, **options).fit([x]).variances_.min() > 0.0099
+
+
+def test_a_run_with_a_spike_does_not_win():
+    x = np.append(np.random.default_rng(2).normal(np.repeat([0, 3, 0, 3], 10)), 7)
+    assert HMM(3, restarts=8, tol=1e-3).fit([x]).variances_.min() > 1e-6
+
+
+def test_whole_numbers_that_were_taken_for_symbols_say_so():
+    with pytest.raises(AttributeError, match="emissions='gaussian'"):
+        _ = COIN.means_

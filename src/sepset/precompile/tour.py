@@ -26,7 +26,7 @@ _ORDINARY, _EXTREME = 1.0, 2000.0  # Scores of the second size need logarithms.
 
 
 def tour() -> None:
-    with warnings.catch_warnings(action="ignore", category=sepset.ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore", category=sepset.SepsetWarning):  # The jobs are too small to be sound.
         for part in (_exact, _tables, _propagation, _sampling, _search, _sequences, _gaussians, _time):
             part(np.random.default_rng(0))
 

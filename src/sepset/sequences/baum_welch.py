@@ -86,6 +86,7 @@ class Trained(NamedTuple):
     history: list[float]
     converged: bool
     unseen: list[int]  # the states that had no data
+    spikes: Sequence[int] = ()  # those that Baum-Welch shrank onto too few points to show a spread
 
 
 class Training:
@@ -106,10 +107,8 @@ class Training:
             emitter = emitter.refitted(self._observed, marginals, self._rules)
         return Tables(start, transition, emitter)
 
-    def _unseen(self, emitter: Emitter, marginals: Floats) -> list[int]:
-        visits = emitter.shown(self._observed).astype(np.float64) @ marginals
-        unseen: list[int] = np.flatnonzero(visits[: self._k] <= 1e6 * LEAST_VISITS).tolist()
-        return unseen
+    def _visits(self, emitter: Emitter, marginals: Floats) -> Floats:
+        return (emitter.shown(self._observed).astype(np.float64) @ marginals)[: self._k]
 
     def _label_counts(self) -> tuple[Floats, Floats]:
         """Counts the labels alone, in the form of the marginals of states and of pairs."""
@@ -129,7 +128,8 @@ class Training:
         """Where every position has a label. A row with no data stays as it was."""
         marginals, pairs = self._label_counts()
         tables = self._refitted(old, marginals, pairs)
-        return Trained(tables, [_total(self._chains(tables).log_z())], True, self._unseen(old.emitter, marginals))
+        unseen = _unseen(self._visits(old.emitter, marginals))
+        return Trained(tables, [_total(self._chains(tables).log_z())], True, unseen)
 
     def uniform(self, emitter: Emitter) -> Tables:
         return Tables(np.full(self._k, 1 / self._k), normalised(self._allowed.astype(np.float64)), emitter)
@@ -157,7 +157,15 @@ class Training:
             if converged := bool(tol and history[-1] - history[-2] < tol and done >= min(10, max_iter - 1)):
                 break
             report("training", done / max_iter)
-        return Trained(tables, history[1:], converged, self._unseen(tables.emitter, marginals))
+        visits = self._visits(tables.emitter, marginals)
+        chosen = self._rules.min_variance or self._rules.frozen & {"variances_", "covariances_"}
+        spikes = [] if chosen else np.flatnonzero(tables.emitter.spikes(self._observed, visits)).tolist()
+        return Trained(tables, history[1:], converged, _unseen(visits), spikes)
+
+
+def _unseen(visits: Floats) -> list[int]:
+    unseen: list[int] = np.flatnonzero(visits <= 1e6 * LEAST_VISITS).tolist()
+    return unseen
 
 
 def _total(log_z: Floats) -> float:

@@ -286,6 +286,12 @@ class HMM(HMMQueries):
         self._given = {name: table for name, table in given.items() if name in present}
         if gone := [name for name in given if name not in present]:
             warn(f"fit started afresh, and lost the {', '.join(gone)} that you set; warm_start=True goes on from them")
+        if best.spikes:
+            warn(
+                f"in every run a Gaussian shrank onto too few points to show a spread, here in the state"
+                f" {labels[best.spikes[0]]!r}, which inflates the likelihood; set min_variance, take fewer states, or"
+                " mark outliers as missing"
+            )
         if not self.converged_ and self.tol:
             warn_unconverged(f"Baum-Welch had not converged after {self.n_iter_} rounds; raise max_iter")
         return self
@@ -323,7 +329,8 @@ class HMM(HMMQueries):
                 training.climb(training.counted(tables).tables if complete else tables, max_iter, tol)
                 for tables in self._beginnings(training, emitter, present)
             )
-            return max(runs, key=lambda run: run.history[-1])
+            # A spike's likelihood can be as high as its variance is low, so it is no sign of a good fit.
+            return max(runs, key=lambda run: (not run.spikes, run.history[-1]))
 
     def _beginnings(self, training: Training, emitter: Emitter, present: dict[str, Any]) -> Iterator[Tables]:
         """The present tables, with guesses at any that are lacking."""

@@ -51,6 +51,11 @@ class HMMTables(Tagger):
                 tables[name] = tables["covariances_"].diagonal(0, -2, -1)
             elif name == "covariances_" and "variances_" in tables:
                 tables[name] = tables["variances_"][..., None] * np.eye(tables["variances_"].shape[-1])
+            if "symbols_" in tables and name in ("means_", "variances_", "covariances_", "rates_"):
+                raise AttributeError(
+                    f"this HMM has no {name}, since it took its observations for symbols; for whole numbers that"
+                    " measure or count, pass emissions='gaussian' or 'poisson'"
+                )
             if name in tables:  # A change in place would pass no check.
                 return tables[name] if name == "symbols_" else shaped(tables[name], tables[name].shape)
         if name in ("stationary_", "n_parameters_"):

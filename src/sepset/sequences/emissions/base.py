@@ -100,6 +100,10 @@ class Emitter(ABC):
         """Whether one M step finds the optimum once the states are known."""
         return True
 
+    def spikes(self, observed: Any, visits: Floats) -> Flags:
+        """Whether each state has shrunk onto too few points to show a spread, given its expected visits."""
+        return np.zeros(len(visits), np.bool_)
+
     def log_prior(self, prior: Floats | float) -> float:
         return 0.0
 

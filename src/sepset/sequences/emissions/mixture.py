@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sepset.engines.chains.chains import padded_width
-from sepset.model.arrays import Floats, Ints, log_of
+from sepset.model.arrays import Flags, Floats, Ints, log_of
 from sepset.runtime.jit import lean_kernel, unsigned
 from sepset.runtime.processor import LANES
 from sepset.runtime.semiring import LOGS
@@ -62,6 +62,10 @@ class Mixture(VectorEmitter):
         scores = np.empty((len(observed.values), padded_width(len(self.weights))))
         self._mix(observed, scores, sharing=False)
         return scores, None
+
+    def spikes(self, observed: Points, visits: Floats) -> Flags:
+        found = self.components.spikes(observed, (self.weights.T * visits).ravel())
+        return np.asarray(found.reshape(-1, len(visits)).any(axis=0))
 
     def features(self, values: Floats, observed: Points) -> Floats:
         return self.components.features(values, observed)

@@ -19,6 +19,7 @@ from sepset.sequences.emissions.clusters import grouping
 from sepset.sequences.emissions.points import Points, read_points
 
 _POINTS_AT_ONCE = 256  # which stay in the cache
+_SPIKE = 1e-8  # of the data's variance
 
 
 class VectorEmitter(Emitter):
@@ -33,6 +34,20 @@ class VectorEmitter(Emitter):
     def shown(self, observed: Points) -> Flags:
         values = observed.values
         return np.asarray((values == values).any(axis=1)) if observed.has_gaps else np.ones(len(values), np.bool_)
+
+    def spikes(self, observed: Points, visits: Floats) -> Flags:
+        if self.form.emissions != "gaussian" or self.form.covariance == "tied":
+            return super().spikes(observed, visits)
+        too_few = self.shape[1] if self.form.covariance == "full" else 1
+        found: Flags = (visits > 0.5) & (visits < too_few + 0.5)
+        if found.any():
+            covariances, scales = self.moments()[1], np.sqrt(observed.overall[1])
+            assert covariances is not None
+            scales = np.full_like(scales, scales.max()) if self.form.covariance == "spherical" else scales
+            sizes = np.linalg.eigvalsh(covariances[found] / np.outer(scales, scales))
+            # A direction in which none of the data differ is narrow for every state.
+            found[found] = (sizes < _SPIKE).sum(axis=1) > observed.flat_directions.shape[1]
+        return found
 
     def features(self, values: Floats, observed: Points) -> Floats:
         """These rows in the units in which guesses compare them, with no gap."""
