@@ -48,8 +48,10 @@ byId("busy").addEventListener("click", (event) => {
 export class Job {
   #controller = new AbortController();
 
+  /** Ends it without a word. */
   cancel() {
     this.#controller.abort();
+    this.#controller = new AbortController();
   }
 
   /**
@@ -60,8 +62,7 @@ export class Job {
    */
   async run(work, done, failed = complain, onSlow = () => {}) {
     this.cancel();
-    const own = new AbortController();
-    this.#controller = own;
+    const own = this.#controller;
     const timer = setTimeout(() => {
       slow.add(own);
       byId("busy").hidden = false;

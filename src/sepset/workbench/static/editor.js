@@ -7,7 +7,7 @@
 import { Canvas } from "sepset/canvas.js";
 import { button, choice, field, heading, hint, html, icon, line } from "sepset/dom.js";
 import { Grid } from "sepset/grid.js";
-import { Job, Refusal, reason } from "sepset/notices.js";
+import { complain, Job, Refusal, reason } from "sepset/notices.js";
 
 const KINDS = { table: "Chance", noisy: "Noisy", gaussian: "Gaussian", decision: "Decision", utility: "Utility" };
 const ROLES = ["", "fault", "observation", "auxiliary"];
@@ -47,7 +47,10 @@ export class EditPanel {
       this.#grid = new Grid(bench, own.name, facts, turnTo);
       bench.tabs.render();
     };
-    this.#job.run((signal) => bench.ask("node", fields, signal), show);
+    // If an edit has overtaken the request, the answer to that edit asks again.
+    const failed = (/** @type {unknown} */ error) =>
+      (error instanceof Refusal && error.facts.status === 409) || complain(error);
+    this.#job.run((signal) => bench.ask("node", fields, signal), show, failed);
   }
 
   /** @param {{since?: number, first_row?: number}} page */
