@@ -126,11 +126,12 @@ def test_spellings_are_not_merged_by_a_guess(spellings):
     for call in (
         lambda: sepset.fit(frame, []),
         lambda: sepset.learn_structure(frame),
-        lambda: BayesNetClassifier().fit(frame[["g"]], frame["y"]),
         lambda: estimand.estimate(frame, {"g": spellings[0]}),
     ):
         with pytest.raises(InputError, match=f"(?=.*{spellings[0]!r})(?=.*{spellings[1]!r}).*states="):
             call()
+    with pytest.raises(InputError, match=f"(?=.*{spellings[0]!r})(?=.*{spellings[1]!r})(?!.*states=).*categorical"):
+        BayesNetClassifier().fit(frame[["g"]], frame["y"])  # It has no `states`.
 
 
 def test_declared_spellings_mean_what_is_declared(cli, write, tmp_path):

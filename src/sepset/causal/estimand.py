@@ -24,6 +24,7 @@ from sepset.model.labels import Labels, as_label, one_or_many
 from sepset.model.structure import edges_of, structure_of
 from sepset.options import check_amount, check_count, check_positive, generator, thread_count
 from sepset.query.results import Distribution
+from sepset.tables.remedies import offering
 from sepset.tables.training import declared_states, read_data
 from sepset.typing import DeclaredStates, Label, Names, Pairs, Seed, Structure, TableLike, Weights
 
@@ -155,7 +156,8 @@ class Estimand:
         declared = declared_states(names, states)
         used = Labels(tuple(names.labels[v] for v in axes))
         # Strata such as ages in years are what the user means, and any that is too thin shows in the interval.
-        data = read_data(frame, used, [declared[v] for v in axes], weights=weights, measuring=False).distinct()
+        with offering("states"):
+            data = read_data(frame, used, [declared[v] for v in axes], weights=weights, measuring=False).distinct()
         if (gaps := data.codes.min(axis=1, initial=0) < 0).any():
             raise InputError(
                 f"the column {data.names.labels[gaps.argmax()]!r} has empty cells; use effect(), or fit() and do()"

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from sepset.errors import InputError
 from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet
+from sepset.model.diagram import InfluenceDiagram, utilities_of, with_recall_as_arcs
 from sepset.model.dynamic import DynamicNet, over_time
 from sepset.model.evidence import Likelihood, measured
 from sepset.model.labels import MISSING, Labels
+from sepset.model.mistakes import wrong_kind
 from sepset.model.nodes import edits
 from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.gaussian import Gaussian
@@ -24,16 +26,17 @@ def do[M: Model](net: M, settings: Mapping[Any, Label | float | Mapping[Any, flo
 
     Parameters
     ----------
-    net : BayesNet or DynamicNet
-        Its arrows are read as causes. In a dynamic network, the variables are set at every step.
+    net : BayesNet, DynamicNet or InfluenceDiagram
+        Its arrows are read as causes. In a dynamic network, the variables are set at every step. A decision that
+        is set becomes a chance variable.
     settings : mapping
         From each variable to the label that it is set to, or to a mapping from labels to the chance of each. A
         Gaussian is set to a number.
 
     Returns
     -------
-    BayesNet or DynamicNet
-        The network after the intervention.
+    BayesNet, DynamicNet or InfluenceDiagram
+        The model after the intervention.
 
     Raises
     ------
@@ -47,13 +50,23 @@ def do[M: Model](net: M, settings: Mapping[Any, Label | float | Mapping[Any, flo
     >>> sepset.infer(forced).marginal("smoke")
     P(smoke) = {'yes': 0.5, 'no': 0.5}
     """
-    if not isinstance(net, BayesNet | DynamicNet):
-        raise InputError(f"an intervention needs a BayesNet, whose arrows are read as causes, not {net!r:.80}")
+    if not isinstance(net, BayesNet | DynamicNet | InfluenceDiagram):
+        if isinstance(net, Model):
+            raise InputError(
+                "an intervention needs a BayesNet, whose arrows are read as causes, and a factor graph has no arrows;"
+                " to hold a variable at one state, use it as evidence"
+            )
+        raise wrong_kind("a BayesNet, whose arrows are read as causes", net)
     if not hasattr(settings := {} if settings is None else settings, "items"):
         raise InputError(f"the settings must map variables to states or to distributions, not {settings!r:.80}")
     data, values = net.data, [value for _, value in settings.items()]
     variables = data.positions([name for name, _ in settings.items()], "the settings")
+    for v in utilities_of(data).keys() & variables:
+        raise InputError(f"{data.variables[v]!r} is a utility, which has no state to set; use replace to change it")
     nodes = [_setting(data.variables[v], data.states[v], value) for v, value in zip(variables, values)]
+    if isinstance(net, InfluenceDiagram):
+        # Later decisions must go on knowing what a forced one knew, and keep their order if a path is cut.
+        return cast("M", with_recall_as_arcs(net).replace(*nodes))
     data = edits.with_nodes(data, nodes, None)
     if template := net.data.template:
         later = [node for node in template.definitions() if node.variable not in variables]

@@ -20,6 +20,7 @@ from sepset.model.labels import Labels
 from sepset.model.states import REAL
 from sepset.tables.frames import Frame, as_frame
 from sepset.tables.numbers import MOST_NUMBERS
+from sepset.tables.remedies import offering
 from sepset.tables.training import Data, declared_states, read_data
 
 
@@ -79,7 +80,10 @@ def read_study(question: Question, table: Any, weights: Any, states: Any) -> Stu
     rest = given | (mentioned(formula) if formula else set[int]())
     axes = [v for part in (y, x, rest - x - y) for v in sorted(part, key=lambda v: str(names.labels[v]))]
     declared = declared_states(names, states)
-    data = read_data(frame, Labels(tuple(names.labels[v] for v in axes)), [declared[v] for v in axes], weights=weights)
+    with offering("states"):
+        data = read_data(
+            frame, Labels(tuple(names.labels[v] for v in axes)), [declared[v] for v in axes], weights=weights
+        )
     treated, control = (
         {axes.index(v): _treatment_state(data, axes.index(v), arm[v]) for v in axes if v in x}
         for arm in (question.treated, question.control)

@@ -31,7 +31,7 @@ def command(source: str, target: str, read_as: str | None, write_as: str | None,
     model = args.open_model(source) if read_as is None else read(source, read_as)
     if unroll:
         if not isinstance(model, DynamicNet):
-            raise InputError(f"--unroll is for a dynamic network, and {source} is none")
+            raise InputError(f"--unroll is for a dynamic network, and {source} has no steps; leave the option out")
         model = model.unroll(unroll)
     write(model, target, format)
     original = (load(source), format_of(source, read_as)) if os.path.isfile(source) else None

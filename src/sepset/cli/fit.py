@@ -14,7 +14,15 @@ from sepset.cli.output import say
 from sepset.errors import counted
 from sepset.formats import format_of, write
 from sepset.methods.exact import Exact
+from sepset.model.base import Model
 from sepset.runtime.progress import progress
+
+
+def _links(model: Model) -> str:
+    if model.data.template:
+        return counted(model.to_networkx().number_of_edges(), "arc")
+    graph, n_factors = model.data.packed.graph, len(model.data.packed.at)
+    return counted(len(graph.variables) - n_factors, "arc") if model.data.directed else counted(n_factors, "factor")
 
 
 @click.command("fit", epilog="CASES is a CSV, TSV, Parquet, Excel or Netica file.")
@@ -43,12 +51,11 @@ def command(
         )
     check_format(net := found.model, format)
     write(net, output)
-    n_arcs = net.to_networkx().number_of_edges() if net.data.template else sum(map(len, net.parents.values()))
-    size = f"{counted(len(net.variables), 'variable')} and {counted(n_arcs, 'arc')}"
+    size = f"{counted(len(net.variables), 'variable')} and {_links(net)}"
     say(f"wrote {output}: {size}, from {counted(len(frame), 'row')}")
     for remark in learning.remarks(frame, net, table, [sequences]):
         say(remark)
-    rounds = f", after {found.iterations} rounds of EM" if found.iterations > 1 else ""
+    rounds = f", after {found.iterations} rounds{' of EM' * net.data.directed}" if found.iterations > 1 else ""
     say(f"log-likelihood {found.log_likelihood:.6g}{rounds}")
     if unseen := found.unseen:
         say(f"{counted(sum(map(len, unseen.values())), 'table row')} had no data")

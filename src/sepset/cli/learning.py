@@ -15,7 +15,9 @@ from sepset.errors import InputError
 from sepset.formats import read_cases
 from sepset.learning.measurements import kind_of
 from sepset.model.base import Model
+from sepset.model.interval_labels import intervals_in
 from sepset.model.labels import MISSING, Labels, is_missing
+from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +33,7 @@ _OPTIONS = (
     args.repeated("--hidden", metavar="NAME", help="A variable with no column."),
     args.repeated("--ignore", metavar="COLUMN", help="Leave it out."),
     click.option("--weights", metavar="COLUMN", help="It holds each row's count."),
-    args.repeated("--states", metavar="NAME=A,B,...", help="A variable's states."),
+    args.repeated("--states", metavar="NAME=A,B,...", help="A variable's states, or intervals as in <10,10-20,>=20."),
     args.repeated("--gaussian", metavar="NAME", help="A measurement that has few distinct values."),
     click.option("--bins", type=click.IntRange(1), metavar="N", help="Cut each measurement into intervals."),
     click.option("--score", metavar="auto|bic|bdeu", help="Of a structure; by default auto."),
@@ -41,7 +43,9 @@ _OPTIONS = (
     args.repeated("--tier", metavar="A,B,...", help="Variables that no later tier may point to."),
     args.repeated("--require", metavar="PARENT,CHILD", help="An arc that must be there."),
     args.repeated("--forbid", metavar="PARENT,CHILD", help="An arc that must not."),
-    click.option("--max-iter", default=100, metavar="N", help="The most rounds of EM."),
+    click.option(
+        "--max-iter", type=int, metavar="N", help="The most rounds; by default 100, or for a factor graph 1,000."
+    ),
     click.option("--seed", default=0, metavar="N", help="For random choices."),
 )
 
@@ -113,13 +117,14 @@ def check_format(net: Model, format: str) -> None:
         )
 
 
-def _states(texts: Sequence[str], gaussian: Sequence[str]) -> dict[str, list[str]]:
-    declared = {name: list[str]() for name in gaussian}
+def _states(texts: Sequence[str], gaussian: Sequence[str]) -> dict[str, Sequence[Label]]:
+    declared: dict[str, Sequence[Label]] = {name: [] for name in gaussian}
     for text in texts:
         name, equals, listed = text.partition("=")
         if not equals or name in declared:
             raise InputError(f"--states takes NAME=A,B,... once for each variable, not {text!r}")
-        declared[name] = [label.strip() for label in listed.split(",")]
+        labels = [label.strip() for label in listed.split(",")]
+        declared[name] = intervals_in(labels) or labels
     return declared
 
 

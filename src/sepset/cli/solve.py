@@ -16,6 +16,7 @@ from sepset.errors import InputError
 from sepset.formats import uai
 from sepset.formats.source import load
 from sepset.methods.base import Method
+from sepset.model.base import check_model
 from sepset.query.posterior import infer
 from sepset.runtime.files import replacing
 from sepset.runtime.progress import progress
@@ -46,7 +47,7 @@ def command(
     """Solve a task of the UAI competitions, and print the result in their format."""
     args.refuse_overwriting(output, model_name, evidence_file, query_file)
     model = args.open_model(model_name)
-    model.data.require_discrete("the competitions' format", "use `sepset query`")
+    check_model(model).require_discrete("the competitions' format", "use `sepset query`")
     posterior = infer(model, args.gather_evidence(model, (), evidence_file), method)
 
     if (task == Task.MMAP) != (query_file is not None):

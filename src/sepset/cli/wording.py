@@ -13,6 +13,17 @@ _REWORDINGS = {
         "use `sepset decide`, whose -o saves the network of the best strategy"
     ),
     r"use track for a sequence, or unroll it to a BayesNet": "use `sepset track`, or `sepset convert --unroll`",
+    r"decide and then export the strategy's to_bayesnet\(\)": "draw the network that `sepset decide -o` saves",
+    r"unroll the dynamic network to a BayesNet": "use `sepset convert --unroll` on the dynamic network",
+    r"or you can save it unrolled": "or you can use `sepset convert --unroll`",
+    r"use infer for": "use `sepset query` for",
+    r"use it as evidence": "use it as evidence, with -e",
+    r"use replace to change it": "change it in the file",
+    r"use fit\(cases, model, bins=4\)": "use `sepset fit --structure MODEL --bins 4`",
+    r"use a BayesNet, or find some for its samples with learn_structure": "leave out --structure, to learn some",
+    rf"declare its Intervals, with states=\{{({_TEXT}): Intervals\(\[\.\.\.\]\)\}}": (
+        r"declare its intervals, with --states \1='<10,10-20,>=20'"
+    ),
     r"LoopyBP gives": "--method loopy-bp gives",
     r'(search|score)="([\w-]+)"': r"--\1 \2",
     r"sample_size": "--sample-size",

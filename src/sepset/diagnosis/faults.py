@@ -11,6 +11,7 @@ from sepset.engines.estimate import Accuracy
 from sepset.errors import InputError
 from sepset.model.data import ModelData
 from sepset.model.labels import one_or_many
+from sepset.model.mistakes import CUT_GAUSSIANS
 from sepset.model.notes import NO_NOTES
 from sepset.query.posterior import Posterior, inference_of
 from sepset.query.results import marked
@@ -83,7 +84,7 @@ def diagnose(posterior: Posterior, faults: Names | Mapping[Any, Names] | None = 
 def _faulty_states(model: ModelData, v: int, given: Names | None) -> list[int]:
     name, states = model.variables[v], model.states[v]
     if v in model.gaussians:
-        raise InputError(f"a fault must have states, and {name!r} is Gaussian")
+        raise InputError(f"a fault must have states, and {name!r} is Gaussian; {CUT_GAUSSIANS}")
     if labels := list(model.notes.get(v, NO_NOTES).faults if given is None else one_or_many(given)):
         return [states.state(label, name) for label in labels]
     if len(present := states.matches(True)) == 1:

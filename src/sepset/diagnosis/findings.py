@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sepset.errors import InputError
 from sepset.model.arrays import Flags, Floats, log_of
 from sepset.model.data import ModelData
 from sepset.model.evidence import Cases
+from sepset.model.mistakes import CUT_GAUSSIANS
 from sepset.options import check_count, generator
 from sepset.query.inference import Inference
 from sepset.query.posterior import Posterior, inference_of
@@ -24,6 +26,11 @@ _SUBSETS = 4096
 
 def target_of(model: ModelData, variable: Label, state: Label) -> tuple[int, int]:
     v = model.names.variable(variable)
+    if v in model.gaussians:
+        raise InputError(
+            f"{model.variables[v]!r} is Gaussian, so it has no states to explain; ask about a discrete variable, or"
+            f" {CUT_GAUSSIANS}"
+        )
     return v, model.states[v].state(state, model.variables[v])
 
 

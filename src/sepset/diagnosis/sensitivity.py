@@ -161,7 +161,10 @@ def sensitivity(posterior: Posterior, variable: Label, state: Label) -> pd.DataF
     net, evidence, method = inference.model, inference.evidence, inference.exact_method()
     target, chosen = target_of(net, variable, state)
     if not isinstance(net, NetworkData):
-        raise InputError("sensitivity needs a BayesNet, since it is about the entries of CPTs")
+        raise InputError(
+            "sensitivity needs a BayesNet, since it is about the entries of CPTs; for a factor graph, use"
+            " factor_marginals, which are the derivatives of log Z"
+        )
     marginal = inference.marginals([target])[net.first_state[target] : net.first_state[target + 1]]
     event = np.arange(len(marginal)) == chosen
     p, rest, sign = marginal[chosen], marginal[~event].sum(), 1

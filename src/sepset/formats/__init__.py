@@ -95,7 +95,8 @@ def write(model: Model, path: str | os.PathLike[str], format: str | None = None)
 def text_of(model: Model, format: str) -> Iterator[str]:
     """The pieces of a model's file."""
     if check_model(model, diagrams=True, dynamic=True).template and format not in ("json", "xdsl"):
-        raise InputError(f"{format} cannot hold a dynamic network; json and xdsl can, or you can save it unrolled")
+        able = "json" if model.data.gaussians else "json and xdsl"
+        raise InputError(f"{format} cannot hold a dynamic network; {able} can, or you can save it unrolled")
     if model.data.recall is not None:
         from sepset.formats.diagrams import for_format
 

@@ -6,8 +6,8 @@ from sepset.errors import InputError
 from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet
 from sepset.model.data import NetworkData
-from sepset.model.diagram import InfluenceDiagram, checked_diagram, recalled
-from sepset.model.nodes.decisions import Choice, Decision, Payoffs
+from sepset.model.diagram import InfluenceDiagram, checked_diagram, recalled, with_recall_as_arcs
+from sepset.model.nodes.decisions import Choice, Payoffs
 
 _RECALL = {"xdsl": True, "xmlbif": True, "dne": True, "net": False}  # as each format's own program solves it
 
@@ -31,11 +31,12 @@ def for_format(diagram: Model, format: str) -> Model:
     """The network to write, so that the format's own reading of it is the diagram's."""
     assert isinstance(diagram, InfluenceDiagram)
     if format != "json" and format not in _RECALL:
-        raise InputError(f"{format} cannot hold an influence diagram; json, {', '.join(_RECALL)} can")
+        forgets = not diagram.recall and recalled(diagram.data)
+        able = ", ".join(name for name, recalls in _RECALL.items() if not (recalls and forgets))
+        raise InputError(f"{format} cannot hold an influence diagram; json, {able} can")
     data, names = diagram.data, diagram.variables
     if diagram.recall and not _RECALL.get(format, True):
-        known = {v: [names[u] for u in (*data.parents(v), *more)] for v, more in recalled(data).items()}
-        data = diagram.replace(*(Decision(names[v], parents) for v, parents in known.items())).data if known else data
+        data = with_recall_as_arcs(diagram).data
     elif not diagram.recall and _RECALL.get(format):
         for v, (forgotten, *_) in recalled(data).items():
             raise InputError(

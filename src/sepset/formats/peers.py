@@ -17,6 +17,7 @@ from sepset.model.factorgraph import FactorGraph
 from sepset.model.interval_labels import from_pandas
 from sepset.model.intervals import Intervals
 from sepset.model.labels import label_for
+from sepset.model.mistakes import CUT_GAUSSIANS
 from sepset.model.nodes.cpt import CPT
 from sepset.model.nodes.gaussian import Gaussian
 from sepset.model.nodes.noisy import MAX_EXPANDED_ENTRIES
@@ -81,7 +82,7 @@ def from_pgmpy(
         return _from_linear_gaussian(model)
     directed = isinstance(model, models.DiscreteBayesianNetwork)
     if not (directed or isinstance(model, models.DiscreteMarkovNetwork | models.FactorGraph)):
-        raise InputError(f"expected a discrete or linear Gaussian, static pgmpy model, not a {type(model).__name__}")
+        raise _not_theirs("a discrete or linear Gaussian, static pgmpy model", model, "pgmpy")
     factors = model.cpds if directed else model.factors
     for factor in factors:
         if not isinstance(factor, discrete.DiscreteFactor):
@@ -125,10 +126,15 @@ def _from_linear_gaussian(model: Any) -> BayesNet:
     return BayesNet(nodes)
 
 
+def _not_theirs(expected: str, given: object, library: str) -> InputError:
+    advice = f"for the other way, use to_{library}" if isinstance(given, Model) else "for a file, use sepset.read"
+    return InputError(f"expected {expected}, not a {type(given).__name__}; {advice}")
+
+
 def _to_linear_gaussian(model: Model) -> Any:
     data, peer = model.data, _library("pgmpy.models").LinearGaussianBayesianNetwork()
     if len(data.gaussians) < len(data.names):
-        raise InputError("pgmpy has no network with both discrete and Gaussian variables")
+        raise InputError(f"pgmpy has no network with both discrete and Gaussian variables; {CUT_GAUSSIANS}")
     peer.add_nodes_from(model.variables)
     peer.add_edges_from(model.to_networkx().edges)
     for v, (*parents, name) in enumerate(data.scopes()):
@@ -211,7 +217,7 @@ def from_pyagrum(model: pyagrum.BayesNet | pyagrum.MarkovRandomField) -> Model:
     """
     gum = _pyagrum()
     if not isinstance(model, gum.BayesNet | gum.MarkovRandomField):
-        raise InputError(f"expected a pyAgrum BayesNet or MarkovRandomField, not a {type(model).__name__}")
+        raise _not_theirs("a pyAgrum BayesNet or MarkovRandomField", model, "pyagrum")
     variables = [model.variable(node) for node in sorted(model.nodes())]
     states = {variable.name(): _states_of(variable) for variable in variables}
 
@@ -279,7 +285,7 @@ def to_pyagrum(model: Model) -> pyagrum.BayesNet | pyagrum.MarkovRandomField:
     8
     """
     gum = _pyagrum()
-    check_model(model).require_discrete("pyAgrum's network")
+    check_model(model).require_discrete("pyAgrum's network", CUT_GAUSSIANS)
     names, states = spell(model, "pyAgrum", r"(?s).+", r"(?s).*", strict=True)
     peer = gum.BayesNet() if isinstance(model, BayesNet) else gum.MarkovRandomField()
     for name, labels, own in zip(names, states, model.data.states):

@@ -33,6 +33,7 @@ from sepset.options import check_choice, generator, thread_count
 from sepset.query.inference import Inference
 from sepset.tables.columns import encode_cells
 from sepset.tables.frames import Frame, as_frame
+from sepset.tables.remedies import offering
 from sepset.tables.training import read_data
 from sepset.typing import Structure, TableLike
 
@@ -173,8 +174,13 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         assert_all_finite(classes, input_name="y")
         codes, distinct = pd.factorize(classes)  # Sorting every row's class would take longer than all the rest.
-        check_classification_targets(np.tile(distinct, 2) if classes.dtype.kind in "OU" else classes)
+        try:
+            check_classification_targets(np.tile(distinct, 2) if classes.dtype.kind in "OU" else classes)
+        except ValueError as error:  # scikit-learn's checks look for its own words.
+            raise InputError(f"{error} To predict a measurement, use sepset.fit and sepset.predict") from None
         names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
+        if own and not any(map(own[0].matches, names)) and any(map(own[0].matches, features.names)):
+            names = list(features.names)  # scikit-learn keeps only names that are text, and this graph's are numbers.
         target = _class_in(own[0], names, target) if own else target if isinstance(target, str) and target else "class"
         while Labels(tuple(names)).matches(target):
             target += "_"
@@ -192,8 +198,9 @@ class BayesNetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for name in frame.columns[frame.count() == 0]:
             frame = frame.drop(columns=name)
             frame.insert(names.index(name), name, "unobserved")
-        graph = _over_columns(own, frame) if own else self._graph(frame, str(kind), sample_weight)
-        found = fit(frame, graph, self.prior, max_iter=self.max_iter, bins=self.bins, weights=sample_weight)
+        with offering():
+            graph = _over_columns(own, frame) if own else self._graph(frame, str(kind), sample_weight)
+            found = fit(frame, graph, self.prior, max_iter=self.max_iter, bins=self.bins, weights=sample_weight)
         self.model_, self.n_iter_ = found.model, found.iterations
         return self
 

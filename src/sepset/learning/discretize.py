@@ -18,6 +18,7 @@ from sepset.options import check_choice, check_count
 from sepset.runtime.cluster import is_lazy
 from sepset.tables.frames import as_frame
 from sepset.tables.numbers import MOST_NUMBERS, is_measurement, plainly_measured
+from sepset.tables.remedies import offering
 from sepset.tables.training import Data, column_names, netica_columns, read_data
 from sepset.typing import Label, Names, TableLike
 
@@ -84,7 +85,8 @@ def discretize(
     names = Labels(tuple(every.labels[column] for column in chosen))
     data, classes = read_data(table, names, [REAL] * len(names), weights=weights), None
     if method == "mdl":
-        found = read_data(table, Labels((every.labels[every.variable(target)],)))
+        with offering():
+            found = read_data(table, Labels((every.labels[every.variable(target)],)))
         if found.states[0] is REAL:
             raise InputError(f"the target {target!r} is a measurement, and 'mdl' needs classes; cut it first")
         classes = found.codes[0]

@@ -9,10 +9,13 @@ import numpy as np
 from sepset.errors import InputError
 from sepset.learning.parameters import fit
 from sepset.model.arrays import starts
+from sepset.model.base import Model
 from sepset.model.bayesnet import BayesNet
+from sepset.model.structure import structure_of
 from sepset.options import check_choice, check_positive
 from sepset.runtime.cluster import is_lazy
 from sepset.tables.frames import as_frame
+from sepset.tables.remedies import offering
 from sepset.tables.training import netica_columns, read_data, row_weights
 from sepset.typing import DeclaredStates, Names, Structure, TableLike, Weights
 
@@ -74,10 +77,13 @@ def score_structure(
         raise InputError('sample_size is for score="bdeu"')
     if is_lazy(frame):
         raise InputError("a graph is scored on a table in memory: compute() the Dask frame first")
+    if isinstance(graph, Model):
+        structure_of(graph)  # `fit` takes other kinds too, for which the penalties here would be wrong.
     if isinstance(graph, BayesNet):
         own = {name: labels for name, labels in graph.states.items() if labels or bins is None}
         graph, states = graph.to_networkx(), own if states is None else states
-    found = fit(frame, graph, 0, states, max_iter=1000, bins=bins, weights=weights, ignore=ignore)
+    with offering("ignore", "states"):
+        found = fit(frame, graph, 0, states, max_iter=1000, bins=bins, weights=weights, ignore=ignore)
     net = found.model.data
     weights = netica_columns(frame, weights, ignore, net.names)[0]
     if not (total := row_weights(as_frame(frame), weights).sum()):

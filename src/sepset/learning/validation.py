@@ -116,7 +116,7 @@ def cross_validate(
             f"the target {name!r} is hidden, so there is nothing to compare with"
             if v in hidden
             else f"the target {name!r} is a measurement, and the figures are for classes; declare its Intervals, with"
-            f" states={{{name!r}: [...]}}"
+            f" states={{{name!r}: Intervals([...])}}"
         )
     counted = (data.codes[v] >= 0) & (data.weights > 0)
     if len(np.unique(data.codes[v, counted])) < 2:
@@ -146,8 +146,8 @@ def _split(options: dict[str, Any], structure: Any) -> tuple[dict[str, Any], dic
     """The options for the search, and those for the tables."""
     of_search = options_of(Search.of) - _OF_THE_TABLE
     check_options(options, of_search | _FITTING | _OF_THE_TABLE, "cross_validate")
-    if isinstance(structure, Model) and not isinstance(structure, BayesNet):
-        raise InputError(f"the structure must be a graph or a BayesNet, not {structure!r:.80}")
+    if isinstance(structure, Model):
+        structure_of(structure)
     for name in options.keys() & ({"hidden", "fixed"} if structure is None else of_search - _FITTING):
         raise InputError(
             f"{name} needs a structure" if structure is None else f"{name} guides a search, but there is a structure"

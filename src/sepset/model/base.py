@@ -10,6 +10,7 @@ from sepset.display import Displayed
 from sepset.errors import InputError, counted
 from sepset.model.data import ModelData
 from sepset.model.labels import Labels
+from sepset.model.mistakes import lacking, wrong_kind
 from sepset.model.notes import NO_NOTES, Notes, amended
 from sepset.model.pickles import migrated
 from sepset.typing import Label
@@ -60,6 +61,13 @@ class Model(Displayed):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.data = state["data"] if "data" in state else migrated(self, state)
+
+    if not TYPE_CHECKING:  # A type checker would take it to mean that every attribute exists.
+
+        def __getattr__(self, name: str) -> Any:
+            if "data" in vars(self) and (error := lacking(type(self).__name__, self.data, name)):
+                raise error
+            return object.__getattribute__(self, name)
 
     def __repr__(self) -> str:
         size = f"{counted(len(self.data.names), 'variable')}, {counted(len(self.data.packed.at), 'factor')}"
@@ -165,11 +173,7 @@ def wrapped[M: Model](kind: type[M], data: ModelData) -> M:
 def check_model(model: object, diagrams: bool = False, dynamic: bool = False) -> ModelData:
     """The data of what a user gave as a model, which is an influence diagram or dynamic only where that is allowed."""
     if not isinstance(model, Model):
-        if isinstance(getattr(model, "model", None), Model):
-            raise InputError(f"expected a model, not a {type(model).__name__}: pass its .model")
-        if hasattr(model, "is_directed"):
-            raise InputError("expected a model, not a bare graph: sepset.fit(frame, graph).model gives it tables")
-        raise InputError(f"expected a model, such as sepset.read(path) gives, not {model!r:.80}")
+        raise wrong_kind("a model", model, "build a BayesNet, or use sepset.read(path)")
     if model.data.recall is not None and not diagrams:
         raise InputError(
             "an influence diagram has no probabilities until its decisions are made: use decide, and to ask about the"

@@ -15,6 +15,7 @@ from sepset.model.data import NetworkData
 from sepset.model.directed import DirectedModel
 from sepset.model.factorgraph import FactorGraph, graph_of
 from sepset.model.labels import Labels
+from sepset.model.mistakes import CUT_GAUSSIANS
 from sepset.model.nodes.assembly import assemble, assembled
 from sepset.model.nodes.base import Bound, Node
 from sepset.model.nodes.cpt import describe_bad_row, normalise_rows
@@ -82,6 +83,7 @@ class BayesNet(DirectedModel):
         >>> sepset.example("asia").to_factor_graph()
         <FactorGraph: 8 variables, 8 factors>
         """
+        self.data.require_discrete("a factor graph", CUT_GAUSSIANS)
         graph = graph_of(self.data.names, self.data.states, self.data.tabulated())
         return wrapped(FactorGraph, graph.data.with_notes(self.data.notes))
 

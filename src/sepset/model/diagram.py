@@ -124,6 +124,13 @@ def recalled(data: NetworkData) -> Mapping[int, list[int]]:
     return found
 
 
+def with_recall_as_arcs(diagram: InfluenceDiagram) -> InfluenceDiagram:
+    """The same diagram, in which all that a decision knows is among its parents."""
+    data, names = diagram.data, diagram.variables
+    known = {v: [names[u] for u in (*data.parents(v), *more)] for v, more in recalled(data).items() if diagram.recall}
+    return diagram.replace(*(Decision(names[v], parents) for v, parents in known.items())) if known else diagram
+
+
 def _refuse_children(nodes: Sequence[Any], utilities: Iterable[Label]) -> None:
     nodes = [node for node in nodes if isinstance(node, Node)]
     names = {*utilities} - {node.variable for node in nodes} | {n.variable for n in nodes if isinstance(n, Utility)}

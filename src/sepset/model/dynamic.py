@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from sepset.model.base import Model, wrapped
 from sepset.model.bayesnet import BayesNet
 from sepset.model.data import NetworkData
 from sepset.model.labels import as_labels, one_or_many
+from sepset.model.mistakes import wrong_kind
 from sepset.model.nodes import edits
 from sepset.model.nodes.assembly import assembled, checked_states
 from sepset.model.nodes.base import Node
@@ -288,9 +290,14 @@ def template_of(data: NetworkData) -> Template:
 def check_dynamic(model: object) -> NetworkData:
     """The first step of what a user gave as a dynamic network."""
     if not isinstance(model, DynamicNet):
-        advice = "; for a table of separate cases, use predict_proba" if isinstance(model, Model) else ""
-        advice = ": pass its .model" if isinstance(getattr(model, "model", None), DynamicNet) else advice
-        raise InputError(f"expected a DynamicNet, not {model!r:.80}{advice}")
+        held = getattr(model, "model", model)
+        if isinstance(held, Model) and not isinstance(held, DynamicNet):
+            advice = "use predict_proba for a table of separate cases, or infer for one case or for samples"
+            advice = advice if held.data.recall is None else "use decide"
+            raise InputError(f"expected a DynamicNet, not {model!r:.80}, which has no steps: {advice}")
+        if isinstance(held, DynamicNet) or isinstance(model, str | os.PathLike):
+            raise wrong_kind("a DynamicNet", model)
+        raise InputError(f"expected a DynamicNet, not {model!r:.80}: build one from its first and later nodes")
     return model.data
 
 

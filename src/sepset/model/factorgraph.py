@@ -15,11 +15,12 @@ from sepset.model.data import ModelData, PairwiseData
 from sepset.model.factor import Factor, merge_axes
 from sepset.model.labelled import read_by_state
 from sepset.model.labels import Labels, as_labels, numbered
+from sepset.model.nodes.edits import renamed
 from sepset.model.packed import LINEAR, LOG, Packed, pack
 from sepset.model.pairwise import Pairwise
 from sepset.model.parity import parity_checks
 from sepset.model.states import assign_states
-from sepset.typing import Numbers, States
+from sepset.typing import Label, Numbers, States
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -220,6 +221,38 @@ class FactorGraph(Model):
         P(2) = {0: 0, 1: 1}
         """
         return numbered_graph(parity_checks(checks))
+
+    def rename(
+        self, variables: Mapping[Any, Label] | None = None, states: Mapping[Any, Mapping[Any, Label]] | None = None
+    ) -> FactorGraph:
+        """Give the graph with other names for some variables or states.
+
+        Parameters
+        ----------
+        variables : mapping, optional
+            From old names to new.
+        states : mapping, optional
+            From a variable to a mapping from its old labels to new.
+
+        Returns
+        -------
+        FactorGraph
+            With the same factors and notes. It is a plain one, though this be a Chain or a grid.
+
+        Raises
+        ------
+        InputError
+            If an old name is unknown, or two would be the same.
+
+        Examples
+        --------
+        >>> import sepset
+        >>> sepset.FactorGraph.parity([[1, 1]]).rename({0: "data", 1: "check"}).variables
+        ('data', 'check')
+        """
+        data = self.data
+        plain = ModelData(data.names, data.states, data.packed).changed(notes=data.notes, unparsed=data.unparsed)
+        return wrapped(FactorGraph, renamed(plain, variables, states))
 
     @property
     def factors(self) -> tuple[Factor, ...]:

@@ -10,6 +10,7 @@ from sepset.model.base import Model, check_model
 from sepset.model.bayesnet import BayesNet
 from sepset.model.dag import parents_first
 from sepset.model.labels import Labels, as_label
+from sepset.model.mistakes import no_arrows, way_to_model
 from sepset.typing import Label
 
 
@@ -40,6 +41,8 @@ def structure_of(structure: Any, also: Iterable[Any] = ()) -> tuple[Labels, list
             raise InputError("the structure must be a directed graph")
         nodes = [as_label(node, "a variable's name") for node in structure]
         structure = list(structure.in_edges())
+    elif isinstance(structure, Model) or way_to_model(structure):
+        raise no_arrows("a structure, which is a list of pairs, a directed graph or a BayesNet", structure)
     edges = edges_of(structure, "the structure")
     known = Labels(tuple(dict.fromkeys([*nodes, *(name for edge in edges for name in edge)])), titles)
     names = Labels((*known.labels, *dict.fromkeys(name for name in also if not known.matches(name))), titles)

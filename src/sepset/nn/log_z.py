@@ -19,6 +19,7 @@ from sepset.engines.exact.tasks.any_tables import AnyTables
 from sepset.errors import InputError, counted
 from sepset.methods.exact import EXACT, Exact, engine_options, require_exact
 from sepset.model.base import Model, check_model
+from sepset.model.mistakes import CUT_GAUSSIANS
 from sepset.nn.autograd import can_read, gradient_of, with_derivatives
 from sepset.options import thread_count
 from sepset.runtime.recent import Recent
@@ -65,7 +66,7 @@ class LogZ(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, factor_graph: Model, method: Exact = EXACT) -> None:
         super().__init__()
         model, method = check_model(factor_graph), require_exact(method, "LogZ")
-        model.require_discrete("LogZ")
+        model.require_discrete("LogZ", CUT_GAUSSIANS)
         if method.device is not None or method.client is not None:
             raise InputError("LogZ works where its tables are, so its method takes no device or client")
         options, graph = engine_options(method, model), model.packed.graph

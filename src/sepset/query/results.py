@@ -13,10 +13,11 @@ import numpy as np
 
 from sepset.display import Displayed
 from sepset.engines.estimate import Accuracy, Best
-from sepset.errors import InputError, UnknownName
+from sepset.errors import UnknownName
 from sepset.model.arrays import Floats, Ints, shaped, starts
 from sepset.model.data import ModelData, per_model
 from sepset.model.labels import Labels
+from sepset.model.mistakes import NoAttribute
 from sepset.query.density import Density
 from sepset.typing import Label
 
@@ -86,10 +87,6 @@ class Info:
         return f"Info({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
 
 
-class NoMoments(InputError, AttributeError):
-    """Also an AttributeError, so that `hasattr` can ask."""
-
-
 class Distribution(Mapping[Any, float], Displayed):
     """Probabilities by label: `d["yes"]` for one variable, and `d["yes", "no"]` for a joint.
 
@@ -143,9 +140,9 @@ class Distribution(Mapping[Any, float], Displayed):
         """The probability, mean and sd of each state that is possible."""
         name, possible = self._variables[0], self._flat > 0
         if len(self._states) > 1 or (moments := self._states[0].moments()) is None:
-            raise NoMoments(f"{self._title()} has no mean or sd, which need one variable with numbers or Intervals")
+            raise NoAttribute(f"{self._title()} has no mean or sd, which need one variable with numbers or Intervals")
         if np.isnan(moments[0][possible]).any():
-            raise NoMoments(f"{name!r} has no mean or sd, since an interval is infinite; give its Intervals a `span`")
+            raise NoAttribute(f"{name!r} has no mean or sd, since an interval is infinite; give its Intervals a `span`")
         return self._flat[possible], moments[0][possible], moments[1][possible]
 
     def __getitem__(self, key: Any) -> float:
@@ -164,6 +161,10 @@ class Distribution(Mapping[Any, float], Displayed):
 
     def __len__(self) -> int:
         return len(self._flat)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        """Without this, NumPy would take the labels for the values."""
+        return np.array(self.to_numpy(), dtype)
 
     def __repr__(self) -> str:
         shown = [f"{key!r}: {p:.6g}" for key, p in zip(self, self._flat[:32])]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import datetime
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -28,9 +30,12 @@ from sepset.options import check_count, thread_count
 from sepset.tables.columns import encode_cells
 from sepset.tables.frames import Coded, Frame, as_frame
 from sepset.tables.numbers import is_measurement, plainly_measured
+from sepset.tables.remedies import bad_column
 from sepset.typing import Label
 
 MOST_STATES = 200  # distinct values in a column whose states are not declared
+_TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+_DATE = re.compile(r"\s*(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})(?!\d)")
 
 
 class Data(NamedTuple):
@@ -72,25 +77,46 @@ def states_of_column(coded: Coded, name: Label, measuring: bool = True) -> Label
         groups = [labels] if coded.ordered else [sorted(group, key=str) for group in sorted_by_spelling(labels)]
         found = tuple(dict.fromkeys(label for group in groups for label in group))
     else:
+        _refuse_times(coded.values[:MOST_STATES], name)
         if measuring and is_measurement(coded):
             return REAL
         if len(coded.values) > MOST_STATES:
-            _refuse_ids(coded.values, name)
+            _refuse_many(coded, name)
         values = (as_label(label_for(value), what) for value in coded.values if not is_missing(value))
         groups = sorted_by_spelling(value.strip() if isinstance(value, str) else value for value in values)
         found = tuple(_one_spelling(group, name) for group in groups)
     if not found:
-        raise InputError(f"the column {name!r} is empty: declare its states, or leave it out with ignore=[{name!r}]")
+        raise bad_column(f"the column {name!r} is empty", {"": "fill it or drop it"} | _declare_or_ignore(name))
     return Labels(found)
 
 
-def _refuse_ids(values: Sequence[Any], name: Label) -> None:
-    if (count := sum(not is_missing(value) for value in values)) > MOST_STATES:
-        raise InputError(
-            f"the column {name!r} has {count:,} distinct values, and the limit is {MOST_STATES}: it looks like ids."
-            " Drop it, or if each value is a state, make the column categorical. To fit or learn a structure, you may"
-            f" instead pass ignore=[{name!r}] or states={{{name!r}: [...]}}"
-        )
+def _declare_or_ignore(name: Label) -> dict[str, str]:
+    return {"ignore": f"pass ignore=[{name!r}]", "states": f"pass states={{{name!r}: [...]}}"}
+
+
+def _refuse_times(values: Sequence[Any], name: Label) -> None:
+    if any(isinstance(value, _TIMES) and not is_null(value) for value in values):
+        raise _of_times(name)
+
+
+def _of_times(name: Label) -> InputError:
+    remedy = "drop it, or put in its place a number or a label, such as the year or the weekday"
+    fault = f"the column {name!r} holds dates or times, which are neither states nor numbers"
+    return bad_column(fault, {"": remedy, "ignore": _declare_or_ignore(name)["ignore"]})
+
+
+def _refuse_many(coded: Coded, name: Label) -> None:
+    values = [value for value in coded.values if not is_missing(value)]
+    if len(values) <= MOST_STATES:
+        return
+    if all(isinstance(value, str) and _DATE.match(value) for value in values):
+        raise _of_times(name)
+    fault = f"the column {name!r} has {len(values):,} distinct values, and the limit is {MOST_STATES}"
+    if is_measurement(coded):
+        remedies = {"": "cut it with pandas.cut", "states": f"pass states={{{name!r}: Intervals([...])}}"}
+        raise bad_column(f"{fault}: it is a measurement", remedies)
+    remedy = "drop it, or if each value is a state, make the column categorical"
+    raise bad_column(f"{fault}: it looks like ids", {"": remedy} | _declare_or_ignore(name))
 
 
 def _one_spelling(group: Iterable[Label], name: Label) -> Label:
@@ -98,10 +124,13 @@ def _one_spelling(group: Iterable[Label], name: Label) -> Label:
     spellings = {str(label): label for label in sorted(group, key=lambda label: not isinstance(label, str))}
     if len(spellings) > 1:
         listed = list(spellings.values())
-        raise InputError(
-            f"the column {name!r} holds {', '.join(map(repr, listed))}, which could be one state or {len(listed)}."
-            f" Declare all of its states, with states={{{name!r}: [...]}}: list each of these to keep them apart,"
-            " or one to merge them. A categorical column keeps them apart too"
+        raise bad_column(
+            f"the column {name!r} holds {', '.join(map(repr, listed))}, which could be one state or {len(listed)}",
+            {
+                "": "spell them alike, or make the column categorical to keep them apart",
+                "states": f"declare all of its states, with states={{{name!r}: [...]}}: list each of these to keep"
+                " them apart, or one to merge them",
+            },
         )
     return spellings.popitem()[1]
 
@@ -129,12 +158,11 @@ def columns_for(frame: Frame, names: Labels, hidden: Sequence[int] = ()) -> dict
             taken.add(v)
     if absent := set(range(len(names))) - {*columns.values(), *hidden}:
         name, spelt = names.labels[min(absent)], Labels(tuple(map(str, frame.names)))
-        advice = f"did you mean {near[0]!r}? " if (near := spelt.nearest(name)) else ""
+        advice = f"did you mean {near[0]!r}? Rename that" if (near := spelt.nearest(name)) else "add one"
         if any(map(names.matches, frame.index_names)):
-            advice = "to use the frame's index, call reset_index(); "
-        raise InputError(
-            f"the variable {name!r} has no column; {advice}if it is never observed, pass hidden=[{name!r}]"
-        )
+            advice = "to use the frame's index, call reset_index()"
+        remedies = {"": advice, "hidden": f"if it is never observed, pass hidden=[{name!r}]"}
+        raise bad_column(f"the variable {name!r} has no column", remedies)
     return columns
 
 

@@ -73,7 +73,7 @@ def trace(
         raise InputError(f"{algorithm} takes neither damping nor max_iter; sum-product and max-product do")
     rounds = LoopyBP(damping=damping, max_iter=max_iter, tol=TOLERANCE)
     posterior = infer(model, evidence)
-    model.data.require_discrete("a trace", "infer() (sepset query) gives the answer without the steps")
+    model.data.require_discrete("a trace", "use infer for the answer without the steps")
     recorder = Recorder(posterior, target)
     if algorithm.endswith("product"):
         result = FactorMessages(recorder, maximising=algorithm == "max-product").run(rounds)

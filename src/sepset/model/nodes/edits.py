@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepset.errors import InputError
-from sepset.model.data import NetworkData
+from sepset.model.data import ModelData, NetworkData
 from sepset.model.labels import Labels, as_label, as_labels, numbered
 from sepset.model.nodes.assembly import assemble, checked_states, discrete_child, gaussians_among, names_of, parents_of
 from sepset.model.nodes.base import Node, Regression
@@ -181,7 +181,7 @@ def without(net: NetworkData, variables: Sequence[Any]) -> NetworkData:
     return _with_notes_of(net, data, kept, {})
 
 
-def renamed(net: NetworkData, variables: Any, states: Any) -> NetworkData:
+def renamed[D: ModelData](net: D, variables: Any, states: Any) -> D:
     names, labels = _substituted(net.names, variables, "variable", None), list(net.states)
     if not hasattr(states := {} if states is None else states, "items"):
         raise InputError(f"states must map each variable to a mapping from old labels to new, not {states!r:.80}")
@@ -200,7 +200,7 @@ def renamed(net: NetworkData, variables: Any, states: Any) -> NetworkData:
         scope = net.packed.graph.scope(v)
         compact[v] = node.renamed([names.labels[u] for u in scope], [labels[u] for u in scope])
     data = net.changed(names=names, variables=names.labels, states=labels, compact=compact, notes={}, cache={})
-    data.origin = net.origin or net
+    data.origin = (net.origin or net) if net.directed else None
     changes = {v: dict(zip(net.states[v].labels, labels[v].labels)) for v in chosen}
     data = _with_notes_of(net, data, range(len(names)), changes)
     # A title that only repeated the old name would go on showing it.
@@ -225,9 +225,9 @@ def _substituted(old: Labels, changes: Any, kind: str, owner: Label | None) -> L
     )
 
 
-def _with_notes_of(
-    old: NetworkData, new: NetworkData, sources: Sequence[int], labels: Mapping[int, Mapping[Label, Label]]
-) -> NetworkData:
+def _with_notes_of[D: ModelData](
+    old: ModelData, new: D, sources: Sequence[int], labels: Mapping[int, Mapping[Label, Label]]
+) -> D:
     """Variable i of the new data was `sources[i]`. Where states changed, `labels` maps those that remain."""
     notes = {i: old.notes[v] for i, v in enumerate(sources) if v in old.notes}
     new = new.with_notes({i: relabelled(own, labels[i]) if i in labels else own for i, own in notes.items()})
