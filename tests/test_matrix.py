@@ -26,7 +26,10 @@ REFUSALS = {
     "R": ("recalls the past", "json and net can"),
     "S": ("has no steps|no dynamic network", r"use (predict_proba|decide|it as it is|`sepset predict`)|option out"),
     "T": ("dynamic network", r"unroll|use node\(|use `sepset track`"),
-    "U": ("expected an InfluenceDiagram|has no decision", "with its decisions and utilities|use `sepset query`"),
+    "U": (
+        "expected an InfluenceDiagram|has no decision",
+        "with its decisions and utilities|use `sepset (query|track)`",
+    ),
     "V": ("view must be", "one of '"),
     "P": ("expected a posterior", r"sepset\.infer"),
     "O": ("expected a .*(pgmpy|pyAgrum)", r"use (to_|sepset\.read)"),
@@ -154,7 +157,7 @@ draw moral                    + + + + + + + + + + + + V V V V V k + k k V k
 draw factor                   + + + + + + + + + + + + V V V V V k + k k V k
 draw junction                 + + + + + + + + + + + + V V V V V k + k k V k
 draw posterior                + + + + + + + + + + + + D D T T T m m s h g p
-draw interactive              + + + + + G G G + + + + D D T T T . + . . . .
+draw interactive              + + + + + G G G + + + + D D . . . . + . . . .
 _repr_html_                   + + + + + + + + + + + + + + + + + . . . . . .
 Posterior._repr_html_         + + + + + + + + + + + + D D T T T . . . . . .
 trace enumeration             + + + + + G G G + + + + D D T T T m m s h g p

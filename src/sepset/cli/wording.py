@@ -13,8 +13,7 @@ _REWORDINGS = {
         "use `sepset decide`, whose -o saves the network of the best strategy"
     ),
     r"use track for a sequence, or unroll it to a BayesNet": "use `sepset track`, or `sepset convert --unroll`",
-    r"decide and then export the strategy's to_bayesnet\(\)": "draw the network that `sepset decide -o` saves",
-    r"unroll the dynamic network to a BayesNet": "use `sepset convert --unroll` on the dynamic network",
+    r"from `sepset decide -o` or to_bayesnet\(\)": "from `sepset decide -o`",
     r"or you can save it unrolled": "or you can use `sepset convert --unroll`",
     r"use infer for": "use `sepset query` for",
     r"use it as evidence": "use it as evidence, with -e",
