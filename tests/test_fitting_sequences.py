@@ -103,3 +103,12 @@ def test_bad_input():
         fit(frame[:0], umbrella)
     with pytest.raises(InputError, match="no exact filter"):
         fit(pd.DataFrame({"y": [1.0, None, 2.0]}), DynamicNet(regimes(0.5).first, regimes(0.5).later))
+
+
+def test_fitting_doubts_uneven_timestamps_and_refuses_a_bare_lag():
+    weather = sepset.example("umbrella")
+    days = sepset.simulate(weather, 6, seed=0).assign(day=pd.to_datetime([0, 1, 2, 9, 10, 11], unit="D"))
+    with pytest.warns(sepset.SepsetWarning, match="'day'"):
+        sepset.fit(days, weather)
+    with pytest.raises(sepset.InputError, match="give a DynamicNet"):
+        sepset.fit(days, [(sepset.Lag("rain"), "rain")])

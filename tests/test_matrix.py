@@ -38,7 +38,7 @@ REFUSALS = {
     "h": ("HMM", r"\.chain\(x\)|HMM\.load"),
     "g": ("not a bare graph", r"sepset\.fit"),
     "p": ("not 'net.bif'", r"sepset\.read"),
-    "k": ("not ", "expected a DynamicNet.*build one|draw takes a model|structure must be one of"),
+    "k": ("not ", "expected a DynamicNet.*build one|structure must be one of"),
 }
 
 # A + works, and a dot is not tried: most such things have no file, and none has a model's methods.
@@ -151,13 +151,13 @@ to_pyagrum                    + + + + + G G G + + + + D D T T T m m s h g p
 from_pgmpy                    O O O O O O O O O O O O O O O O O O O O O O O
 from_pyagrum                  O O O O O O O O O O O O O O O O O O O O O O O
 
-draw                          + + + + + + + + + + + + + + + + + k + k k + k
-draw directed                 + + + + + + + + V V V V + + + + + k + k k + k
-draw moral                    + + + + + + + + + + + + V V V V V k + k k V k
-draw factor                   + + + + + + + + + + + + V V V V V k + k k V k
-draw junction                 + + + + + + + + + + + + V V V V V k + k k V k
+draw                          + + + + + + + + + + + + + + + + + m + s h + p
+draw directed                 + + + + + + + + V V V V + + + + + m + s h + p
+draw moral                    + + + + + + + + + + + + V V V V V m + s h V p
+draw factor                   + + + + + + + + + + + + V V V V V m + s h V p
+draw junction                 + + + + + + + + + + + + V V V V V m + s h V p
 draw posterior                + + + + + + + + + + + + D D T T T m m s h g p
-draw interactive              + + + + + G G G + + + + D D . . . . + . . . .
+draw interactive              + + + + + G G G + + + + D D T T T m + s h g p
 _repr_html_                   + + + + + + + + + + + + + + + + + . . . . . .
 Posterior._repr_html_         + + + + + + + + + + + + D D T T T . . . . . .
 trace enumeration             + + + + + G G G + + + + D D T T T m m s h g p

@@ -23,10 +23,10 @@ from sepset.model.data import NetworkData
 from sepset.model.dynamic import DynamicNet
 from sepset.query.scored import Troubles, probability_columns
 from sepset.runtime.progress import progress, report, watching
+from sepset.tables.clock import Clocks
 from sepset.tables.frames import Frame
 from sepset.tables.sequences import SequenceTable
 from sepset.temporal.answers import check_size, chosen
-from sepset.temporal.clock import Clocks
 from sepset.temporal.stream import Stream
 from sepset.temporal.tracking import Track
 

@@ -15,6 +15,7 @@ _REWORDINGS = {
     r"use track for a sequence, or unroll it to a BayesNet": "use `sepset track`, or `sepset convert --unroll`",
     r"from `sepset decide -o` or to_bayesnet\(\)": "from `sepset decide -o`",
     r"or you can save it unrolled": "or you can use `sepset convert --unroll`",
+    r"unroll the dynamic network": "unroll the dynamic network with `sepset convert --unroll`",
     r"use infer for": "use `sepset query` for",
     r"use it as evidence": "use it as evidence, with -e",
     r"use replace to change it": "change it in the file",

@@ -18,6 +18,7 @@ from sepset.model.data import NetworkData
 from sepset.model.diagram import InfluenceDiagram, decisions_of, utilities_of
 from sepset.model.evidence import Evidence, encode
 from sepset.model.labels import one_or_many
+from sepset.model.mistakes import wrong_kind
 from sepset.model.nodes.decisions import Decision
 from sepset.query.inference import Inference
 from sepset.typing import Findings, Label, Names
@@ -91,7 +92,7 @@ def decide(diagram: InfluenceDiagram, evidence: Findings | None = None, method: 
 
 def _data_of(diagram: object) -> NetworkData:
     if not isinstance(diagram, InfluenceDiagram):
-        raise InputError(f"expected an InfluenceDiagram, with its decisions and utilities, not {diagram!r:.80}")
+        raise wrong_kind("an InfluenceDiagram, with its decisions and utilities", diagram)
     return diagram.data
 
 

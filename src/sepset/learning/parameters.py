@@ -30,6 +30,7 @@ from sepset.model.labels import Labels, numbered, one_or_many
 from sepset.model.nodes import edits
 from sepset.model.states import REAL
 from sepset.model.structure import structure_of
+from sepset.model.template import Lag
 from sepset.options import check_amount, check_choice, check_count, check_positive, generator
 from sepset.query.inference import Inference
 from sepset.runtime.cluster import is_lazy
@@ -55,6 +56,8 @@ def _is_graph(structure: Any) -> bool:
 def variables_of(frame: Any, structure: Any, given: _Parents, hidden: Any, unused: list[Any]) -> _Parents:
     """A graph says which variables there are. A list of edges cannot name a lone one, so there every column counts."""
     names, parents = given
+    for lag in (name for name in names.labels if isinstance(name, Lag)):
+        raise InputError(f"a graph has no steps, so it cannot hold {lag!r}; give a DynamicNet as the structure")
     columns = column_names(frame, unused) if unused or not _is_graph(structure) else names
     if clash := [name for name in unused if names.matches(name) and not Labels(tuple(hidden)).matches(name)]:
         raise InputError(
@@ -203,10 +206,12 @@ def fit[M: Model = BayesNet](
     if isinstance(structure, DynamicNet):
         if states is not None or bins is not None or weights is not None or method.client is not None:
             raise InputError("a dynamic network has its states, and is fitted on this machine with no weights or bins")
+        from sepset.tables.clock import check_clocks
         from sepset.tables.sequences import SequenceTable
 
         unseen = structure.data.positions(one_or_many(hidden), "hidden")
         table = SequenceTable(structure.data, frame, sequences, ignore, hidden=unseen)
+        check_clocks(table, ignore)
         return cast("Fit[M]", _told(_fit_dynamic(structure, table, settings, weight, fixed), tol))
     if sequences is not None:
         raise InputError("sequences is for a DynamicNet; in any other model, each row is a case of its own")

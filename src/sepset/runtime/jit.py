@@ -31,7 +31,7 @@ _COMPILING_LEAST, _COMPILING_A_BYTE, _COMPILING_MOST = 0.08, 2.9e-4, 3.0
 # The share of its price that a kernel may spend as Python. A process with heavy work may well be run again, so it is
 # quicker to compile.
 _FIRST_SHARE, _LATER_SHARE = 0.4, 0.1
-_PROMPT = 0.3  # A call that would take Python longer waits for its machine code.
+_PROMPT = 4.0  # A call that would take Python longer waits for its machine code, perhaps behind other kernels'.
 
 _as_python = Translation(plain.NAMES, lambda source, function: function)
 _warming = Stopwatch()
@@ -120,7 +120,7 @@ class Kernel:
         if self._preparing.acquire(blocking=False):
             threading.Thread(target=prepare, daemon=True).start()
         with _warming, suppress(plain.GivenUp):
-            return self.attempt_plain(arguments, lambda seconds: seconds < _PROMPT)
+            return self.attempt_plain(arguments, lambda seconds: seconds < _PROMPT and self._preparing.locked())
         return self.run_compiled(arguments)
 
     def _attempt(self, arguments: tuple[Any, ...]) -> Any:

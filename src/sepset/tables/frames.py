@@ -6,6 +6,7 @@ Each gives a column as codes into its distinct values, and builds a result of it
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -267,9 +268,11 @@ def as_frame(table: Any) -> Frame:
     ):
         if module in sys.modules and isinstance(table, tuple(getattr(sys.modules[module], kind) for kind in kinds)):
             return frame(table)
+    advice = "; sepset.read_cases opens a file" * isinstance(table, str | os.PathLike)
+    advice += "; pandas.DataFrame makes one of it" * (isinstance(table, dict) or hasattr(table, "to_frame"))
     raise InputError(
         "the cases must be a pandas or Polars DataFrame, or an Arrow table (or, only to score, an integer array of"
-        f" state positions), not a {type(table).__name__}"
+        f" state positions), not a {type(table).__name__}{advice}"
     )
 
 

@@ -20,9 +20,9 @@ from sepset.model.dynamic import DynamicNet, check_dynamic, template_of
 from sepset.options import check_count, generator
 from sepset.query.results import marked
 from sepset.query.scored import Troubles, probability_columns
+from sepset.tables.clock import check_clocks
 from sepset.tables.sequences import SequenceTable, naming_hidden
 from sepset.temporal.answers import check_size, chosen, impossible_step, state_columns
-from sepset.temporal.clock import Clocks
 from sepset.typing import Label, Names, Seed, TableLike
 
 
@@ -79,9 +79,7 @@ def track(
     table = SequenceTable(check_dynamic(model), frame, sequences, ignore, errors)
     for remark in Troubles(0, "", table.bad_rows, table.fault).described(table.frame.n_rows):
         warn(remark)
-    (clocks := Clocks(ignore)).read(table)
-    if doubt := clocks.doubt():
-        warn(doubt)
+    check_clocks(table, ignore)
     return Track(table, method)
 
 

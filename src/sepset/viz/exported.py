@@ -46,10 +46,7 @@ def _discrete(model: Model) -> ModelData:
             " its best strategy, from `sepset decide -o` or to_bayesnet()"
         )
     if data.template is not None:
-        raise InputError(
-            "an offline page needs a fixed number of steps: use `sepset serve`, or unroll the dynamic network, as"
-            " `sepset convert --unroll` does"
-        )
+        raise InputError("an offline page has no steps: use `sepset serve`, or unroll the dynamic network")
     data.require_discrete("an offline page", "use `sepset serve`, or learn the model with bins")
     return data
 

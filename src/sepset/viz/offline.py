@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sepset.errors import InputError
 from sepset.model.base import Model
 from sepset.model.evidence import NO_EVIDENCE, Evidence
+from sepset.model.mistakes import wrong_kind
 from sepset.query.posterior import Posterior, inference_of
 from sepset.viz.exported import exported
 from sepset.viz.live import drawing, outline
@@ -29,7 +29,7 @@ def _findings(evidence: Evidence) -> Iterator[Record]:
 
 def offline_page(subject: Any, title: str) -> str:
     if not isinstance(subject, Model | Posterior):
-        raise InputError(f"an interactive page is of a model or a posterior, not {subject!r:.80}; draw that as SVG")
+        raise wrong_kind("a model or a posterior, for an interactive page", subject, "draw that as SVG")
     model = subject.model if isinstance(subject, Posterior) else subject
     evidence = inference_of(subject).evidence if isinstance(subject, Posterior) else NO_EVIDENCE
     program, n, drawings = exported(model), len(model.variables), [drawing(model)]

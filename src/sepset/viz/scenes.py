@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.errors import InputError, TooExpensive
+from sepset.errors import TooExpensive
 from sepset.formats.positions import every_position
 from sepset.model.base import Model
 from sepset.model.dynamic import DynamicNet
+from sepset.model.mistakes import wrong_kind
 from sepset.model.nodes.decisions import Choice, Payoffs
 from sepset.model.notes import NO_NOTES, Notes
 from sepset.options import check_choice
@@ -165,7 +166,7 @@ def scene_of(subject: Any, view: str | None) -> Scene:
         return junction_scene(subject.junction_tree(), {v: i for i, v in enumerate(subject._variables)}.__getitem__)
     if not isinstance(subject, Model | Posterior):
         if isinstance(subject, str) or not isinstance(subject, Iterable):
-            raise InputError(f"draw takes a model, a posterior, a plan or a graph, not {subject!r:.80}")
+            raise wrong_kind("a model, a posterior, a plan or a graph to draw", subject)
         from sepset.viz.graphs import graph_scene
 
         check_choice(view or "directed", "a bare graph's view", ["directed"])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.errors import warn
 from sepset.model.arrays import Floats
 from sepset.model.labels import one_or_many
 from sepset.tables.frames import PandasFrame, PolarsFrame
@@ -34,6 +35,12 @@ class Clocks:
         """What is amiss, unless some column runs evenly: any others may be the dates of other things."""
         faults = [clock.fault() for clock in self._clocks.values() if clock.moved]
         return faults[0] if faults and all(faults) else None
+
+
+def check_clocks(table: SequenceTable, ignore: Any) -> None:
+    (clocks := Clocks(ignore)).read(table)
+    if doubt := clocks.doubt():
+        warn(doubt)
 
 
 class _Clock:
