@@ -265,6 +265,19 @@ def test_the_wildcatter(oil):
     assert decide(oil, {"drill": "yes"}).expected_utility == pytest.approx(20)
 
 
+@given(seeds, st.booleans())
+def test_after_an_intervention_each_decision_knows_what_it_knew(seed, recall):
+    diagram = random_diagram(rng := np.random.default_rng(seed), recall)
+    before = Strategies(diagram)
+    name = before.variables[rng.integers(len(before.variables))]
+    state = rng.integers(len(labels := diagram.states[name]))
+    nodes = {v: Decision(v, before.known[v]) if v in before.known else diagram.node(v) for v in diagram.variables}
+    nodes[name] = CPT(name, np.eye(len(labels))[state])
+    truth = Strategies(InfluenceDiagram(nodes.values(), {v: diagram.states[v] for v in before.variables}, recall=False))
+    found = decide(sepset.do(diagram, {name: labels[state]})).expected_utility
+    assert found == pytest.approx(truth.best(), rel=0, abs=1e-10 * np.abs(truth.totals).max())
+
+
 def test_a_set_leaves_a_decision_those_options():
     nodes = [Decision("a"), Decision("b", "a"), Utility("u", [[1, 2], [9, 8], [3, 1]], ["a", "b"])]
     for recall in (True, False):
@@ -318,7 +331,7 @@ def test_a_diagram_can_be_edited(oil):
         (lambda oil: sepset.plan(oil), "use decide"),
         (lambda oil: sepset.score_samples(oil, pd.DataFrame({"oil": ["dry"]})), "use decide"),
         (lambda oil: sepset.fit(pd.DataFrame({"oil": ["dry"]}), oil), "use decide"),
-        (lambda oil: sepset.do(oil, {"oil": "dry"}), "needs a BayesNet"),
+        (lambda oil: sepset.do(oil, {"cost": 0}), "'cost' is a utility, which has no state to set"),
     ],
 )
 def test_what_has_no_meaning_is_named(oil, ask, message):
