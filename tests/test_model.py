@@ -217,3 +217,11 @@ def test_models_that_the_first_release_pickled_open_whole(tmp_path):
         sepset.write(pickle.loads(pickle.dumps(old)), tmp_path / "old.json")
         sepset.write(new, tmp_path / "new.json")
         assert (tmp_path / "old.json").read_text() == (tmp_path / "new.json").read_text()
+
+
+def test_a_table_in_pgmpys_layout_is_recognised():
+    columns = np.array([[0.1, 0.2, 0.3, 0.4], [0.9, 0.8, 0.7, 0.6]])
+    with pytest.raises(InputError, match="transpose it and then reshape it"):
+        CPT("c", columns, ["a", "b"])
+    with pytest.raises(InputError, match=r"then one for 'c'$"):
+        CPT("c", columns.T, ["a", "b"])

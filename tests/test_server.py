@@ -268,6 +268,15 @@ def test_learning_from_an_upload():
         assert client.model.parents["weight"] and client.model.variables == people().variables
 
 
+def test_learning_says_how_it_read_the_sheet():
+    rows = [f"{i},{'yes' if i % 2 else 'no'},{'wet' if i % 2 else 'dry'}" for i in range(200)]
+    with serving() as client:
+        client.post("cases/load?name=lawns.csv", "\n".join(["id,rain,lawn", *rows, "200,n/a,wte"]).encode())
+        remarks = " ".join(client.post("cases/learn")["remarks"])
+    assert "'n/a', as in 'rain', was taken for an empty cell" in remarks
+    assert "every row has its own 'id'" in remarks and "'lawn' is 'wte' in just one row" in remarks
+
+
 def test_a_sheet_is_no_model_to_serve(cli, write):
     assert "Learn from a table" in cli("serve", write("cases.csv", "a,b\n")).err
 

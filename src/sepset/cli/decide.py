@@ -13,7 +13,7 @@ from sepset.cli.output import bar, print_csv, print_json, print_table, probabili
 from sepset.decisions.solving import decide, value_of_information
 from sepset.decisions.strategy import Strategy
 from sepset.errors import InputError
-from sepset.formats import write
+from sepset.formats import format_of, write
 from sepset.formats.diagrams import as_read
 from sepset.methods.base import Method
 from sepset.model.diagram import InfluenceDiagram
@@ -54,6 +54,8 @@ def command(
 ) -> None:
     """Find the best strategy for an influence diagram."""
     args.refuse_overwriting(output, model_name)
+    if output is not None:
+        format_of(output, None)  # A wrong ending is refused before the work.
     if before is not None and not worth:
         raise InputError("--before says when the variables of --worth would be learned, and there are none")
     if not isinstance(diagram := args.open_model(model_name, recall), InfluenceDiagram):

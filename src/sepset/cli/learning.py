@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce, wraps
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -13,16 +12,15 @@ from sepset.cli import arguments as args
 from sepset.cli.case_files import report_skipped
 from sepset.errors import InputError
 from sepset.formats import read_cases
-from sepset.learning.measurements import kind_of
+from sepset.learning.remarks import doubts, empty_marks, numeric_columns, some
 from sepset.model.base import Model
 from sepset.model.interval_labels import intervals_in
-from sepset.model.labels import MISSING, Labels, is_missing
+from sepset.model.labels import Labels
 from sepset.typing import Label
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_DOUBTS, _MOST_NAMES = 5, 20
 _OPTIONS = (
     click.option("--structure", metavar="MODEL", help="Keep its arcs and states."),
     click.option("--sample-size", type=float, metavar="N", help="Its tables are the prior, worth this many rows."),
@@ -72,17 +70,17 @@ class Learning(NamedTuple):
 
     def remarks(self, frame: pd.DataFrame, net: Model, table: dict[str, Any], named: list[str | None]) -> Iterator[str]:
         """On how the columns were taken. Some were `named` for other uses."""
-        yield from _numeric_columns(net, given=self.structure is not None)
+        yield from numeric_columns(net, given=self.structure is not None)
         if table["weights"] == "NumCases":
             yield "each row counts as many times as its NumCases says"
-        yield from _passed_over(frame, net, [*self.table["ignore"], *filter(None, [table["weights"], *named])])
+        known = Labels((*self.table["ignore"], *filter(None, [table["weights"], *named])))
+        if spare := [name for name in frame if not net.data.names.matches(name) and not known.matches(name)]:
+            yield f"passed over {', '.join(name or 'a column with no name' for name in spare)}"
+        yield from empty_marks(frame, net, "declare it with --states")
 
     def doubts(self, frame: pd.DataFrame, net: Model, table: dict[str, Any]) -> Iterator[str]:
-        kinds = dict(zip(net.variables, map(kind_of, net.data.states)))
-        return islice(
-            _doubts(frame[list(kinds)], kinds) if self.structure is None else (),
-            0 if table["weights"] else _MOST_DOUBTS,
-        )
+        if self.structure is None and not table["weights"]:
+            yield from doubts(frame, net, "leave it out with --ignore")
 
 
 def with_learning(command: Callable[..., None]) -> Any:
@@ -111,7 +109,7 @@ def with_learning(command: Callable[..., None]) -> Any:
 def check_format(net: Model, format: str) -> None:
     if net.data.gaussians and format not in ("json", "net"):
         raise InputError(
-            f"{_some([net.variables[v] for v in net.data.gaussians])} would be Gaussian, which {format} cannot hold;"
+            f"{some([net.variables[v] for v in net.data.gaussians])} would be Gaussian, which {format} cannot hold;"
             " save the model as .json or .net, cut the measurements into intervals with --bins 4,"
             " or leave ids out with --ignore"
         )
@@ -128,59 +126,8 @@ def _states(texts: Sequence[str], gaussian: Sequence[str]) -> dict[str, Sequence
     return declared
 
 
-def _some(names: Sequence[Any]) -> str:
-    return ", ".join(map(str, names[:_MOST_NAMES])) + f" and {len(names) - _MOST_NAMES:,} more" * (
-        len(names) > _MOST_NAMES
-    )
-
-
-def _numeric_columns(model: Model, given: bool) -> Iterator[str]:
-    """How the columns of numbers were taken. The states of a `given` network are no news."""
-    net, taken = model.data, dict[str, list[Any]]()
-    for name, states in zip(net.variables, net.states):
-        kind = kind_of(states)
-        if kind != "discrete" or not (given or states.moments() is None):
-            taken.setdefault(kind, []).append(name if kind == "gaussian" else f"{name} ({len(states)})")
-    ways = {"gaussian": "as Gaussian", "intervals": "in intervals", "discrete": "with a state for each number"}
-    yield from (f"took {ways[kind]}: {_some(names)}" for kind, names in taken.items())
-
-
-def _passed_over(frame: pd.DataFrame, net: Model, named: list[str]) -> Iterator[str]:
-    """The columns that were not used though no option said so, and text that was taken for an empty cell."""
-    known = Labels(tuple(named))
-    if spare := [name for name in frame if not net.data.names.matches(name) and not known.matches(name)]:
-        yield f"passed over {', '.join(name or 'a column with no name' for name in spare)}"
-    marks = {
-        cell: name
-        for name, column in frame.items()
-        for v in net.data.names.matches(name)
-        for cell in column.dropna().unique().tolist()
-        if is_missing(cell) and net.data.states[v].cell(cell) == MISSING
-    }
-    for cell, name in marks.items():
-        advice = "; if it is a state, declare it with --states" * (
-            kind_of(net.data.states[net.data.names.variable(name)]) == "discrete"
-        )
-        yield f"{cell!r}, as in {name!r}, was taken for an empty cell{advice}"
-
-
 def _edges(texts: Sequence[str]) -> list[list[str]]:
     for text in texts:
         if text.count(",") != 1:
             raise InputError(f"expected PARENT,CHILD, not {text!r}")
     return [text.split(",") for text in texts]
-
-
-def _doubts(frame: pd.DataFrame, kinds: Mapping[Any, str]) -> Iterator[str]:
-    """Signs that a column is an id, or a state a slip of the finger."""
-    for name, column in frame.items():
-        counts = column.value_counts()
-        whole = kinds[name] == "discrete" or (
-            len(counts) == len(frame) and all(map(str.isdigit, map(str, counts.index)))
-        )
-        if not whole:
-            continue
-        if len(counts) == len(frame) >= 10:
-            yield f"every row has its own {name!r}; if that is an id, leave it out with --ignore"
-        elif (counts == 1).sum() in (1, 2) and (counts[counts > 1] >= 50).all() and counts.max() > 1:
-            yield f"{name!r} is {counts.idxmin()!r} in just one row; if that is a slip, mend it"

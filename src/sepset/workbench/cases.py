@@ -100,12 +100,17 @@ def scores(session: Session, targets: list[Name], ignore: Names = None, revision
 
 
 def learn(session: Session, ignore: Names = None, bins: int | None = None) -> Record:
+    from sepset.learning.remarks import doubts, empty_marks, numeric_columns
+
     sheet = _sheet(session)
     graph = sepset.learn_structure(sheet, ignore=ignore or (), bins=bins)
-    found = sepset.fit(sheet, graph, ignore=ignore or ())
-    for kind, way in {"gaussian": "as Gaussian", "intervals": "in intervals"}.items():
-        if names := [str(name) for name, own in found.columns.items() if own == kind]:
-            warn(f"took {way}: {', '.join(names)}")
+    model = sepset.fit(sheet, graph, ignore=ignore or ()).model
+    for remark in (
+        *numeric_columns(model),
+        *empty_marks(sheet, model, "give it another name in the sheet"),
+        *doubts(sheet, model, "learn again without it"),
+    ):
+        warn(remark)
     warn("learned arcs need not point from cause to effect")
-    session.document.open(found.model, PurePath(sheet.attrs["name"]).stem, None, exists=False)
+    session.document.open(model, PurePath(sheet.attrs["name"]).stem, None, exists=False)
     return files.model(session)

@@ -106,9 +106,11 @@ class CPT(Node):
         if self._keys is not None and (values.ndim != 2 or not values.size):
             raise InputError(f"the table of {name!r} must map the parents' labels to rows of numbers")
         if self._keys is None and (values.ndim != len(self._parents) + 1 or not values.size):
+            in_columns = values.ndim == 2 and values.size > 0 and np.allclose(values.sum(axis=0), 1)
+            advice = "; its columns sum to 1, as pgmpy's do, so transpose it and then reshape it" * in_columns
             raise InputError(
                 f"the table of {name!r} has shape {values.shape}; it needs an axis for each parent"
-                f" in {list(self._parents)} and then one for {name!r}"
+                f" in {list(self._parents)} and then one for {name!r}{advice}"
             )
         self._shape = values.shape
         self._rows = values.reshape(-1, values.shape[-1])
