@@ -17,14 +17,19 @@ from sepset.runtime.progress import watching
 from tests.harness import people, random_grid
 from tests.test_priors import clinic, sample
 
-distributed, dd = pytest.importorskip("distributed"), pytest.importorskip("dask.dataframe")
+dask, dd, distributed = map(pytest.importorskip, ["dask", "dask.dataframe", "distributed"])
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+    with (
+        # A cluster gives up a worker that is absent 15 s after it was killed, as one that is killed twice may be.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         yield client
 
 
@@ -78,7 +83,7 @@ def killing_a_worker(client):
     with watching(lambda stage, fraction: stage != "planning" and fraction and victims and os.kill(victims.pop(), 9)):
         yield
     assert not victims
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
 
 
 def test_a_killed_worker_changes_nothing(client, asia, cases):
@@ -94,7 +99,7 @@ def test_a_killed_worker_changes_nothing(client, asia, cases):
     distributed.wait(scored, return_when="FIRST_COMPLETED")
     os.kill(next(iter(client.run(os.getpid).values())), 9)
     pd.testing.assert_frame_equal(scored.compute(), sepset.predict_proba(asia, cases, ["lung"]))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
 
 
 def test_ctrl_c_cancels_the_tasks(client, request):
