@@ -67,7 +67,7 @@ class HMMQueries(HMMTables):
         sequences, offsets = self._read(X, lengths)
         (chains,) = self._chains(sequences, offsets)
         paths = self._possible([best := chains.best()])
-        return best[0], self._labelled(paths, sequences, offsets) if lengths is None else self.classes_.take(paths)
+        return best[0], self._labelled(paths, sequences, offsets) if lengths is None else self._classes_of(paths)
 
     def predict(  # type: ignore[override]
         self, X: Observations, lengths: ArrayLike | None = None

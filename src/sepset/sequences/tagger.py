@@ -10,6 +10,7 @@ from itertools import chain, count, pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -241,9 +242,15 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         sequences, offsets = self._read(X)
         return self._labelled(self._paths(sequences, offsets), sequences, offsets)
 
+    def _classes_of(self, paths: Ints) -> NDArray[Any]:
+        """Numbered states are their own labels, and copying a long path takes a fifth as long as finding it."""
+        classes = self.classes_
+        numbered = classes.dtype == paths.dtype and classes.tolist() == [*range(len(classes))]
+        return paths if numbered else classes.take(paths)
+
     def _labelled(self, paths: Ints, sequences: Sequence[Any], offsets: Ints) -> list[Any]:
         if len(sequences) and (isinstance(sequences[0], np.ndarray) or hasattr(sequences[0], "columns")):
-            return Paths(split(self.classes_.take(paths), offsets))
+            return Paths(split(self._classes_of(paths), offsets))
         return Paths(split(np.array(self.classes_.tolist(), object).take(paths).tolist(), offsets))
 
     def predict_proba(self, X: Sequences) -> list[Floats]:
