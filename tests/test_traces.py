@@ -207,6 +207,27 @@ def test_each_step_shows_its_title_and_picture_and_the_last_its_answer(opened, a
     assert "evidence" in page.text_content(".key") and not page.locator("img, section b:not(.counts *)").count()
 
 
+def test_stepping_through_the_page_in_a_browser(opened, asia):
+    traces = [trace(MARKUP, {NAMES[2]: "=1+1"}, algorithm, NAMES[0]) for algorithm in ALGORITHMS]
+    traces.append(trace(asia, {"dysp": "yes"}, target="asia", order=["either"]))
+    for found in traces:
+        page = opened(found)
+        for number, step in enumerate(found.steps, 1):
+            assert page.locator("section:visible h2").inner_text() == step.title
+            assert page.locator("svg:visible:not(.key svg)").count() == 1  # The key's icons are no pictures.
+            assert step.kind not in ("message", "eliminate") or page.locator("svg:visible .node.lit").count()
+            page.keyboard.press("ArrowRight") if number % 2 or step is found.steps[-1] else page.click("#next")
+        assert page.is_disabled("#next") and not page.locator("img").count()
+        page.click("#previous")
+        assert page.inner_text("#position") == f"{len(found.steps) - 1} / {len(found.steps)}"
+        page.click("#reset")
+        assert page.is_disabled("#previous")
+    page = opened(found, 3)
+    assert page.inner_text("#position").startswith("3 / ")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_a_step_has_an_address(opened, asia):
     page = opened(trace(asia, {"dysp": "yes"}, "hugin", "lung"), 10)
     page.click("#next")
