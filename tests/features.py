@@ -590,10 +590,10 @@ def _(k):
     assert float(found) == approx(infer(k.model).log_z / math.log(10), abs=1e-5)
 
 
-@feature("sepset predict")
-def _(k):
+@feature("sepset predict", "sepset track")
+def _(command, k):
     k.case.to_csv("case.csv", index=False)
-    found = pd.read_csv(io.StringIO(run(k, "predict", "MODEL.json", "case.csv", "-t", k.target, "--format", "csv")))
+    found = pd.read_csv(io.StringIO(run(k, command, "MODEL.json", "case.csv", "-t", k.target, "--format", "csv")))
     assert list(found.filter(regex=f"^{k.target}[=.]").iloc[0]) == approx(k.answer)
 
 
@@ -626,13 +626,6 @@ def _(k):
 @feature("sepset decide")
 def _(k):
     assert json.loads(run(k, "decide", "MODEL.json", "--format", "json"))["expected_utility"] == approx(best_utility(k))
-
-
-@feature("sepset track")
-def _(k):
-    k.case.to_csv("case.csv", index=False)
-    found = pd.read_csv(io.StringIO(run(k, "track", "MODEL.json", "case.csv", "-t", k.target, "--format", "csv")))
-    assert list(found.filter(regex=f"^{k.target}[=.]").iloc[0]) == approx(k.answer)
 
 
 @feature("sepset fit")

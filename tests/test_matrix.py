@@ -174,12 +174,12 @@ sepset query --method         + + + + + G G G + + + + D D T T T . . . h . .
 sepset info                   + + + + + + + + + + + + + + + + + . . . h . .
 sepset solve                  + + + + + G G G + + + + D D T T T . . . h . .
 sepset predict                + + + + + + + + + + + + D D T T T . . . h . .
+sepset track                  S S S S S S S S S S S S S S + + + . . . h . .
 sepset convert                + + + + + G G G F F F F + R + G + . . . h . .
 sepset convert --unroll       S S S S S S S S S S S S S S + + + . . . h . .
 sepset explain                + + + + + G + G + + + + D D T T T . . . h . .
 sepset diagnose               + + + + + G + G + + + + D D T T T . . . h . .
 sepset decide                 U U U U U U U U U U U U + + U U U . . . h . .
-sepset track                  S S S S S S S S S S S S S S + + + . . . h . .
 sepset fit                    + + + + + + + + + + + + D D + + + . . . h . .
 sepset validate               + + + + + M + M F F F F D D T T T . . . h . .
 sepset trace                  + + + + + G G G + + + + D D T T T . . . h . .

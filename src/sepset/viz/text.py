@@ -120,8 +120,9 @@ def trace_text(trace: Trace) -> str:
             f"{number}. {printable(step.title)}",
             *(f"    {printable(line)}" for line in step.formula.split("\n")),
         ]
-        letters = "; ".join(f"{letter}: {own}" for letter, own in letters_in(step).items() if letter not in defined)
-        defined.update(letters_in(step))
+        used = letters_in(step)
+        letters = "; ".join(f"{letter}: {own}" for letter, own in used.items() if letter not in defined)
+        defined.update(used)
         lines += [f"    {printable(text)}" for text in (letters, step.note, operations_text(step)) if text]
         blocks = []
         for name, factor in (*step.inputs, *step.outputs):

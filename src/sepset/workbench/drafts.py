@@ -36,6 +36,11 @@ def variable_of(parent: Label) -> Label:
     return parent.variable if isinstance(parent, Lag) else parent
 
 
+def own_name(model: Model, name: Label) -> Label:
+    """A variable's name as the model spells it."""
+    return model.variables[model.data.names.variable(name)]
+
+
 def normalised(rows: Floats) -> Floats:
     """A row of zeros becomes uniform."""
     totals = rows.sum(axis=-1, keepdims=True)

@@ -24,7 +24,7 @@ from sepset.model.template import Lag
 from sepset.options import check_choice
 from sepset.typing import Label
 from sepset.workbench.arguments import Name, Names, called
-from sepset.workbench.drafts import Draft, blank, drafts_of, network_of, nodes_of, rebuilt, variable_of
+from sepset.workbench.drafts import Draft, blank, drafts_of, network_of, nodes_of, own_name, rebuilt, variable_of
 from sepset.workbench.grids import node_since, with_cells
 
 
@@ -35,10 +35,6 @@ class Cycle(InputError):
         way = " → ".join(map(str, [*path, path[0]]))
         super().__init__(f"an arc from {path[-1]!r} to {path[0]!r} would close the cycle {way}")
         self.path = path
-
-
-def _known(model: Model, name: Name) -> Label:
-    return model.variables[model.data.names.variable(name)]
 
 
 def _states_of(model: Model, name: Label) -> Labels:
@@ -78,23 +74,23 @@ def _families(model: Model, name: Label) -> list[Draft]:
 
 
 def remove_node(model: Model, variable: Name) -> Model:
-    name = _known(model, variable)
+    name = own_name(model, variable)
     children = (draft for draft in _families(model, name) if draft.name != name)
     return rebuilt(model, [_without(draft, lambda parent: variable_of(parent) == name) for draft in children], [name])
 
 
 def rename_node(model: Model, variable: Name, to: Name) -> Model:
-    _check_free(network_of(model).names, to, "node", _known(model, variable))
+    _check_free(network_of(model).names, to, "node", own_name(model, variable))
     return cast(BayesNet, model).rename({variable: to})
 
 
 def _parent(model: Model, parent: Name, lag: int) -> Label:
-    return Lag(_known(model, parent), lag) if lag else _known(model, parent)
+    return Lag(own_name(model, parent), lag) if lag else own_name(model, parent)
 
 
 def add_arc(model: Model, parent: Name, variable: Name, lag: int = 0) -> Model:
     """With a lag, it comes from that many steps before, and the network is dynamic."""
-    tail, drafts = _parent(model, parent, lag), nodes_of(model, head := _known(model, variable))
+    tail, drafts = _parent(model, parent, lag), nodes_of(model, head := own_name(model, variable))
     if any(tail in draft.parents for draft in drafts):
         raise InputError(f"there is already an arc from {str(tail)!r} to {head!r}")
     if isinstance(model, InfluenceDiagram) and tail in model.utilities:
@@ -109,7 +105,7 @@ def add_arc(model: Model, parent: Name, variable: Name, lag: int = 0) -> Model:
 
 
 def remove_arc(model: Model, parent: Name, variable: Name, lag: int = 0) -> Model:
-    tail, drafts = _parent(model, parent, lag), nodes_of(model, _known(model, variable))
+    tail, drafts = _parent(model, parent, lag), nodes_of(model, own_name(model, variable))
     if not any(tail in draft.parents for draft in drafts):
         raise InputError(f"there is no arc from {str(tail)!r} to {variable!r}")
     return rebuilt(model, [_without(draft, lambda own: own == tail) for draft in drafts])
@@ -130,7 +126,7 @@ def _plain_states(model: Model, variable: Name) -> Labels:
 def add_state(model: Model, variable: Name, state: Name) -> Model:
     """It is impossible at first, and in a child's table it has the mean of the other states' rows."""
     _check_free(old := _plain_states(model, variable), state, "state")
-    return _restated(model, _known(model, variable), Labels((*old.labels, state)), np.eye(len(old), len(old) + 1))
+    return _restated(model, own_name(model, variable), Labels((*old.labels, state)), np.eye(len(old), len(old) + 1))
 
 
 def remove_state(model: Model, variable: Name, state: Name) -> Model:
@@ -139,7 +135,7 @@ def remove_state(model: Model, variable: Name, state: Name) -> Model:
     if len(old) == 1:
         raise InputError(f"{variable!r} needs a state")
     kept = Labels(tuple(label for i, label in enumerate(old.labels) if i != gone))
-    return _restated(model, _known(model, variable), kept, np.delete(np.eye(len(old)), gone, axis=1))
+    return _restated(model, own_name(model, variable), kept, np.delete(np.eye(len(old)), gone, axis=1))
 
 
 def rename_state(model: Model, variable: Name, state: Name, to: Name) -> Model:
@@ -161,11 +157,11 @@ def set_edges(model: Model, variable: Name, edges: list[str | int | float]) -> M
     new = Intervals(numbers, closed=old.labels.closed, inclusive=old.labels.inclusive)
     spans = [[sorted(pair) for pair in pairwise(each.edges)] for each in (old.labels, new)]
     overlap = np.array([[a == b or max(a[0], b[0]) < min(a[1], b[1]) for b in spans[1]] for a in spans[0]], np.float64)
-    return _restated(model, _known(model, variable), Bins(new), np.eye(len(new)) if len(new) == len(old) else overlap)
+    return _restated(model, own_name(model, variable), Bins(new), np.eye(len(new)) if len(new) == len(old) else overlap)
 
 
 def set_numbers(model: Model, variable: Name, cells: list[Any], since: int = 0, rescale: bool = False) -> Model:
-    drafts = nodes_of(model, _known(model, variable))
+    drafts = nodes_of(model, own_name(model, variable))
     chosen = node_since(drafts, since)
     return rebuilt(model, [with_cells(draft, cells, rescale) if draft is chosen else draft for draft in drafts])
 
@@ -173,7 +169,7 @@ def set_numbers(model: Model, variable: Name, cells: list[Any], since: int = 0, 
 def set_kind(model: Model, variable: Name, kind: str) -> Model:
     """A table that becomes noisy starts with no strengths. The other way round, nothing is lost."""
     check_choice(kind, "kind", ("table", "noisy"))
-    drafts = nodes_of(model, _known(model, variable))
+    drafts = nodes_of(model, own_name(model, variable))
     if drafts[0].kind not in ("table", "noisy", "deterministic"):
         raise InputError(f"{variable!r} is a {drafts[0].kind} node, and stays one")
 

@@ -16,7 +16,7 @@ from sepset.model.states import REAL
 from sepset.model.template import Lag
 from sepset.typing import Label
 from sepset.viz.records import Record
-from sepset.workbench.drafts import Draft, nodes_of, normalised, variable_of
+from sepset.workbench.drafts import Draft, nodes_of, normalised, own_name, variable_of
 
 ROWS_A_PAGE = 100
 _ROUNDING = 1e-6  # A row that is further from summing to 1 is never rescaled unasked.
@@ -66,7 +66,7 @@ def node_since(drafts: list[Draft], since: int) -> Draft:
 
 
 def described(model: Model, variable: Any, since: int, first_row: int) -> Record:
-    drafts = nodes_of(model, model.variables[model.data.names.variable(variable)])
+    drafts = nodes_of(model, own_name(model, variable))
     grid = _grid(draft := node_since(drafts, since))
     shown = range(len(grid.rows))[max(first_row, 0) :][:ROWS_A_PAGE]
     family = [states.labels for states in draft.parents.values() if states is not REAL]

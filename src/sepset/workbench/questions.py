@@ -19,6 +19,7 @@ from sepset.viz import live
 from sepset.viz.records import Record, assignment_record, describe_approximation, marginals_record
 from sepset.viz.scenes import curve_of
 from sepset.workbench.arguments import Name, Names
+from sepset.workbench.drafts import own_name
 from sepset.workbench.session import Session
 
 type Findings = dict[str, Any] | list[Any] | None
@@ -91,7 +92,7 @@ def beliefs(session: Session, evidence: Findings = None, do: Findings = None, re
 def _prospects(session: Session, diagram: InfluenceDiagram, evidence: dict[Any, Any]) -> Record:
     """Under the best strategy. An option's utility is that of always taking it, and otherwise acting as is best."""
     strategy = sepset.decide(diagram, evidence, session.method)
-    chance = {name: value for name, value in evidence.items() if _named(diagram, name) not in diagram.decisions}
+    chance = {name: value for name, value in evidence.items() if own_name(diagram, name) not in diagram.decisions}
     posterior, found = infer(strategy.to_bayesnet(), chance), list[Record]()
     if not (valued := sum(len(diagram.states[name]) for name in diagram.decisions) <= _MOST_OPTIONS):
         warn(f"with over {_MOST_OPTIONS} options in all, they are not valued one by one; the policies compare them")
@@ -103,7 +104,7 @@ def _prospects(session: Session, diagram: InfluenceDiagram, evidence: dict[Any, 
             continue
         found.append({"probabilities": _chances(posterior, name).tolist()})
         if valued and name in diagram.decisions:
-            others = {key: value for key, value in evidence.items() if _named(diagram, key) != name}
+            others = {key: value for key, value in evidence.items() if own_name(diagram, key) != name}
             found[-1]["utilities"] = [_worth(session, diagram, others | {name: each}) for each in diagram.states[name]]
     if not strategy.optimal:
         warn(f"this strategy is not proven the best; none is worth over {strategy.upper_bound:.10g}")
@@ -112,10 +113,6 @@ def _prospects(session: Session, diagram: InfluenceDiagram, evidence: dict[Any, 
 
 def _chances(posterior: Posterior, *names: Any) -> Floats:
     return cast(Distribution, posterior.marginal(*names)).to_numpy()
-
-
-def _named(model: Model, name: Any) -> Any:
-    return model.variables[model.data.names.variable(name)]
 
 
 def _worth(session: Session, diagram: InfluenceDiagram, evidence: dict[Any, Any]) -> float:
